@@ -1,0 +1,29 @@
+/* Why something failed: a code for programs and a sentence for people. */
+#pragma once
+
+#include <stdbool.h>
+
+enum error_code {
+    ERROR_NONE,
+    ERROR_REFUSED, /* well-formed input that cannot be shown to splice rightly */
+    ERROR_INVALID, /* malformed or unreadable input */
+    ERROR_MEMORY,
+};
+
+struct error {
+    enum error_code code;
+    char text[1024];
+};
+
+/* Kernel names run to thousands of characters, which would crowd the way out from a message. */
+#define NAME_FORMAT "%.200s"
+
+void error_set(struct error *err, enum error_code code, const char *format, ...) __attribute__((format(printf, 3, 4)));
+
+/* Puts "<context>: " before the text. */
+void error_prefix(struct error *err, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Each is false, so that a caller can return it. */
+#define refuse(err, ...) (error_set(err, ERROR_REFUSED, __VA_ARGS__), false)
+#define invalid(err, ...) (error_set(err, ERROR_INVALID, __VA_ARGS__), false)
+#define failed_in(err, ...) (error_prefix(err, __VA_ARGS__), false)

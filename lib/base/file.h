@@ -1,0 +1,38 @@
+/* Whole files. An error names the file. */
+#pragma once
+
+#include "base/arena.h"
+
+#include <sys/stat.h>
+
+/*
+ * Reads a regular file of at most `limit` bytes, and puts a NUL after them. Fails if it changed meanwhile. It is
+ * copied rather than mapped, because truncating a mapped file would kill the reader. `status` may be NULL.
+ */
+bool file_read(struct arena *arena, const char *path, size_t limit, struct span *contents, struct stat *status,
+               struct error *err);
+
+/* The file appears whole or not at all. */
+bool file_replace(struct arena *arena, const char *path, struct span contents, mode_t mode, struct error *err);
+
+/* Likewise, but private to its owner, and only if it does not exist: of several processes, one gets `*created`. */
+bool file_create(struct arena *arena, const char *path, struct span contents, bool *created, struct error *err);
+
+/* Adds to a file in one write, so that several processes can share it. A new file is private to its owner. */
+bool file_append(const char *path, struct span contents, struct error *err);
+
+bool file_write_all(int fd, struct span contents);
+
+/* Makes the directory and its parents. */
+bool file_make_directory(struct arena *arena, const char *path, mode_t mode, struct error *err);
+
+/* The names in a directory, sorted, without those that start with a dot. */
+bool file_list_directory(struct arena *arena, const char *path, text_list *names, struct error *err);
+
+bool file_status_equal(const struct stat *a, const struct stat *b);
+
+const char *path_base_name(const char *path);
+const char *path_directory(struct arena *arena, const char *path);
+
+/* `path` itself if it is absolute. */
+const char *path_join(struct arena *arena, const char *directory, const char *path);

@@ -1,0 +1,128 @@
+#include "base/text.h"
+
+#include "base/buffer.h"
+
+#include <ctype.h>
+#include <strings.h>
+
+bool text_ends_with_any_case(const char *text, const char *suffix)
+{
+    const size_t length = strlen(text), suffix_length = strlen(suffix);
+
+    return length >= suffix_length && strcasecmp(text + length - suffix_length, suffix) == 0;
+}
+
+struct span text_without_byte_order_mark(struct span text)
+{
+    static const uint8_t mark[] = {0xef, 0xbb, 0xbf};
+
+    return text.size >= sizeof mark && memcmp(text.data, mark, sizeof mark) == 0
+               ? span_of(text.data + sizeof mark, text.size - sizeof mark)
+               : text;
+}
+
+/* 0 if no multi-byte character starts here. libc's decoders follow the host's locale, which is not ours to set. */
+static size_t multibyte_length(const uint8_t *at)
+{
+    static const uint32_t smallest[] = {0, 0, 0xa0 /* past the C1 controls */, 0x800, 0x10000};
+    const size_t length = at[0] >= 0xf8 ? 0 : at[0] >= 0xf0 ? 4 : at[0] >= 0xe0 ? 3 : at[0] >= 0xc0 ? 2 : 0;
+    uint32_t code = at[0] & (0x7fu >> length);
+
+    for (size_t i = 1; i < length; i++) {
+        if ((at[i] & 0xc0) != 0x80)
+            return 0;
+        code = code << 6 | (at[i] & 0x3fu);
+    }
+    return code < smallest[length] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff) ? 0 : length;
+}
+
+static const char *escape(struct arena *arena, const char *text, bool keep_controls, const char *backslashed)
+{
+    struct buffer out = {0};
+
+    for (const uint8_t *at = (const uint8_t *)text; *at;) {
+        const bool plain = *at < 0x7f && (*at >= ' ' || keep_controls);
+        const size_t length = plain ? 1 : multibyte_length(at);
+
+        if (strchr(backslashed, *at))
+            buffer_append(arena, &out, span_of_text("\\"));
+        if (length)
+            buffer_append(arena, &out, span_of(at, length));
+        else
+            buffer_printf(arena, &out, "\\x%02x", *at);
+        at += length ? length : 1;
+    }
+    return buffer_text(arena, &out);
+}
+
+const char *text_printable(struct arena *arena, const char *text)
+{
+    return escape(arena, text, false, "");
+}
+
+const char *text_as_utf8(struct arena *arena, const char *text)
+{
+    return escape(arena, text, true, "");
+}
+
+const char *text_quoted(struct arena *arena, const char *text)
+{
+    return arena_printf(arena, "\"%s\"", escape(arena, text, false, "\"\\"));
+}
+
+const char *text_join(struct arena *arena, const text_list *items, size_t most)
+{
+    struct buffer out = {0};
+
+    for (size_t i = 0; i < items->count && i < most; i++)
+        buffer_printf(arena, &out, "%s" NAME_FORMAT, i ? ", " : "", items->items[i]);
+    if (items->count > most)
+        buffer_printf(arena, &out, " and %zu more", items->count - most);
+    return buffer_text(arena, &out);
+}
+
+#define COMPARED_CHARACTERS 96
+
+/* Edits from one to the other, whatever their case; swapping two neighbours is one edit. */
+static size_t edit_distance(struct span a, struct span b)
+{
+    uint8_t rows[3][COMPARED_CHARACTERS + 1] = {0};
+    const size_t height = min64(a.size, COMPARED_CHARACTERS), width = min64(b.size, COMPARED_CHARACTERS);
+
+    for (size_t i = 0; i <= height; i++) {
+        uint8_t *row = rows[i % 3];
+        const uint8_t *above = rows[(i + 2) % 3], *two_above = rows[(i + 1) % 3];
+
+        for (size_t j = 0; j <= width; j++) {
+            uint64_t best = i + j;
+
+            if (i && j)
+                best = min64(min64(above[j], row[j - 1]) + 1,
+                             above[j - 1] + (unsigned)(tolower(a.data[i - 1]) != tolower(b.data[j - 1])));
+            if (i > 1 && j > 1 && a.data[i - 1] == b.data[j - 2] && a.data[i - 2] == b.data[j - 1])
+                best = min64(best, two_above[j - 2] + 1u);
+            row[j] = (uint8_t)best;
+        }
+    }
+    return rows[height % 3][width];
+}
+
+void suggestion_offer(struct suggestion *suggestion, struct span candidate, const char *answer)
+{
+    const struct span word = span_of_text(suggestion->word);
+    const size_t tolerance = 1 + max64(word.size, candidate.size) / 4;
+
+    if (max64(word.size, candidate.size) - min64(word.size, candidate.size) > tolerance)
+        return;
+
+    const size_t distance = edit_distance(word, candidate);
+    if (distance <= tolerance && (!suggestion->best || distance < suggestion->distance)) {
+        suggestion->best = answer;
+        suggestion->distance = distance;
+    }
+}
+
+const char *suggestion_text(struct arena *arena, const struct suggestion *suggestion)
+{
+    return suggestion->best ? arena_printf(arena, "; did you mean " NAME_FORMAT "?", suggestion->best) : "";
+}

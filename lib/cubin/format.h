@@ -1,0 +1,158 @@
+/* The constants of NVIDIA's ELF dialect. docs/format.md gives the evidence for them. */
+#pragma once
+
+#include <elf.h>
+
+#ifndef EM_CUDA
+#define EM_CUDA 190
+#endif
+
+enum {
+    ABI_OLD = 7, /* CUDA 12 and before, up to sm_90 */
+    ABI_NEW = 8,
+
+    OLD_FLAG_ARCH_SPECIFIC = 0x800,
+    NEW_FLAG_MERCURY = 0x2,
+    NEW_FLAG_PLAIN_SASS = 0x4,
+    NEW_FLAG_ARCH_SPECIFIC = 0x8, /* CUDA 12 only; 13 moved it to .nv.compat */
+    NEW_FLAG_SM_SHIFT = 8,
+    NEW_FLAG_NOTE_SHIFT = 24, /* the section index of .note.nv.cuinfo */
+
+    CODE_INFO_SYMBOL_MASK = 0xffffff,
+    CODE_INFO_REGISTERS_SHIFT = 24,
+    CODE_FLAGS_BARRIERS_SHIFT = 20, /* old ABI */
+    CODE_FLAGS_BARRIERS_MASK = 0x1f,
+
+    FIRST_SM_WITH_RESERVED_SHARED = 90,
+    RESERVED_SHARED_BYTES = 0x400,
+    CONSTANT_BANK_BYTES = 0x10000,
+    ADDRESS_SLOT_BYTES = 8,
+    MOST_THREADS_PER_BLOCK = 1024,
+};
+
+#define SHF_MERCURY 0x10000000u
+#define UNBOUNDED_STACK 0xffffffffu
+
+enum {
+    SHT_CUDA_INFO = 0x70000000,
+    SHT_CUDA_CALLGRAPH = 0x70000001,
+    SHT_CUDA_PROTOTYPE = 0x70000002,
+    SHT_CUDA_GLOBAL = 0x70000007,
+    SHT_CUDA_GLOBAL_INIT = 0x70000008,
+    SHT_CUDA_LOCAL = 0x70000009,
+    SHT_CUDA_SHARED = 0x7000000a,
+    SHT_CUDA_RESERVED_SHARED = 0x70000015,
+    SHT_CUDA_CAPSULE = 0x70000016,
+    SHT_CUDA_CONSTANT0 = 0x70000064, /* plus the bank's number */
+    SHT_MERCURY_RELA = 0x70000082,
+    SHT_MERCURY_INFO = 0x70000083,
+    SHT_MERCURY_SYMTAB = 0x70000085,
+    SHT_CUDA_COMPAT = 0x70000086,
+    SHT_MERCURY_CALLGRAPH = 0x7000008a, /* CUDA 13.5: a copy of the other */
+};
+
+enum {
+    STT_CUDA_OBJECT = 13, /* a variable before linking, and in Mercury */
+    STO_CUDA_MANAGED = 0x04,
+    STO_CUDA_ENTRY = 0x10,
+    STO_CUDA_SPACE_MASK = 0xe0,
+    STO_CUDA_SHARED = 0x40,
+};
+
+enum { BANK_LITERALS = 2, BANK_VARIABLES = 3, BANK_ADDRESSES = 4 };
+
+enum attribute_format { FORMAT_NONE = 1, FORMAT_BYTE, FORMAT_HALF, FORMAT_SIZED };
+
+enum {
+    ATTR_MAX_THREADS = 0x05,
+    ATTR_PARAM_CBANK = 0x0a,
+    ATTR_EXTERNS = 0x0f,
+    ATTR_REQNTID = 0x10,
+    ATTR_FRAME_SIZE = 0x11,
+    ATTR_MIN_STACK_SIZE = 0x12,
+    ATTR_KPARAM_INFO = 0x17,
+    ATTR_CBANK_PARAM_SIZE = 0x19,
+    ATTR_MAXREG_COUNT = 0x1b,
+    ATTR_CRS_STACK_SIZE = 0x1e,
+    ATTR_MAX_STACK_SIZE = 0x23,
+    ATTR_REGCOUNT = 0x2f,
+    ATTR_CUDA_API_VERSION = 0x37,
+    ATTR_NUM_MBARRIERS = 0x38,
+    ATTR_CTA_PER_CLUSTER = 0x3d,
+    ATTR_EXPLICIT_CLUSTER = 0x3e,
+    ATTR_MAX_CLUSTER_RANK = 0x3f,
+    ATTR_KPARAM_INFO_V2 = 0x45,
+    ATTR_NUM_BARRIERS = 0x4c,
+    ATTR_AT_ENTRY_FRAGMENTS = 0x4f,
+    ATTR_TCGEN05_1CTA_USED = 0x51,
+    ATTR_TCGEN05_2CTA_USED = 0x52,
+    ATTR_GEN_ERRBAR_AT_EXIT = 0x53,
+    ATTR_BLOCKS_ARE_CLUSTERS = 0x5b,
+    ATTR_MERCURY_ISA_VERSION = 0x5f,
+
+    KPARAM_SIZE_SHIFT = 18,
+};
+
+enum {
+    COMPAT_ISA_CLASS = 0x02,
+    COMPAT_TENSORMAP = 0x03,
+    COMPAT_TCGEN05_MMA = 0x05,
+    COMPAT_OPPORTUNISTIC_FINALIZATION = 0x06,
+    COMPAT_MERCURY_VERSION = 0x07,
+    COMPAT_ARCH_SPECIFIC = 0x09,
+    COMPAT_FASTPATH_FINALIZE = 0x0b,
+};
+
+/* The groups of .nv.callgraph, by the negated number that opens each. */
+enum call_group {
+    CALLS = 1,       /* caller, callee */
+    ADDRESS_TAKEN,   /* function, prototype */
+    INDIRECT_CALLER, /* function, prototype */
+    REACHES_ADDRESS, /* function, function */
+    CALL_GROUPS,
+};
+
+enum {
+    R_CUDA_64 = 0x02,
+    R_CUDA_G64 = 0x04,
+    R_CUDA_FUNC_DESC_64 = 0x23,
+    R_CUDA_ABS32_32 = 0x37,
+    R_CUDA_ABS32_LO_32 = 0x38,
+    R_CUDA_ABS32_HI_32 = 0x39,
+    R_CUDA_ABS47_34 = 0x3a,
+    R_CUDA_ABS16_32 = 0x3b,
+    R_CUDA_CONST_FIELD19_40 = 0x40,
+    R_CUDA_CONST_FIELD21_38 = 0x42,
+    R_CUDA_YIELD_OPCODE9_0 = 0x44,
+    R_CUDA_YIELD_CLEAR_PRED4_87 = 0x45,
+    R_CUDA_UNUSED_CLEAR64 = 0x49,
+    R_CUDA_ABS24_40 = 0x4a,
+    R_CUDA_ABS55_16_34 = 0x4b,
+    R_CUDA_UNIFIED = 0x66,
+    R_CUDA_UNIFIED32_LO_32 = 0x70,
+    R_CUDA_UNIFIED32_HI_32 = 0x71,
+    R_CUDA_ABS56_16_34 = 0x72,
+    R_CUDA_CONST_FIELD22_37 = 0x73,
+
+    R_MERCURY_G64 = 0x10001,
+    R_MERCURY_ABS64 = 0x10002,
+    R_MERCURY_ABS32 = 0x10003,
+    R_MERCURY_ABS16 = 0x10004,
+    R_MERCURY_ABS32_LO = 0x10005,
+    R_MERCURY_ABS32_HI = 0x10006,
+    R_MERCURY_PROG_REL64 = 0x10007,
+    R_MERCURY_PROG_REL32 = 0x10008,
+    R_MERCURY_UNUSED_CLEAR64 = 0x1000e,
+    R_MERCURY_ABS_PROG_REL32_LO = 0x10028,
+    R_MERCURY_ABS_PROG_REL32_HI = 0x10029,
+    R_MERCURY_UNIFIED = 0x10032,
+    R_MERCURY_ABS_PROG_REL64 = 0x1003d,
+    R_MERCURY_UNIFIED32_LO = 0x1003e,
+    R_MERCURY_UNIFIED32_HI = 0x1003f,
+};
+
+/* .debug_frame is 64-bit DWARF. Offsets count from an entry's start. */
+enum { FRAME_LENGTH_AT = 4, FRAME_HEADER_BYTES = 12, FRAME_CIE_POINTER_AT = 12, FRAME_ADDRESS_AT = 20 };
+
+#define RESERVED_SYMBOL_PREFIX ".nv.reservedSmem."
+#define CODE_SECTION_PREFIX ".text."

@@ -1,0 +1,48 @@
+/* The little that we read from machine code, sm_75 and later. Tests hold it against nvdisasm. */
+#pragma once
+
+#include "base/span.h"
+
+#define INSTRUCTION_BYTES 16u
+
+/* A field in an instruction's first 64 bits. */
+struct field {
+    unsigned shift, width;
+};
+
+static inline uint64_t field_mask(struct field field)
+{
+    return ((UINT64_C(1) << field.width) - 1) << field.shift;
+}
+
+static inline uint64_t field_get(uint64_t word, struct field field)
+{
+    return (word & field_mask(field)) >> field.shift;
+}
+
+static inline uint64_t field_set(uint64_t word, struct field field, uint64_t value)
+{
+    return (word & ~field_mask(field)) | ((value << field.shift) & field_mask(field));
+}
+
+#define FIELD_BANK ((struct field){54, 5})
+#define FIELD_IMMEDIATE ((struct field){32, 32})
+
+/* An operand c[bank][offset] or c[bank][register + offset]. */
+struct constant_operand {
+    struct field offset_field;
+    uint32_t offset;
+    bool indexed;
+};
+
+bool sass_constant_operand(uint64_t word, unsigned bank, struct constant_operand *operand);
+bool sass_reads_bank(struct span code, unsigned bank);
+
+/* A guess at the instruction that loads the index of the indexed operand at `at`: the nearest MOV before it. */
+bool sass_find_index_move(struct span code, size_t at, size_t *move);
+
+/* Whether it calls through a register, relative to its own start: how whole-program code calls a function pointer. */
+bool sass_calls_through_table(struct span code);
+
+/* Whether it has the wait of a programmatic dependent launch (griddepcontrol.wait). */
+bool sass_waits_for_previous_grid(struct span code);

@@ -1,0 +1,131 @@
+/* An entry's compression: none, one LZ4 block, or a zstd frame. */
+#include "base/buffer.h"
+#include "base/limits.h"
+#include "fatbin/image.h"
+
+#include <lz4.h>
+#include <zstd.h>
+#include <zstd_errors.h>
+
+#define FIRST_STEP_BYTES 16384u
+#define LZ4_BEST_RATIO 255u
+
+static struct span compressed_bytes(const struct entry *entry)
+{
+    return span_of(entry->payload.data, entry->header.compressed_size);
+}
+
+static bool is_compressed(const struct entry *entry)
+{
+    return entry->header.flags & (ENTRY_FLAG_LZ4 | ENTRY_FLAG_ZSTD);
+}
+
+static bool damaged(const struct entry *entry, struct error *err)
+{
+    return invalid(err, "the fatbin's %s entry does not unpack", arch_name(entry->arch).text);
+}
+
+static bool check_sizes(const struct entry *entry, struct error *err)
+{
+    const struct span packed = compressed_bytes(entry);
+    const uint64_t size = entry->header.unpacked_size;
+
+    if (entry->header.flags & ENTRY_FLAG_OPAQUE)
+        return invalid(err, "the fatbin's %s entry is packed in a way that is not understood",
+                       arch_name(entry->arch).text);
+    if (!is_compressed(entry))
+        return true;
+    if (size > LIMIT_IMAGE_BYTES)
+        return invalid(err, "the fatbin's %s entry unpacks to over the limit of %zu MiB", arch_name(entry->arch).text,
+                       LIMIT_IMAGE_BYTES >> 20);
+    if (entry->header.flags & ENTRY_FLAG_LZ4)
+        return size <= packed.size * LZ4_BEST_RATIO || damaged(entry, err);
+
+    const unsigned long long declared = ZSTD_getFrameContentSize(packed.data, packed.size);
+    return declared == size || declared == ZSTD_CONTENTSIZE_UNKNOWN || damaged(entry, err);
+}
+
+static bool zstd_failed(struct arena *arena, size_t result)
+{
+    if (ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation)
+        arena_exhausted(arena);
+    return ZSTD_isError(result);
+}
+
+bool entry_unpack(struct arena *arena, const struct entry *entry, struct span *contents, struct error *err)
+{
+    const struct span packed = compressed_bytes(entry);
+    const size_t size = entry->header.unpacked_size;
+
+    if (!check_sizes(entry, err))
+        return false;
+    *contents = entry->payload;
+    if (is_compressed(entry)) {
+        char *bytes = arena_alloc(arena, size);
+        const size_t got =
+            (entry->header.flags & ENTRY_FLAG_LZ4)
+                ? (size_t)LZ4_decompress_safe((const char *)packed.data, bytes, (int)packed.size, (int)size)
+                : ZSTD_decompress(bytes, size, packed.data, packed.size);
+
+        if (zstd_failed(arena, got) || got != size)
+            return damaged(entry, err);
+        *contents = span_of(bytes, size);
+    }
+    if (entry->header.kind == ENTRY_PTX)
+        contents->size = strnlen((const char *)contents->data, contents->size);
+    return true;
+}
+
+static void free_stream(void *stream)
+{
+    ZSTD_freeDStream(*(ZSTD_DStream **)stream);
+}
+
+static bool unpack_zstd_start(struct arena *arena, const struct entry *entry, bool (*enough)(struct span),
+                              struct buffer *start)
+{
+    ZSTD_DStream **stream = arena_defer(arena, free_stream, sizeof(ZSTD_DStream *));
+    ZSTD_inBuffer input = {entry->payload.data, entry->header.compressed_size, 0};
+
+    *stream = ZSTD_createDStream();
+    if (!*stream)
+        arena_exhausted(arena);
+    while (start->size < entry->header.unpacked_size && !enough(buffer_span(*start))) {
+        const size_t step = min64(max64(start->size, FIRST_STEP_BYTES), entry->header.unpacked_size - start->size);
+        ZSTD_outBuffer output = {buffer_extend(arena, start, step), step, 0};
+
+        if (zstd_failed(arena, ZSTD_decompressStream(*stream, &output, &input)) || output.pos != step)
+            return false;
+    }
+    return true;
+}
+
+static bool unpack_lz4_start(struct arena *arena, const struct entry *entry, bool (*enough)(struct span),
+                             struct buffer *start)
+{
+    while (start->size < entry->header.unpacked_size && !enough(buffer_span(*start))) {
+        const int size = (int)min64(max64(4 * start->size, FIRST_STEP_BYTES), entry->header.unpacked_size);
+        char *bytes = arena_alloc(arena, (size_t)size);
+
+        if (LZ4_decompress_safe_partial((const char *)entry->payload.data, bytes, (int)entry->header.compressed_size,
+                                        size, size) != size)
+            return false;
+        *start = buffer_borrow(span_of(bytes, (size_t)size));
+    }
+    return true;
+}
+
+bool entry_unpack_start(struct arena *arena, const struct entry *entry, bool (*enough)(struct span start),
+                        struct span *start, struct error *err)
+{
+    struct buffer bytes = {0};
+
+    if (!is_compressed(entry))
+        return entry_unpack(arena, entry, start, err);
+    if (!check_sizes(entry, err))
+        return false;
+    if (!((entry->header.flags & ENTRY_FLAG_LZ4) ? unpack_lz4_start : unpack_zstd_start)(arena, entry, enough, &bytes))
+        return damaged(entry, err);
+    *start = buffer_span(bytes);
+    return true;
+}
