@@ -1,0 +1,92 @@
+#include "rules/options.h"
+
+#include "base/file.h"
+
+#include <strings.h>
+
+const struct option_spec option_specs[OPTIONS] = {
+    [OPTION_CONFIG] = {"CUBINSHIM_CONFIG", NULL, "config", TYPE_PATH, "FILE", 0, "the configuration"},
+    [OPTION_DIR] = {"CUBINSHIM_DIR", "dir", "dir", TYPE_PATH, "DIR", 0, "the watched directory of replacements"},
+    [OPTION_FIX_SMEM] = {"CUBINSHIM_FIX_SMEM", "fix_smem", "fix-smem", TYPE_CHOICE, "auto|always|never", FIX_AUTO,
+                         "when to define the reserved shared-memory symbols"},
+    [OPTION_STRICT] = {"CUBINSHIM_STRICT", "strict", "strict", TYPE_SWITCH, NULL, 0,
+                       "fail the load when a replacement is refused"},
+    [OPTION_DUMP] = {"CUBINSHIM_DUMP", "dump", "dump", TYPE_PATH, "DIR", 0, "save each cubin that the device can run"},
+    [OPTION_REPORT] = {"CUBINSHIM_REPORT", "report", "report", TYPE_PATH, "FILE", 0,
+                       "write events as JSON Lines; %p is the process id"},
+    [OPTION_LIVE] = {"CUBINSHIM_LIVE", "live", "live", TYPE_SWITCH, NULL, 0,
+                     "let changes reach kernels that are already loaded"},
+    [OPTION_AB] = {"CUBINSHIM_AB", "ab", "ab", TYPE_SWITCH, NULL, 0,
+                   "alternate original and replacement, and time both"},
+    [OPTION_PROFILE] = {"CUBINSHIM_PROFILE", "profile", "profile", TYPE_SWITCH, NULL, 0,
+                        "count and time every kernel's launches"},
+    [OPTION_LOG] = {"CUBINSHIM_LOG", "log", "log", TYPE_CHOICE, "error|warn|info|debug", LOG_INFO, "how much to say"},
+    [OPTION_LOG_FILE] = {"CUBINSHIM_LOG_FILE", "log_file", "log-file", TYPE_PATH, "FILE", 0,
+                         "say it here instead of on stderr; %p is the process id"},
+};
+
+struct settings settings_default(void)
+{
+    struct settings settings = {0};
+
+    for (int id = 0; id < OPTIONS; id++)
+        settings.of[id].number = option_specs[id].fallback;
+    return settings;
+}
+
+/* The position of `text` among the words between bars, or -1. */
+static int find_choice(const char *choices, const char *text)
+{
+    for (int position = 0;; position++) {
+        const size_t length = strcspn(choices, "|");
+
+        if (strlen(text) == length && strncasecmp(choices, text, length) == 0)
+            return position;
+        if (!choices[length])
+            return -1;
+        choices += length + 1;
+    }
+}
+
+bool switch_parse(const char *text, int *value, struct error *err)
+{
+    const int position = find_choice("false|true|no|yes|off|on|0|1", text);
+
+    if (position < 0)
+        return invalid(err, "\"" NAME_FORMAT "\" is neither true nor false", text);
+    *value = position % 2;
+    return true;
+}
+
+bool option_parse(struct arena *arena, enum option_id id, const char *text, const char *base, struct setting *setting,
+                  struct error *err)
+{
+    const struct option_spec *spec = &option_specs[id];
+
+    if (spec->type == TYPE_SWITCH)
+        return switch_parse(text, &setting->number, err);
+    if (spec->type == TYPE_PATH) {
+        setting->path = path_join(arena, base, text);
+        return true;
+    }
+
+    const int position = find_choice(spec->argument, text);
+    if (position < 0)
+        return invalid(err, "\"" NAME_FORMAT "\" is not one of %s", text, spec->argument);
+    setting->number = position;
+    return true;
+}
+
+const char *setting_text(struct arena *arena, enum option_id id, const struct setting *setting)
+{
+    const struct option_spec *spec = &option_specs[id];
+    const char *choice = spec->argument;
+
+    if (spec->type != TYPE_CHOICE)
+        return spec->type == TYPE_SWITCH ? (setting->number ? "true" : "false")
+               : setting->path           ? setting->path
+                                         : "(none)";
+    for (int position = 0; position < setting->number; position++)
+        choice += strcspn(choice, "|") + 1;
+    return arena_text(arena, span_of(choice, strcspn(choice, "|")));
+}

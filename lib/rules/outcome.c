@@ -1,0 +1,75 @@
+#include "rules/outcome.h"
+
+#include "cubin/call_graph.h"
+
+static void add_splice(struct arena *arena, outcome_list *outcomes, struct outcome outcome, const struct cubin *before,
+                       const struct cubin *after, uint32_t id)
+{
+    const struct function *old = function_at(before, id), *new = function_at(after, id);
+
+    outcome.kind = OUTCOME_SPLICED;
+    outcome.function = old->name;
+    outcome.kernel = old->kernel;
+    outcome.before = function_resources(before, old);
+    outcome.after = function_resources(after, new);
+    outcome.code_before = function_code_hash(before, old);
+    outcome.code_after = function_code_hash(after, new);
+    LIST_PUSH(arena, *outcomes, outcome);
+}
+
+void outcomes_add_splices(struct arena *arena, outcome_list *outcomes, struct outcome common,
+                          const struct cubin *before, const struct cubin *after, const struct splice_pair *pairs,
+                          size_t count)
+{
+    bool *replaced = ARENA_NEW(arena, bool, after->functions.count), device_functions = false;
+
+    for (size_t i = 0; i < count; i++) {
+        add_splice(arena, outcomes, common, before, after, pairs[i].target);
+        replaced[pairs[i].target] = true;
+        device_functions |= !function_at(before, pairs[i].target)->kernel;
+    }
+    if (!device_functions)
+        return;
+
+    struct call_graph calls = call_graph_build(arena, after);
+    id_list reached = {0};
+    common.indirect = true;
+    for (uint32_t id = 1; id < before->functions.count; id++) {
+        bool affected = false;
+
+        if (replaced[id] || !function_at(before, id)->kernel)
+            continue;
+        call_graph_reach(&calls, id, &reached);
+        for (size_t i = 0; i < reached.count; i++)
+            affected |= replaced[reached.items[i]];
+        if (affected)
+            add_splice(arena, outcomes, common, before, after, id);
+    }
+}
+
+static const char *splice_text(struct arena *arena, const struct outcome *outcome)
+{
+    const struct resources *before = &outcome->before, *after = &outcome->after;
+    struct buffer text = {0};
+
+    buffer_printf(arena, &text, "%s: %s %s (%s%s): %u -> %u bytes, %u -> %u registers, %u -> %u bytes shared",
+                  outcome->file, outcome->function,
+                  outcome->indirect  ? "calls the new code"
+                  : outcome->control ? "is the same"
+                                     : "replaced",
+                  arch_name(outcome->arch).text, outcome->from_ptx ? ", compiled from PTX" : "", before->code_size,
+                  after->code_size, before->registers, after->registers, before->shared, after->shared);
+    if (after->largest_block < before->largest_block)
+        buffer_printf(arena, &text, "; the largest block that fits falls from %u to %u threads", before->largest_block,
+                      after->largest_block);
+    return buffer_text(arena, &text);
+}
+
+const char *outcome_text(struct arena *arena, const struct outcome *outcome)
+{
+    if (outcome->kind == OUTCOME_SPLICED)
+        return splice_text(arena, outcome);
+    if (!outcome->function)
+        return arena_printf(arena, "%s: not applied: %s", outcome->file, outcome->reason);
+    return arena_printf(arena, "%s: %s not replaced: %s", outcome->file, outcome->function, outcome->reason);
+}

@@ -1,0 +1,35 @@
+/* What became of a replacement in one image. */
+#pragma once
+
+#include "cubin/function.h"
+#include "splice/splice.h"
+
+enum outcome_kind { OUTCOME_SPLICED, OUTCOME_REFUSED, OUTCOME_MISSED };
+
+struct outcome {
+    enum outcome_kind kind;
+    const char *file;
+    uint64_t file_hash;
+    const char *function; /* the target's name; NULL if it is about the file */
+    struct arch arch;
+    const char *reason; /* unless it was spliced */
+
+    /* Of a splice. */
+    struct resources before, after;
+    uint64_t code_before, code_after; /* hashes */
+    bool kernel;
+    bool indirect;    /* a kernel whose own code stays, but which calls a replaced function */
+    bool control;     /* the same as the original */
+    bool independent; /* of the file's other kernels */
+    bool from_ptx;
+};
+
+typedef LIST(struct outcome) outcome_list;
+
+/* One for each pair, and one for each other kernel that calls a replaced function. Each starts as `common`. */
+void outcomes_add_splices(struct arena *arena, outcome_list *outcomes, struct outcome common,
+                          const struct cubin *before, const struct cubin *after, const struct splice_pair *pairs,
+                          size_t count);
+
+/* The line that the user sees. */
+const char *outcome_text(struct arena *arena, const struct outcome *outcome);

@@ -1,0 +1,411 @@
+/* scan names -> match -> splice -> write */
+#include "rules/plan.h"
+
+#include "cubin/names.h"
+#include "cubin/write.h"
+#include "fatbin/scan.h"
+#include "rules/select.h"
+
+/* A cubin that the image holds, or that a device would compile from its PTX. */
+struct site {
+    const struct entry *entry;
+    struct arch arch;
+    bool closest; /* for a visible device */
+    bool scanned;
+    text_list names; /* those that some rule has too */
+    struct cubin *cubin;
+    const char *unavailable; /* why it could not be compiled or read */
+    struct span spliced;
+};
+
+/* A rule with a name in the image. */
+struct match {
+    const struct rule *rule;
+    struct selection *selections; /* by site */
+    const struct site *refused_at;
+    outcome_list splices;
+};
+
+struct planner {
+    struct arena *arena; /* released when the plan is made */
+    const struct image *image;
+    const struct rules *rules;
+    const struct plan_host *host;
+    LIST(struct site) sites;
+    LIST(struct match) matches;
+    struct table matched; /* rules, by address */
+    struct error *err;
+};
+
+static void add_ptx_site(struct planner *p, const struct entry *entry, unsigned device)
+{
+    const struct arch arch = {device, entry->arch.suffix == 'a' ? 'a' : '\0'};
+
+    for (size_t i = 0; i < p->sites.count; i++)
+        if (p->sites.items[i].entry == entry && p->sites.items[i].arch.sm == device)
+            return;
+    LIST_PUSH(p->arena, p->sites, (struct site){.entry = entry, .arch = arch, .closest = true});
+}
+
+static void find_sites(struct planner *p)
+{
+    const struct plan_host *host = p->host;
+
+    FOR_EACH_ENTRY (entry, p->image)
+        if (entry->header.kind == ENTRY_CUBIN)
+            LIST_PUSH(p->arena, p->sites,
+                      (struct site){.entry = entry, .arch = entry->arch, .closest = p->image->kind == IMAGE_CUBIN});
+    for (size_t device = 0; device < host->device_count; device++) {
+        const struct entry *entry = image_entry_for_device(p->image, host->devices[device]);
+
+        if (entry && entry->header.kind == ENTRY_PTX)
+            add_ptx_site(p, entry, host->devices[device]);
+        for (size_t i = 0; i < p->sites.count; i++)
+            p->sites.items[i].closest |= p->sites.items[i].entry == entry;
+    }
+    /* With no device to go by, PTX matters only where there is nothing else. */
+    if (!host->device_count && !p->sites.count)
+        FOR_EACH_ENTRY (entry, p->image)
+            if (entry->header.kind == ENTRY_PTX)
+                add_ptx_site(p, entry, entry->arch.sm);
+}
+
+static void add_match(struct planner *p, uint32_t position)
+{
+    const struct rule *rule = &p->rules->list.items[position];
+
+    if (table_add(p->arena, &p->matched, span_of(&rule->replacement, sizeof(const struct replacement *))))
+        LIST_PUSH(p->arena, p->matches,
+                  (struct match){.rule = rule, .selections = ARENA_NEW(p->arena, struct selection, p->sites.count)});
+}
+
+static bool scan_site(struct planner *p, struct site *site, bool finds_matches)
+{
+    struct arena *scratch = arena_child(p->arena);
+    text_list names = {0};
+
+    site->scanned = true;
+    if (!entry_function_names(scratch, site->entry, p->rules->wants_copies, &names, p->err))
+        return false;
+    for (size_t i = 0; i < names.count; i++) {
+        const char *key = name_key(scratch, names.items[i]);
+        const id_list *positions = table_get(&p->rules->by_key, span_of_text(key));
+
+        /* A copy stands for its original, so that the user learns why that cannot be replaced. */
+        const char *original = positions ? NULL : name_copied_from(scratch, names.items[i]);
+        if (original)
+            positions = table_get(&p->rules->by_key, span_of_text(name_key(scratch, original)));
+        if (finds_matches && p->host->saw_function && key[0] != '$')
+            p->host->saw_function(p->host->context, names.items[i], key);
+        if (positions)
+            LIST_PUSH(p->arena, site->names, arena_strdup(p->arena, names.items[i]));
+        for (size_t j = 0; positions && finds_matches && j < positions->count; j++)
+            add_match(p, positions->items[j]);
+    }
+    arena_release(scratch);
+    return true;
+}
+
+static bool find_matches(struct planner *p)
+{
+    for (size_t i = 0; i < p->sites.count; i++)
+        if ((p->sites.items[i].closest || !p->host->device_count) && !scan_site(p, &p->sites.items[i], true))
+            return false;
+    /* A user who names the image also wants to know why a function is not in it. */
+    for (uint32_t position = 0; p->host->pinned && position < p->rules->list.count; position++)
+        add_match(p, position);
+    return true;
+}
+
+static bool compile_site(struct planner *p, const struct site *site, struct span *contents, struct error *err)
+{
+    if (!p->host->compile_ptx)
+        return refuse(err,
+                      "the device would run this module from PTX, which is compiled only when the program loads it; "
+                      "run it with --dump to get that cubin");
+    return p->host->compile_ptx(p->host->context, p->arena, *contents, site->arch, contents, err) ||
+           failed_in(err, "the device would run this module from PTX, and compiling that failed");
+}
+
+static const struct cubin *site_cubin(struct planner *p, struct site *site)
+{
+    struct span contents;
+    struct error err;
+
+    if (site->cubin || site->unavailable)
+        return site->cubin;
+    if (entry_unpack(p->arena, site->entry, &contents, &err) &&
+        (site->entry->header.kind == ENTRY_CUBIN || compile_site(p, site, &contents, &err)))
+        site->cubin = cubin_read(p->arena, contents, &err);
+    if (!site->cubin) {
+        site->unavailable = arena_strdup(p->arena, err.text);
+        return NULL;
+    }
+    cubin_index_names(site->cubin);
+    if (site->cubin->arch.suffix)
+        site->arch.suffix = site->cubin->arch.suffix;
+    return site->cubin;
+}
+
+static bool has_donor_of_sm(const struct replacement *replacement, unsigned sm)
+{
+    return replacement_donor_for(replacement, (struct arch){sm, 'a'});
+}
+
+static bool match_site(struct planner *p, struct match *match, size_t index)
+{
+    const struct replacement *replacement = match->rule->replacement;
+    struct site *site = &p->sites.items[index];
+    struct selection *selection = &match->selections[index];
+    const bool may_fit = has_donor_of_sm(replacement, site->arch.sm);
+
+    if (may_fit && !site->scanned && !scan_site(p, site, false))
+        return false;
+    selection->function = rule_first_namesake(p->arena, match->rule, &site->names, site->arch);
+    if (!site->names.count && !p->host->pinned)
+        return true;
+
+    const struct cubin *cubin = may_fit ? site_cubin(p, site) : NULL;
+    if (cubin && replacement_donor_for(replacement, site->arch)) {
+        *selection = select_functions(p->arena, match->rule, cubin, site->arch, p->rules, p->host);
+    } else if (selection->function) {
+        selection->reason = replacement->problem ? replacement->problem : may_fit ? site->unavailable : NULL;
+        selection->verdict = selection->reason ? VERDICT_REFUSED : VERDICT_OTHER_ARCH;
+    }
+    if (selection->verdict == VERDICT_REFUSED && !match->refused_at)
+        match->refused_at = site;
+    return true;
+}
+
+static void refuse_match(struct planner *p, struct match *match, size_t index, const char *function, const char *reason)
+{
+    if (match->refused_at)
+        return;
+    match->refused_at = &p->sites.items[index];
+    match->selections[index].function = function;
+    match->selections[index].reason = arena_strdup(p->arena, reason);
+}
+
+static bool has_verdict(const struct planner *p, const struct match *match, enum verdict verdict)
+{
+    for (size_t i = 0; i < p->sites.count; i++)
+        if (match->selections[i].verdict == verdict)
+            return true;
+    return false;
+}
+
+static bool is_active(const struct match *match, size_t site)
+{
+    return !match->refused_at && match->selections[site].verdict == VERDICT_SELECTED;
+}
+
+/* Whether a file for that site's architecture replaces a function that `match` has too. */
+static bool is_supplied(struct planner *p, const struct match *match, size_t site)
+{
+    for (size_t i = 0; i < p->matches.count; i++) {
+        const struct selection *other = &p->matches.items[i].selections[site];
+        text_list names = {0};
+
+        for (size_t j = 0; is_active(&p->matches.items[i], site) && j < other->pairs.count; j++)
+            LIST_PUSH(p->arena, names, function_at(p->sites.items[site].cubin, other->pairs.items[j].target)->name);
+        if (names.count && rule_first_namesake(p->arena, match->rule, &names, p->sites.items[site].arch))
+            return true;
+    }
+    return false;
+}
+
+/* Every device must run the new code, or none. Returns whether it refused the file. */
+static bool check_architectures(struct planner *p, struct match *match)
+{
+    const bool selected = has_verdict(p, match, VERDICT_SELECTED);
+
+    if (match->refused_at || (!selected && has_verdict(p, match, VERDICT_MISSED)))
+        return false;
+    for (size_t i = 0; i < p->sites.count; i++) {
+        const struct site *site = &p->sites.items[i];
+        const struct arch_name wanted = arch_name(site->arch);
+
+        if (match->selections[i].verdict != VERDICT_OTHER_ARCH ||
+            !(site->closest || (!p->host->device_count && !selected)) || is_supplied(p, match, i))
+            continue;
+        refuse_match(p, match, i, match->selections[i].function,
+                     arena_printf(p->arena, "built for %s, but the program %s %s code; rebuild with -arch=%s",
+                                  replacement_architectures(p->arena, match->rule->replacement),
+                                  site->entry->header.kind == ENTRY_PTX ? "compiles its PTX to" : "loads", wanted.text,
+                                  wanted.text));
+        return true;
+    }
+    return false;
+}
+
+struct claim {
+    struct match *match;
+    uint32_t donor_function;
+};
+
+static bool same_body(struct planner *p, const struct selection *a, uint32_t a_function, const struct selection *b,
+                      uint32_t b_function)
+{
+    struct cubin *first = cubin_clone(p->arena, a->donor->cubin, 0);
+
+    cubin_index_names(first);
+
+    struct pairing pairing = pairing_begin(p->arena, first, b->donor->cubin);
+    return pairing_namesake(&pairing, b_function) == a_function &&
+           pairing_compare(&pairing, b_function)->likeness != LIKENESS_CHANGED;
+}
+
+static void check_conflicts(struct planner *p, size_t index)
+{
+    const struct cubin *cubin = p->sites.items[index].cubin;
+    struct claim *claims = cubin ? ARENA_NEW(p->arena, struct claim, cubin->functions.count) : NULL;
+
+    for (size_t i = 0; claims && i < p->matches.count; i++) {
+        struct match *match = &p->matches.items[i];
+        const struct selection *selection = &match->selections[index];
+
+        for (size_t j = 0; selection->verdict == VERDICT_SELECTED && !selection->control && j < selection->pairs.count;
+             j++) {
+            const struct splice_pair *pair = &selection->pairs.items[j];
+            struct claim *claim = &claims[pair->target];
+
+            if (!claim->match)
+                *claim = (struct claim){match, pair->donor};
+            if (claim->match == match ||
+                same_body(p, &claim->match->selections[index], claim->donor_function, selection, pair->donor))
+                continue;
+
+            const char *reason = arena_printf(p->arena, "%s and %s have different new bodies for it; keep one",
+                                              claim->match->rule->replacement->name, match->rule->replacement->name);
+            refuse_match(p, claim->match, index, function_at(cubin, pair->target)->name, reason);
+            refuse_match(p, match, index, function_at(cubin, pair->target)->name, reason);
+        }
+    }
+}
+
+/* A second file goes into the first one's result, which is read afresh: its functions may have other ids there. */
+static bool splice_match(struct planner *p, struct match *match, size_t index)
+{
+    struct site *site = &p->sites.items[index];
+    const struct selection *selection = &match->selections[index];
+    const size_t count = selection->pairs.count;
+    struct splice_pair *pairs = arena_copy(p->arena, span_of(selection->pairs.items, count * sizeof *pairs));
+    struct cubin *target = site->cubin, *result = NULL;
+    size_t culprit = count;
+    struct error err;
+    bool ok = true;
+
+    if (site->spliced.data && (ok = (target = cubin_read(p->arena, site->spliced, &err)))) {
+        cubin_index_names(target);
+        for (size_t i = 0; ok && i < count; i++) {
+            pairs[i].target = symbol_function(target, function_at(site->cubin, pairs[i].target)->symbol);
+            ok = pairs[i].target || refuse(&err, "another replacement has removed its last caller");
+        }
+    }
+    if (ok) {
+        struct pairing pairing = pairing_begin(p->arena, target, selection->donor->cubin);
+        result = splice_functions(&pairing, pairs, count, &culprit, &err);
+    }
+    if (result && cubin_write(p->arena, result, &site->spliced, &err)) {
+        const struct outcome common = {.arch = site->arch,
+                                       .control = selection->control,
+                                       .independent = selection->independent,
+                                       .from_ptx = site->entry->header.kind == ENTRY_PTX};
+
+        outcomes_add_splices(p->arena, &match->splices, common, target, result, pairs, count);
+        return true;
+    }
+    culprit = count == 1 ? 0 : culprit;
+    refuse_match(p, match, index,
+                 culprit < count ? function_at(site->cubin, selection->pairs.items[culprit].target)->name : NULL,
+                 err.text);
+    return false;
+}
+
+/* False if a file was refused on the way, since what it did to other sites must then be undone. */
+static bool splice_sites(struct planner *p)
+{
+    for (size_t i = 0; i < p->matches.count; i++) {
+        p->matches.items[i].splices.count = 0;
+        if (check_architectures(p, &p->matches.items[i]))
+            return false;
+    }
+    for (size_t index = 0; index < p->sites.count; index++) {
+        p->sites.items[index].spliced = span_of(NULL, 0);
+        for (size_t i = 0; i < p->matches.count; i++)
+            if (is_active(&p->matches.items[i], index) && !splice_match(p, &p->matches.items[i], index))
+                return false;
+    }
+    return true;
+}
+
+static void report(struct arena *arena, struct plan *plan, const struct match *match, struct outcome outcome)
+{
+    outcome.file = arena_strdup(arena, match->rule->replacement->name);
+    outcome.file_hash = match->rule->replacement->hash;
+    outcome.function = outcome.function ? arena_strdup(arena, outcome.function) : NULL;
+    outcome.reason = outcome.reason ? arena_strdup(arena, outcome.reason) : NULL;
+    LIST_PUSH(arena, plan->outcomes, outcome);
+    plan->refused |= outcome.kind == OUTCOME_REFUSED;
+}
+
+static void report_match(struct arena *arena, const struct planner *p, const struct match *match, struct plan *plan)
+{
+    const struct site *site = match->refused_at;
+
+    for (size_t i = 0; !site && i < match->splices.count; i++)
+        report(arena, plan, match, match->splices.items[i]);
+    for (size_t i = 0; !site && !match->splices.count && i < p->sites.count; i++)
+        if (match->selections[i].verdict == VERDICT_MISSED)
+            site = &p->sites.items[i];
+    if (site) {
+        const struct selection *selection = &match->selections[site - p->sites.items];
+
+        report(arena, plan, match,
+               (struct outcome){.kind = match->refused_at ? OUTCOME_REFUSED : OUTCOME_MISSED,
+                                .function = selection->function,
+                                .arch = site->arch,
+                                .reason = selection->reason});
+    }
+}
+
+static void write_image(struct arena *arena, struct planner *p, struct plan *plan)
+{
+    change_list changes = {0};
+    struct error err;
+
+    for (size_t i = 0; i < p->sites.count; i++)
+        if (p->sites.items[i].spliced.data)
+            LIST_PUSH(p->arena, changes, (struct entry_change){p->sites.items[i].entry, p->sites.items[i].spliced});
+    if (!changes.count || image_rewrite(arena, p->image, &changes, &plan->image, &err))
+        return;
+    plan->image = span_of(NULL, 0);
+    for (size_t i = 0; i < p->matches.count; i++)
+        if (p->matches.items[i].splices.count)
+            refuse_match(p, &p->matches.items[i], 0, NULL, err.text);
+}
+
+bool plan_image(struct arena *arena, const struct image *image, const struct rules *rules, const struct plan_host *host,
+                struct plan *plan, struct error *err)
+{
+    struct planner p = {.arena = arena_child(arena), .image = image, .rules = rules, .host = host, .err = err};
+
+    *plan = (struct plan){0};
+    find_sites(&p);
+    if (!find_matches(&p))
+        return false;
+    plan->hit = p.matches.count > 0;
+    for (size_t index = 0; index < p.sites.count; index++) {
+        for (size_t i = 0; i < p.matches.count; i++)
+            if (!match_site(&p, &p.matches.items[i], index))
+                return false;
+        check_conflicts(&p, index);
+    }
+    while (!splice_sites(&p))
+        continue;
+    write_image(arena, &p, plan);
+    for (size_t i = 0; i < p.matches.count; i++)
+        report_match(arena, &p, &p.matches.items[i], plan);
+    arena_release(p.arena);
+    return true;
+}

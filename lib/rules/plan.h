@@ -1,0 +1,34 @@
+/* The one function from an image and rules to a new image. The load hook, live swap, `check` and `splice` all call it.
+ */
+#pragma once
+
+#include "fatbin/image.h"
+#include "rules/outcome.h"
+#include "rules/rules.h"
+
+/* What only the process around us knows. Any function may be NULL. */
+struct plan_host {
+    const unsigned *devices; /* the SM numbers of those visible; with none, every entry counts as able to run */
+    size_t device_count;
+    bool pinned; /* the user named this very image, so every name identifies its code */
+    void *context;
+
+    bool (*compile_ptx)(void *context, struct arena *arena, struct span ptx, struct arch arch, struct span *cubin,
+                        struct error *err);
+
+    /* Notes a body of a function whose name is not mangled. True if that name has come with another before. */
+    bool (*other_body_seen)(void *context, const char *name, struct arch arch, uint64_t code_hash);
+
+    void (*saw_function)(void *context, const char *name, const char *key);
+};
+
+struct plan {
+    struct span image; /* no data if nothing changes */
+    outcome_list outcomes;
+    bool refused;
+    bool hit; /* a name matched */
+};
+
+/* Fails only if the image is malformed. The result is in `arena`, and borrows nothing. */
+bool plan_image(struct arena *arena, const struct image *image, const struct rules *rules, const struct plan_host *host,
+                struct plan *plan, struct error *err);

@@ -1,0 +1,87 @@
+#include "rules/replacement.h"
+
+#include "base/hash.h"
+#include "base/text.h"
+#include "cubin/names.h"
+#include "fatbin/scan.h"
+
+static bool read_donors(struct arena *arena, struct replacement *replacement, struct span bytes, struct error *err)
+{
+    struct image image;
+
+    if (!image_open(arena, bytes, &image, err))
+        return false;
+    FOR_EACH_ENTRY (entry, &image) {
+        struct donor donor;
+        struct span contents;
+
+        if (entry->header.kind != ENTRY_CUBIN)
+            continue;
+        if (!entry_unpack(arena, entry, &contents, err) || !(donor.cubin = cubin_read(arena, contents, err)) ||
+            !template_from_note(arena, donor.cubin, &donor.note, err))
+            return false;
+        LIST_PUSH(arena, replacement->donors, donor);
+    }
+    return replacement->donors.count ||
+           invalid(err, "it holds no cubin; compile it with `nvcc -cubin -arch=sm_NN`, or with `cubinshim build`");
+}
+
+struct replacement replacement_from_bytes(struct arena *arena, const char *name, struct span bytes)
+{
+    struct replacement replacement = {.name = name, .hash = hash_more(hash_bytes(bytes), span_of_text(name))};
+    struct table seen = {0};
+    text_list names = {0};
+    struct error err;
+
+    if (!read_donors(arena, &replacement, bytes, &err)) {
+        replacement.problem = arena_strdup(arena, err.text);
+        replacement.donors.count = 0;
+        cubin_start_function_names(arena, bytes, &names);
+    }
+    for (size_t i = 0; i < replacement.donors.count; i++)
+        for (uint32_t id = 1; id < replacement.donors.items[i].cubin->functions.count; id++)
+            LIST_PUSH(arena, names, function_at(replacement.donors.items[i].cubin, id)->name);
+    for (size_t i = 0; i < names.count; i++) {
+        const char *key = name_key(arena, names.items[i]);
+
+        if (!name_is_padding(key) && !text_starts_with(key, "__cuda_") && table_add(arena, &seen, span_of_text(key)))
+            LIST_PUSH(arena, replacement.keys, key);
+    }
+    if (!replacement.keys.count && !replacement.problem)
+        replacement.problem = "it holds no function; a template needs an explicit instantiation, and a device function "
+                              "needs -rdc=true";
+    return replacement;
+}
+
+const struct donor *replacement_donor_for(const struct replacement *replacement, struct arch target)
+{
+    const struct donor *best = NULL;
+
+    for (size_t i = 0; i < replacement->donors.count; i++) {
+        const struct donor *donor = &replacement->donors.items[i];
+
+        if (arch_fits(donor->cubin->arch, target) &&
+            (!best || arch_rank(donor->cubin->arch) > arch_rank(best->cubin->arch)))
+            best = donor;
+    }
+    return best;
+}
+
+bool replacement_lacks_kernels(const struct replacement *replacement)
+{
+    const struct cubin *cubin = replacement->donors.count ? replacement->donors.items[0].cubin : NULL;
+
+    for (uint32_t id = 1; cubin && id < cubin->functions.count; id++)
+        if (function_at(cubin, id)->kernel && !name_is_padding(function_at(cubin, id)->name))
+            return false;
+    return cubin;
+}
+
+const char *replacement_architectures(struct arena *arena, const struct replacement *replacement)
+{
+    text_list names = {0};
+
+    for (size_t i = 0; i < replacement->donors.count; i++)
+        LIST_PUSH(arena, names, arena_strdup(arena, arch_name(replacement->donors.items[i].cubin->arch).text));
+    return text_join(arena, &names, names.count);
+}

@@ -1,0 +1,29 @@
+/* One file of new function bodies, read and checked. It does not change afterwards, so threads can share it. */
+#pragma once
+
+#include "rules/template.h"
+
+struct donor {
+    const struct cubin *cubin;
+    const struct template *note; /* or NULL */
+};
+
+struct replacement {
+    const char *name;          /* as messages call it */
+    uint64_t hash;             /* of its name and contents */
+    LIST(struct donor) donors; /* one for each architecture */
+    text_list keys;            /* of its functions' names; of a damaged file, those that can be made out */
+    const char *problem;       /* why it cannot be used, or NULL */
+};
+
+/* Borrows `bytes`. */
+struct replacement replacement_from_bytes(struct arena *arena, const char *name, struct span bytes);
+
+/* Its cubin that best fits the target's architecture, or NULL. */
+const struct donor *replacement_donor_for(const struct replacement *replacement, struct arch target);
+
+/* It has device functions only. */
+bool replacement_lacks_kernels(const struct replacement *replacement);
+
+/* "sm_90" or "sm_90, sm_120". */
+const char *replacement_architectures(struct arena *arena, const struct replacement *replacement);

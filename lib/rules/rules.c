@@ -1,0 +1,16 @@
+#include "rules/rules.h"
+
+void rules_add(struct arena *arena, struct rules *rules, struct rule rule)
+{
+    const struct replacement *replacement = rule.replacement;
+
+    for (size_t i = 0; i < replacement->keys.count; i++) {
+        void **positions = table_slot(arena, &rules->by_key, span_of_text(replacement->keys.items[i]));
+
+        if (!*positions)
+            *positions = ARENA_NEW(arena, id_list, 1);
+        LIST_PUSH(arena, *(id_list *)*positions, (uint32_t)rules->list.count);
+    }
+    rules->wants_copies |= replacement_lacks_kernels(replacement);
+    LIST_PUSH(arena, rules->list, rule);
+}

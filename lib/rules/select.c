@@ -1,0 +1,338 @@
+#include "rules/select.h"
+
+#include "base/hash.h"
+#include "base/text.h"
+#include "cubin/names.h"
+
+#define NAMES_LISTED 4
+
+struct selector {
+    struct arena *arena;
+    const struct rule *rule;
+    const struct rules *rules;
+    const struct plan_host *host;
+    struct arch arch;
+    struct pairing pairing;
+    struct selection result;
+    bool *taken; /* by donor function id */
+};
+
+/* The functions that one template takes up. */
+struct candidates {
+    struct template template;
+    bool given; /* by the configuration, the note or the command */
+    id_list changed, same,
+        unpinned; /* donor function ids; `unpinned` differ, but so does the code that they would replace */
+};
+
+static const struct function *target_of(struct selector *s, uint32_t donor_function)
+{
+    return function_at(s->pairing.target, pairing_namesake(&s->pairing, donor_function));
+}
+
+static uint64_t target_hash(struct selector *s, uint32_t donor_function)
+{
+    return function_code_hash(s->pairing.target, target_of(s, donor_function));
+}
+
+static bool conclude(struct selector *s, enum verdict verdict, const char *function, const char *reason)
+{
+    if (verdict == VERDICT_REFUSED || s->result.verdict < verdict) {
+        s->result.verdict = verdict;
+        s->result.function = function;
+        s->result.reason = arena_strdup(s->arena, reason);
+    }
+    return verdict != VERDICT_REFUSED;
+}
+
+static bool holds_hash(const hash_list *hashes, uint64_t hash)
+{
+    for (size_t i = 0; i < hashes->count; i++)
+        if (hashes->items[i] == hash)
+            return true;
+    return false;
+}
+
+/* NULL where the pin leaves the function out altogether. */
+static const hash_list *pinned_hashes(struct selector *s, const struct pin *pin, uint32_t id)
+{
+    return pin->kind == PIN_HASHES
+               ? &pin->hashes
+               : table_get(&pin->reference, span_of_text(name_key(s->arena, target_of(s, id)->name)));
+}
+
+static bool template_takes(struct arena *arena, const struct template *template, const char *ours, const char *theirs)
+{
+    return template_selects(arena, template, ours) || template_selects(arena, template, theirs);
+}
+
+/* A device function with no namesake may still be in the target, copied into its kernels. */
+static bool check_absent(struct selector *s, const struct candidates *c, const struct function *function)
+{
+    struct error err;
+
+    if (function->kernel || (!c->template.functions.count && !replacement_lacks_kernels(s->rule->replacement)) ||
+        !template_selects(s->arena, &c->template, function->name) ||
+        !splice_explain_copies(s->arena, s->pairing.target, function->name, &err))
+        return true;
+    return conclude(s, VERDICT_REFUSED, function->name, err.text);
+}
+
+static bool sort_candidates(struct selector *s, struct candidates *c)
+{
+    const struct cubin *donor = s->pairing.donor;
+    const struct pin *pin = &c->template.pin;
+
+    for (uint32_t id = 1; id < donor->functions.count; id++) {
+        const struct function *function = function_at(donor, id);
+        const uint32_t namesake = pairing_namesake(&s->pairing, id);
+
+        /* The compiler's helpers come with their callers. */
+        if (text_starts_with(function->name, "__cuda_") || name_is_padding(function->name))
+            continue;
+        if (!namesake && !check_absent(s, c, function))
+            return false;
+        if (!namesake ||
+            !template_takes(s->arena, &c->template, namesake == AMBIGUOUS ? function->name : target_of(s, id)->name,
+                            function->name))
+            continue;
+        if (namesake == AMBIGUOUS)
+            return conclude(
+                s, VERDICT_REFUSED, function->name,
+                "several functions of the module have this name, apart from what changes from build to build; "
+                "give it one's exact name with `cubinshim build --as`");
+
+        const bool has_pin = pin->kind == PIN_HASHES || pin->kind == PIN_REFERENCE;
+        const hash_list *hashes = has_pin ? pinned_hashes(s, pin, id) : NULL;
+        const bool changed = pairing_compare(&s->pairing, id)->likeness == LIKENESS_CHANGED;
+        const bool pinned = !has_pin || (hashes && holds_hash(hashes, target_hash(s, id)));
+        id_list *list = pinned ? (changed ? &c->changed : &c->same) : hashes && changed ? &c->unpinned : NULL;
+        if (list)
+            LIST_PUSH(s->arena, *list, id);
+    }
+    return true;
+}
+
+static const char *names_of(struct selector *s, const id_list *functions)
+{
+    text_list names = {0};
+
+    for (size_t i = 0; i < functions->count; i++)
+        LIST_PUSH(s->arena, names, target_of(s, functions->items[i])->name);
+    return text_join(s->arena, &names, NAMES_LISTED);
+}
+
+static bool refuse_with_template(struct selector *s, const struct candidates *c, const id_list *functions,
+                                 const char *function, const char *reason)
+{
+    struct template wanted = {.replacement = s->rule->replacement->name};
+
+    memcpy(wanted.promised, c->template.promised, sizeof wanted.promised);
+    for (size_t i = 0; i < functions->count; i++) {
+        const char *name = target_of(s, functions->items[i])->name;
+
+        LIST_PUSH(s->arena, wanted.functions, glob_for_name(s->arena, name));
+        LIST_PUSH(s->arena, wanted.pin.hashes, target_hash(s, functions->items[i]));
+        wanted.promised[PROMISE_SAME_CAPTURES] |= name_holds_closure(name);
+    }
+    return conclude(
+        s, VERDICT_REFUSED, function,
+        arena_printf(s->arena, "%s cubinshim.yaml: templates: [%s]", reason, template_text(s->arena, &wanted)));
+}
+
+/* Why the name alone does not say which code is meant, or NULL. */
+static const char *why_pin_is_needed(struct selector *s, uint32_t id)
+{
+    const struct cubin *target = s->pairing.target;
+    const struct function *function = target_of(s, id);
+
+    if (symbol_is_local(symbol_at(target, function->symbol)) || name_is_static(function->name))
+        return "it is static or in an anonymous namespace, so other files may use the same name";
+    if (function_dimensions(target, function, ATTR_REQNTID).x)
+        return "it requires a block size, as do the many specialisations to which Triton, Inductor and XLA give one "
+               "name";
+    if (!name_is_mangled(function->name) && s->host->other_body_seen &&
+        s->host->other_body_seen(s->host->context, function->name, s->arch, target_hash(s, id)))
+        return "this name has come with another body before";
+    return NULL;
+}
+
+static bool check_names(struct selector *s, const struct candidates *c, const id_list *functions)
+{
+    for (size_t i = 0; i < functions->count; i++) {
+        const char *name = target_of(s, functions->items[i])->name;
+        const char *why =
+            c->template.pin.kind == PIN_NONE && !s->host->pinned ? why_pin_is_needed(s, functions->items[i]) : NULL;
+
+        if (name_holds_closure(name) && !c->template.promised[PROMISE_SAME_CAPTURES] && functions == &c->changed)
+            return refuse_with_template(
+                s, c, functions, name,
+                "it holds a lambda, and an edit can reorder a lambda's captures or renumber it while the "
+                "host still passes the old ones; `cubinshim build --original` checks that, or vouch for it "
+                "with --same-captures, or in");
+        if (why)
+            return refuse_with_template(s, c, functions, name,
+                                        arena_printf(s->arena, "%s; to replace this one, pin it in", why));
+    }
+    return true;
+}
+
+/* An edited device function changes the kernels that call it, so it is they that are counted. */
+static size_t count_edits(struct selector *s, const id_list *changed)
+{
+    size_t kernels = 0;
+
+    for (size_t i = 0; i < changed->count; i++)
+        kernels += target_of(s, changed->items[i])->kernel;
+    return kernels ? kernels : changed->count;
+}
+
+static bool check_pins(struct selector *s, const struct candidates *c)
+{
+    const struct pin *pin = &c->template.pin;
+    bool all_hashes_met = pin->kind == PIN_HASHES && !c->template.from_build;
+
+    if (!c->unpinned.count)
+        return true;
+
+    const uint32_t stray = c->unpinned.items[0];
+    if (!c->changed.count)
+        return conclude(s, VERDICT_MISSED, target_of(s, stray)->name,
+                        arena_printf(s->arena,
+                                     "the program's has another code hash, " HASH_FORMAT ", than the one it is pinned "
+                                     "to; build against this program, or change the pin",
+                                     target_hash(s, stray)));
+
+    /* Hashes that all match pick their functions. Otherwise the module is half the version that the file was made for.
+     */
+    hash_list met = {0};
+    for (size_t i = 0; i < c->changed.count + c->same.count; i++)
+        LIST_PUSH(s->arena, met,
+                  target_hash(s, i < c->changed.count ? c->changed.items[i] : c->same.items[i - c->changed.count]));
+    for (size_t i = 0; all_hashes_met && i < pin->hashes.count; i++)
+        all_hashes_met = holds_hash(&met, pin->hashes.items[i]);
+    return all_hashes_met ||
+           conclude(s, VERDICT_REFUSED, target_of(s, stray)->name,
+                    arena_printf(s->arena,
+                                 "its code hash " HASH_FORMAT
+                                 " is not the pinned one, though that of %s is, and a file "
+                                 "applies whole or not at all; build against this program, or list the functions",
+                                 target_hash(s, stray), names_of(s, &c->changed)));
+}
+
+static void take(struct selector *s, const struct template *template, const id_list *functions)
+{
+    for (size_t i = 0; i < functions->count; i++) {
+        const uint32_t id = functions->items[i];
+
+        if (!s->taken[id])
+            LIST_PUSH(s->arena, s->result.pairs,
+                      (struct splice_pair){pairing_namesake(&s->pairing, id), id,
+                                           template->promised[PROMISE_EXACT_SIZE],
+                                           template->promised[PROMISE_SEPARATE]});
+        s->taken[id] = true;
+    }
+    s->result.independent &= template->promised[PROMISE_INDEPENDENT];
+    s->result.verdict = VERDICT_SELECTED;
+}
+
+static bool nothing_differs(struct selector *s)
+{
+    for (uint32_t id = 1; id < s->pairing.donor->functions.count; id++)
+        if (pairing_namesake(&s->pairing, id) && pairing_compare(&s->pairing, id)->likeness == LIKENESS_CHANGED)
+            return false;
+    return true;
+}
+
+static bool take_control(struct selector *s, const struct candidates *c)
+{
+    id_list kernels = {0};
+
+    for (size_t i = 0; i < c->same.count; i++)
+        if (target_of(s, c->same.items[i])->kernel)
+            LIST_PUSH(s->arena, kernels, c->same.items[i]);
+    if (kernels.count) {
+        take(s, &c->template, &kernels);
+        s->result.control = true;
+    }
+    return true;
+}
+
+static bool apply_template(struct selector *s, const struct template *configured)
+{
+    const struct template *note = s->result.donor->note;
+    struct candidates c = {.template = template_merge(note, configured), .given = note || configured};
+    struct error err;
+
+    if (c.template.arch.sm && !arch_fits(c.template.arch, s->arch))
+        return true;
+    if (s->host->pinned && !note)
+        c.template.pin.kind = PIN_ANY;
+    if (!sort_candidates(s, &c) || !check_pins(s, &c))
+        return false;
+    if (!c.changed.count && !c.same.count)
+        return true;
+
+    const char *first = target_of(s, c.changed.count ? c.changed.items[0] : c.same.items[0])->name;
+    if (!splice_check_modules(s->pairing.target, s->pairing.donor, &err) || !pairing_check_variables(&s->pairing, &err))
+        return conclude(s, VERDICT_REFUSED, first, err.text);
+    if (!c.changed.count)
+        return s->rules->control && nothing_differs(s)
+                   ? take_control(s, &c)
+                   : conclude(s, VERDICT_MISSED, first, "there is no difference from the program's code");
+
+    const size_t edits = count_edits(s, &c.changed);
+    if (!c.given && edits > 1)
+        return refuse_with_template(
+            s, &c, &c.changed, NULL,
+            arena_printf(s->arena,
+                         "it changes %zu functions (%s), which often means other compiler flags "
+                         "than the program's; use the same flags, or keep those that you mean "
+                         "and put this in",
+                         edits, names_of(s, &c.changed)));
+    if (!check_names(s, &c, &c.changed))
+        return false;
+    take(s, &c.template, &c.changed);
+    return true;
+}
+
+static bool any_template_takes(struct arena *arena, const struct rule *rule, const char *name, struct arch arch)
+{
+    const struct replacement *replacement = rule->replacement;
+    const struct template *note = replacement->donors.count ? replacement->donors.items[0].note : NULL;
+
+    for (size_t i = 0; i < max64(rule->templates.count, 1); i++) {
+        const struct template template = template_merge(note, rule->templates.count ? rule->templates.items[i] : NULL);
+
+        if ((!template.arch.sm || template.arch.sm == arch.sm) && template_selects(arena, &template, name))
+            return true;
+    }
+    return false;
+}
+
+const char *rule_first_namesake(struct arena *arena, const struct rule *rule, const text_list *names, struct arch arch)
+{
+    struct table keys = {0};
+
+    for (size_t i = 0; i < rule->replacement->keys.count; i++)
+        table_add(arena, &keys, span_of_text(rule->replacement->keys.items[i]));
+    for (size_t i = 0; i < names->count; i++)
+        if (table_get(&keys, span_of_text(name_key(arena, names->items[i]))) &&
+            any_template_takes(arena, rule, names->items[i], arch))
+            return names->items[i];
+    return NULL;
+}
+
+struct selection select_functions(struct arena *arena, const struct rule *rule, const struct cubin *target,
+                                  struct arch arch, const struct rules *rules, const struct plan_host *host)
+{
+    struct selector s = {.arena = arena, .rule = rule, .rules = rules, .host = host, .arch = arch};
+
+    s.result = (struct selection){.donor = replacement_donor_for(rule->replacement, arch), .independent = true};
+    s.pairing = pairing_begin(arena, target, s.result.donor->cubin);
+    s.taken = ARENA_NEW(arena, bool, s.result.donor->cubin->functions.count);
+    for (size_t i = 0; i < max64(rule->templates.count, 1); i++)
+        if (!apply_template(&s, rule->templates.count ? rule->templates.items[i] : NULL))
+            break;
+    return s.result;
+}

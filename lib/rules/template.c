@@ -1,0 +1,259 @@
+#include "rules/template.h"
+
+#include "base/file.h"
+#include "base/hash.h"
+#include "base/limits.h"
+#include "base/text.h"
+#include "cubin/function.h"
+#include "cubin/names.h"
+#include "cubin/notes.h"
+#include "fatbin/image.h"
+#include "rules/options.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#define NOTE_SECTION ".note.cubinshim"
+#define NOTE_OWNER "cubinshim"
+#define NOTE_TYPE_TEMPLATE 1 /* also the format's version */
+#define HASH_DIGITS 16
+
+const char *const promise_keys[PROMISES] = {"exact_size", "separate", "same_captures", "independent"};
+
+enum { KEY_NAME = PROMISES, KEY_REPLACEMENT, KEY_FUNCTIONS, KEY_CUBIN, KEY_CODE, KEY_ARCH, KEYS };
+
+static bool parse_functions(struct arena *arena, const struct yaml_file *file, const yaml_node_t *node,
+                            text_list *globs)
+{
+    yaml_node_list items = {0};
+
+    if (!yaml_items(file, node, &items))
+        return false;
+    for (size_t i = 0; i < items.count; i++) {
+        const char *glob = yaml_text(file, items.items[i], "each of functions");
+
+        if (!glob)
+            return false;
+        LIST_PUSH(arena, *globs, arena_strdup(arena, glob));
+    }
+    return items.count || yaml_invalid(file, node, "functions is empty; leave it out to take all that differ");
+}
+
+static bool parse_code(struct arena *arena, const struct yaml_file *file, const yaml_node_t *node, struct pin *pin)
+{
+    yaml_node_list items = {0};
+
+    if (!yaml_items(file, node, &items))
+        return false;
+    pin->kind = PIN_HASHES;
+    for (size_t i = 0; i < items.count; i++) {
+        const char *text = yaml_text(file, items.items[i], "each of code");
+
+        if (!text)
+            return false;
+        if (items.count == 1 && strcasecmp(text, "any") == 0) {
+            pin->kind = PIN_ANY;
+            break;
+        }
+        text += strncasecmp(text, "0x", 2) == 0 ? 2 : 0;
+        if (strlen(text) != HASH_DIGITS || strspn(text, "0123456789abcdefABCDEF") != HASH_DIGITS)
+            return yaml_invalid(file, items.items[i],
+                                "code " NAME_FORMAT " is neither `any` nor a hash of 16 hexadecimal digits, "
+                                "as `cubinshim inspect` prints it",
+                                text);
+        LIST_PUSH(arena, pin->hashes, strtoull(text, NULL, 16));
+    }
+    return items.count || yaml_invalid(file, node, "code is empty; give a hash, or `any`");
+}
+
+static bool parse_value(struct arena *arena, const struct yaml_file *file, const yaml_node_t *node, int key,
+                        const char *text, const char *base, struct template *template)
+{
+    struct error cause;
+    int value;
+
+    switch (key) {
+    case KEY_NAME:
+        template->name = arena_strdup(arena, text);
+        return true;
+    case KEY_REPLACEMENT:
+        template->replacement = arena_strdup(arena, text + (text_starts_with(text, "./") ? 2 : 0));
+        return !strchr(template->replacement, '/') ||
+               yaml_invalid(file, node,
+                            "replacement is the name of a file in the watched directory, and cannot be a path");
+    case KEY_CUBIN:
+        template->pin = (struct pin){.kind = PIN_REFERENCE, .path = base ? path_join(arena, base, text) : NULL};
+        return base || yaml_invalid(file, node, "a note cannot name a reference cubin");
+    case KEY_ARCH:
+        return arch_parse(text, &template->arch) ||
+               yaml_invalid(file, node, "arch " NAME_FORMAT " is not like sm_120", text);
+    default:
+        if (!switch_parse(text, &value, &cause))
+            return yaml_invalid(file, node, "%s: %s", promise_keys[key], cause.text);
+        template->promised[key] = value;
+        template->promise_given[key] = true;
+        return true;
+    }
+}
+
+bool template_parse(struct arena *arena, const struct yaml_file *file, const yaml_node_t *node, const char *base,
+                    struct template *template)
+{
+    const char *keys[KEYS] = {[KEY_NAME] = "name",           [KEY_REPLACEMENT] = "replacement",
+                              [KEY_FUNCTIONS] = "functions", [KEY_CUBIN] = "cubin",
+                              [KEY_CODE] = "code",           [KEY_ARCH] = "arch"};
+    const yaml_node_t *values[KEYS];
+
+    memcpy(keys, promise_keys, sizeof promise_keys);
+    *template = (struct template){.line = node->start_mark.line + 1};
+    if (!yaml_fields(file, node, keys, KEYS, values))
+        return false;
+    if (values[KEY_CUBIN] && values[KEY_CODE])
+        return yaml_invalid(file, values[KEY_CODE], "give either cubin or code, not both");
+    for (int key = 0; key < KEYS; key++) {
+        const char *text;
+
+        if (values[key] && key != KEY_FUNCTIONS && key != KEY_CODE &&
+            (!(text = yaml_text(file, values[key], keys[key])) ||
+             !parse_value(arena, file, values[key], key, text, base, template)))
+            return false;
+    }
+    return (!values[KEY_FUNCTIONS] || parse_functions(arena, file, values[KEY_FUNCTIONS], &template->functions)) &&
+           (!values[KEY_CODE] || parse_code(arena, file, values[KEY_CODE], &template->pin));
+}
+
+static void add_reference(struct arena *arena, struct pin *pin, const struct cubin *cubin)
+{
+    for (uint32_t id = 1; id < cubin->functions.count; id++) {
+        const struct function *function = function_at(cubin, id);
+        void **hashes = table_slot(arena, &pin->reference,
+                                   span_of_text(arena_strdup(arena, name_key(cubin->arena, function->name))));
+
+        if (!*hashes)
+            *hashes = ARENA_NEW(arena, hash_list, 1);
+        LIST_PUSH(arena, *(hash_list *)*hashes, function_code_hash(cubin, function));
+    }
+}
+
+bool template_load_reference(struct arena *arena, struct template *template, struct error *err)
+{
+    struct arena *scratch = arena_child(arena);
+    struct span bytes;
+    struct image image;
+
+    if (!file_read(scratch, template->pin.path, LIMIT_IMAGE_BYTES, &bytes, NULL, err))
+        return false;
+    if (!image_open(scratch, bytes, &image, err))
+        return failed_in(err, "%s", template->pin.path);
+    FOR_EACH_ENTRY (entry, &image) {
+        const struct cubin *cubin;
+
+        if (entry->header.kind != ENTRY_CUBIN)
+            continue;
+        if (!entry_unpack(scratch, entry, &bytes, err) || !(cubin = cubin_read(scratch, bytes, err)))
+            return failed_in(err, "%s", template->pin.path);
+        add_reference(arena, &template->pin, cubin);
+    }
+    arena_release(scratch);
+    return template->pin.reference.entries || invalid(err, "%s: it holds no compiled function", template->pin.path);
+}
+
+struct template template_merge(const struct template *under, const struct template *over)
+{
+    if (!under || !over)
+        return under ? *under : over ? *over : (struct template){0};
+
+    struct template merged = *over;
+    merged.from_build = under->from_build;
+    if (!over->functions.count)
+        merged.functions = under->functions;
+    if (over->pin.kind == PIN_NONE)
+        merged.pin = under->pin;
+    if (!over->arch.sm)
+        merged.arch = under->arch;
+    for (int promise = 0; promise < PROMISES; promise++)
+        if (!over->promise_given[promise])
+            merged.promised[promise] = under->promised[promise];
+    return merged;
+}
+
+static bool glob_matches(const char *glob, const char *name)
+{
+    return strpbrk(glob, "*?[\\") ? fnmatch(glob, name, 0) == 0 : text_equal(glob, name);
+}
+
+bool template_selects(struct arena *arena, const struct template *template, const char *function)
+{
+    const char *key = name_key(arena, function);
+
+    for (size_t i = 0; i < template->functions.count; i++) {
+        const char *glob = template->functions.items[i];
+
+        if (glob_matches(glob, function) || (key != function && text_equal(name_key(arena, glob), key)))
+            return true;
+    }
+    return template->functions.count == 0;
+}
+
+const char *glob_for_name(struct arena *arena, const char *name)
+{
+    struct buffer glob = {0};
+
+    for (; *name; name++) {
+        if (strchr("*?[\\", *name))
+            buffer_append(arena, &glob, span_of_text("\\"));
+        buffer_append(arena, &glob, span_of(name, 1));
+    }
+    return buffer_text(arena, &glob);
+}
+
+const char *template_text(struct arena *arena, const struct template *template)
+{
+    struct buffer text = {0};
+
+    if (template->replacement)
+        buffer_printf(arena, &text, "replacement: %s, ", text_quoted(arena, template->replacement));
+    buffer_printf(arena, &text, "functions: [");
+    for (size_t i = 0; i < template->functions.count; i++)
+        buffer_printf(arena, &text, "%s%s", i ? ", " : "", text_quoted(arena, template->functions.items[i]));
+    buffer_printf(arena, &text, "], code: [");
+    for (size_t i = 0; i < template->pin.hashes.count; i++)
+        buffer_printf(arena, &text, "%s\"" HASH_FORMAT "\"", i ? ", " : "", template->pin.hashes.items[i]);
+    buffer_printf(arena, &text, "]");
+    for (int promise = 0; promise < PROMISES; promise++)
+        if (template->promised[promise])
+            buffer_printf(arena, &text, ", %s: true", promise_keys[promise]);
+    return arena_printf(arena, "{%s}", buffer_text(arena, &text));
+}
+
+bool template_from_note(struct arena *arena, const struct cubin *cubin, const struct template **template,
+                        struct error *err)
+{
+    const uint32_t section = cubin_find_section(cubin, NOTE_SECTION);
+    struct span notes = section_at(cubin, section)->type == SHT_NOTE ? section_bytes(cubin, section) : span_of(NULL, 0);
+    struct note note;
+
+    *template = NULL;
+    if (!section)
+        return true;
+    if (!note_next(&notes, &note) || note.type != NOTE_TYPE_TEMPLATE || note.contents.size > LIMIT_CONFIG_BYTES)
+        return invalid(err, "its template note is damaged, or from a later release; build it again");
+
+    struct yaml_file file = {.arena = arena_child(arena), .name = NOTE_SECTION, .err = err};
+    struct template *parsed = ARENA_NEW(arena, struct template, 1);
+    if (!yaml_file_parse(&file, note.contents) || (file.root && !template_parse(arena, &file, file.root, NULL, parsed)))
+        return false;
+    arena_release(file.arena);
+    parsed->from_build = true;
+    *template = parsed;
+    return true;
+}
+
+bool template_add_note(struct cubin *cubin, const struct template *template, struct error *err)
+{
+    const struct note note = {span_of_text(NOTE_OWNER), NOTE_TYPE_TEMPLATE,
+                              span_of_text(template_text(cubin->arena, template))};
+
+    return cubin_add_note(cubin, NOTE_SECTION, &note, err);
+}

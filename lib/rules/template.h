@@ -1,0 +1,57 @@
+/* A template says where a replacement applies, and what the user vouches for. */
+#pragma once
+
+#include "base/table.h"
+#include "cubin/cubin.h"
+#include "rules/yaml_file.h"
+
+enum promise { PROMISE_EXACT_SIZE, PROMISE_SEPARATE, PROMISE_SAME_CAPTURES, PROMISE_INDEPENDENT, PROMISES };
+
+extern const char *const promise_keys[PROMISES];
+
+enum pin_kind { PIN_NONE, PIN_ANY, PIN_HASHES, PIN_REFERENCE };
+
+typedef LIST(uint64_t) hash_list;
+
+struct pin {
+    enum pin_kind kind;
+    hash_list hashes;
+    const char *path;       /* of the reference */
+    struct table reference; /* name key -> hash_list; filled by template_load_reference() */
+};
+
+/* All zeros sets nothing. */
+struct template
+{
+    const char *name;
+    const char *replacement;
+    text_list functions; /* globs */
+    struct pin pin;
+    struct arch arch;
+    bool promised[PROMISES];
+    bool promise_given[PROMISES];
+    bool from_build;
+    size_t line;
+};
+
+/* Strings are copied into `arena`. The reference's path is taken from `base`. */
+bool template_parse(struct arena *arena, const struct yaml_file *file, const yaml_node_t *node, const char *base,
+                    struct template *template);
+
+bool template_load_reference(struct arena *arena, struct template *template, struct error *err);
+
+/* `over` wins key by key. Either may be NULL. */
+struct template template_merge(const struct template *under, const struct template *over);
+
+bool template_selects(struct arena *arena, const struct template *template, const char *function);
+
+/* A glob that matches only this name. */
+const char *glob_for_name(struct arena *arena, const char *name);
+
+/* Its replacement, functions, hashes and promises, on one line, as an item of `templates:`. */
+const char *template_text(struct arena *arena, const struct template *template);
+
+/* The template that `build` left in a cubin; `*template` is NULL if there is none. */
+bool template_from_note(struct arena *arena, const struct cubin *cubin, const struct template **template,
+                        struct error *err);
+bool template_add_note(struct cubin *cubin, const struct template *template, struct error *err);

@@ -1,0 +1,24 @@
+/* What nvlink does with each relocation of relocatable code. */
+#pragma once
+
+#include "cubin/records.h"
+
+enum link_action {
+    LINK_UNKNOWN,
+    LINK_KEEP,    /* for the loader, under link_kept_type() */
+    LINK_DROP,    /* the code stays as it is */
+    LINK_RESOLVE, /* an offset in constant or shared memory goes into the code */
+};
+
+enum link_action link_action(const struct cubin *cubin, const struct relocation *relocation);
+uint32_t link_kept_type(uint32_t type);
+
+/* Writes `offset` in `bank` into the instruction. False if the relocation lies outside the code or the offset does not
+ * fit. */
+bool link_resolve(uint8_t *code, size_t size, const struct relocation *relocation, unsigned bank, uint64_t offset);
+
+static inline bool symbol_is_shared(const struct symbol *symbol)
+{
+    return symbol_type(symbol) == STT_CUDA_OBJECT &&
+           (symbol->entry[SASS].other & STO_CUDA_SPACE_MASK) == STO_CUDA_SHARED;
+}

@@ -1,0 +1,252 @@
+#include "splice/pairing.h"
+
+#include "base/text.h"
+#include "cubin/names.h"
+
+/* Tables of pointers to strings nest once or twice. Deeper ones count as different, which only costs a copy. */
+#define DEEPEST_DATA_COMPARED 4
+
+bool symbol_is_variable(const struct cubin *cubin, const struct symbol *symbol)
+{
+    const enum role role = symbol_section(cubin, symbol)->role;
+
+    return !symbol->owner && (symbol_type(symbol) == STT_OBJECT || symbol_type(symbol) == STT_CUDA_OBJECT) &&
+           (role == ROLE_CONSTANTS || role == ROLE_GLOBAL_INIT || role == ROLE_GLOBAL || role == ROLE_SHARED);
+}
+
+bool variable_bytes(const struct cubin *cubin, const struct symbol *symbol, struct span *bytes)
+{
+    const struct symbol_entry *entry = &symbol->entry[SASS];
+    const struct section *section = symbol_section(cubin, symbol);
+
+    *bytes = span_of(NULL, entry->size);
+    if (section_is_memory_only(section))
+        return entry->size <= section->bytes.size;
+    return span_slice(buffer_span(section->bytes), entry->value, entry->size, bytes);
+}
+
+static slot_list read_slots(struct arena *arena, const struct cubin *cubin)
+{
+    const uint32_t bank = cubin->module[SASS][ROLE_ADDRESSES];
+    const struct span bytes = section_bytes(cubin, bank);
+    slot_list slots = {0};
+    struct relocation relocation;
+
+    for (size_t at = 0; at + ADDRESS_SLOT_BYTES <= bytes.size; at += ADDRESS_SLOT_BYTES)
+        LIST_PUSH(arena, slots, (struct slot){0, (int64_t)load64(bytes.data + at)});
+    FOR_EACH_RELOCATION (relocation, cubin, bank)
+        if (relocation.offset / ADDRESS_SLOT_BYTES < slots.count) {
+            struct slot *slot = &slots.items[relocation.offset / ADDRESS_SLOT_BYTES];
+
+            *slot = (struct slot){relocation.symbol, relocation.form == FORM_RELA ? relocation.addend : slot->addend};
+        }
+    return slots;
+}
+
+static uint32_t find_misplaced_constant(const struct pairing *p)
+{
+    const uint32_t bank = p->donor->module[SASS][ROLE_CONSTANTS];
+    const uint64_t taken = section_size(p->target, p->target->module[SASS][ROLE_CONSTANTS]);
+
+    if (!bank || cubin_is_relocatable(p->donor))
+        return 0;
+    for (uint32_t id = 1; id < p->donor->symbols.count; id++) {
+        const struct symbol *symbol = symbol_at(p->donor, id);
+
+        if (symbol->entry[SASS].section != bank || !symbol_is_variable(p->donor, symbol) ||
+            name_is_padding(symbol->name))
+            continue;
+
+        const uint32_t namesake = pairing_namesake_symbol(p, id);
+        if (namesake == AMBIGUOUS ||
+            (namesake ? symbol_at(p->target, namesake)->entry[SASS].value != symbol->entry[SASS].value
+                      : symbol->entry[SASS].value < taken))
+            return id;
+    }
+    return 0;
+}
+
+struct pairing pairing_begin(struct arena *arena, const struct cubin *target, const struct cubin *donor)
+{
+    struct pairing p = {
+        .arena = arena,
+        .target = target,
+        .donor = donor,
+        .comparisons = ARENA_NEW(arena, struct comparison, donor->functions.count),
+    };
+
+    if (donor->module[SASS][ROLE_ADDRESSES]) {
+        p.target_slots = read_slots(arena, target);
+        p.donor_slots = read_slots(arena, donor);
+    }
+    p.misplaced_constant = find_misplaced_constant(&p);
+    return p;
+}
+
+static bool same_code(const struct pairing *p, uint32_t target_function, uint32_t donor_function)
+{
+    return span_equal(section_bytes(p->target, function_at(p->target, target_function)->own[SASS][ROLE_CODE]),
+                      section_bytes(p->donor, function_at(p->donor, donor_function)->own[SASS][ROLE_CODE]));
+}
+
+uint32_t pairing_namesake(struct pairing *p, uint32_t donor_function)
+{
+    struct comparison *known = &p->comparisons[donor_function];
+    const char *name = function_at(p->donor, donor_function)->name;
+
+    if (known->namesake_known)
+        return known->namesake;
+    known->namesake_known = true;
+    for (const struct namesake *n = cubin_namesakes(p->arena, p->target, name); n; n = n->next) {
+        const uint32_t candidate = symbol_function(p->target, n->symbol);
+
+        /* A linked module has a copy of each of the compiler's helpers for every file. Any equal one will do. */
+        if (candidate && text_starts_with(name, "__cuda_") && same_code(p, candidate, donor_function))
+            return known->namesake = candidate;
+        if (candidate)
+            known->namesake = known->namesake ? AMBIGUOUS : candidate;
+    }
+    return known->namesake;
+}
+
+uint32_t pairing_namesake_symbol(const struct pairing *p, uint32_t donor_symbol)
+{
+    uint32_t found = 0;
+
+    for (const struct namesake *n = cubin_namesakes(p->arena, p->target, symbol_at(p->donor, donor_symbol)->name); n;
+         n = n->next)
+        if (!symbol_at(p->target, n->symbol)->owner || symbol_function(p->target, n->symbol))
+            found = found ? AMBIGUOUS : n->symbol;
+    return found;
+}
+
+static bool all_zero(struct span bytes)
+{
+    for (size_t i = 0; bytes.data && i < bytes.size; i++)
+        if (bytes.data[i])
+            return false;
+    return true;
+}
+
+static relocation_list pointers_in(const struct pairing *p, const struct cubin *cubin, const struct symbol *symbol)
+{
+    const struct symbol_entry *entry = &symbol->entry[SASS];
+
+    return relocations_sorted(p->arena, cubin, entry->section, entry->value, entry->value + entry->size);
+}
+
+static bool same_referent(const struct pairing *p, uint32_t target_symbol, uint32_t donor_symbol, int depth);
+
+// NOLINTNEXTLINE(misc-no-recursion): bounded by DEEPEST_DATA_COMPARED
+static bool same_initialiser(const struct pairing *p, const struct symbol *ours, const struct symbol *theirs, int depth)
+{
+    struct span a, b;
+
+    if (depth > DEEPEST_DATA_COMPARED || !variable_bytes(p->target, ours, &a) ||
+        !variable_bytes(p->donor, theirs, &b) || a.size != b.size ||
+        !(a.data && b.data ? span_equal(a, b) : all_zero(a) && all_zero(b)))
+        return false;
+
+    const relocation_list left = pointers_in(p, p->target, ours), right = pointers_in(p, p->donor, theirs);
+    bool same = left.count == right.count;
+    for (size_t i = 0; same && i < left.count; i++)
+        same = left.items[i].offset == right.items[i].offset && left.items[i].addend == right.items[i].addend &&
+               same_referent(p, left.items[i].symbol, right.items[i].symbol, depth + 1);
+    return same;
+}
+
+static bool is_compiler_data(const struct cubin *cubin, const struct symbol *symbol)
+{
+    return symbol_section(cubin, symbol)->role == ROLE_GLOBAL_INIT && name_is_compiler_data(symbol->name);
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): bounded by DEEPEST_DATA_COMPARED
+static bool same_referent(const struct pairing *p, uint32_t target_symbol, uint32_t donor_symbol, int depth)
+{
+    const struct symbol *ours = symbol_at(p->target, target_symbol), *theirs = symbol_at(p->donor, donor_symbol);
+
+    if (is_compiler_data(p->donor, theirs))
+        return ours->entry[SASS].size == theirs->entry[SASS].size && is_compiler_data(p->target, ours) &&
+               same_initialiser(p, ours, theirs, depth);
+    return text_equal(ours->name, theirs->name) ||
+           text_equal(name_key(p->arena, ours->name), name_key(p->arena, theirs->name));
+}
+
+bool pairing_same_referent(const struct pairing *p, uint32_t target_symbol, uint32_t donor_symbol)
+{
+    return same_referent(p, target_symbol, donor_symbol, 0);
+}
+
+uint32_t pairing_equal_data(const struct pairing *p, uint32_t donor_symbol)
+{
+    const uint32_t namesake = pairing_namesake_symbol(p, donor_symbol);
+
+    if (namesake && namesake != AMBIGUOUS && pairing_same_referent(p, namesake, donor_symbol))
+        return namesake;
+    for (uint32_t id = 1; id < p->target->symbols.count; id++)
+        if (symbol_at(p->target, id)->entry[SASS].size == symbol_at(p->donor, donor_symbol)->entry[SASS].size &&
+            pairing_same_referent(p, id, donor_symbol))
+            return id;
+    return 0;
+}
+
+bool pairing_same_slot(const struct pairing *p, size_t target_slot, size_t donor_slot)
+{
+    if (target_slot >= p->target_slots.count || donor_slot >= p->donor_slots.count)
+        return false;
+
+    const struct slot *ours = &p->target_slots.items[target_slot], *theirs = &p->donor_slots.items[donor_slot];
+    if (ours->addend != theirs->addend || !pairing_same_referent(p, ours->symbol, theirs->symbol))
+        return false;
+
+    /* Two variables can share a key, and then only the exact name tells which is meant. */
+    const struct symbol *symbol = symbol_at(p->donor, theirs->symbol);
+    return !theirs->symbol || is_compiler_data(p->donor, symbol) ||
+           pairing_namesake_symbol(p, theirs->symbol) == ours->symbol;
+}
+
+static const char *memory_space(const struct cubin *cubin, const struct symbol *symbol)
+{
+    const enum role role = symbol_section(cubin, symbol)->role;
+
+    return !symbol_is_variable(cubin, symbol)               ? "a function"
+           : role == ROLE_CONSTANTS                         ? "__constant__"
+           : role == ROLE_SHARED                            ? "__shared__"
+           : (symbol->entry[SASS].other & STO_CUDA_MANAGED) ? "__managed__"
+                                                            : "__device__";
+}
+
+bool pairing_check_variable(const struct pairing *p, uint32_t target_symbol, uint32_t donor_symbol, struct error *err)
+{
+    static const char way_out[] = "declare it as the program does, or rename it to get a variable of your own";
+    const struct symbol *ours = symbol_at(p->target, target_symbol), *theirs = symbol_at(p->donor, donor_symbol);
+
+    if (symbol_is_undefined(ours))
+        return true;
+    if (!text_equal(memory_space(p->target, ours), memory_space(p->donor, theirs)))
+        return refuse(err, "variable " NAME_FORMAT " is %s in the program and %s in the replacement; %s", theirs->name,
+                      memory_space(p->target, ours), memory_space(p->donor, theirs), way_out);
+    if (ours->entry[SASS].size != theirs->entry[SASS].size)
+        return refuse(err, "variable " NAME_FORMAT " has %zu bytes in the program and %zu in the replacement; %s",
+                      theirs->name, (size_t)ours->entry[SASS].size, (size_t)theirs->entry[SASS].size, way_out);
+    if (!same_initialiser(p, ours, theirs, 0))
+        return refuse(err, "variable " NAME_FORMAT " has another initialiser in the program; %s", theirs->name,
+                      way_out);
+    return true;
+}
+
+bool pairing_check_variables(const struct pairing *p, struct error *err)
+{
+    for (uint32_t id = 1; id < p->donor->symbols.count; id++) {
+        const struct symbol *symbol = symbol_at(p->donor, id);
+
+        if (!symbol_is_variable(p->donor, symbol) || is_compiler_data(p->donor, symbol) ||
+            name_is_padding(symbol->name) || symbol_section(p->donor, symbol)->role == ROLE_SHARED)
+            continue;
+
+        const uint32_t namesake = pairing_namesake_symbol(p, id);
+        if (namesake && namesake != AMBIGUOUS && !pairing_check_variable(p, namesake, id, err))
+            return false;
+    }
+    return true;
+}

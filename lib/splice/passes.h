@@ -1,0 +1,102 @@
+/* The state of one splice, and the passes that splice.c runs over it. */
+#pragma once
+
+#include "cubin/call_graph.h"
+#include "splice/splice.h"
+
+/* One function of the donor on its way into the result. */
+struct move {
+    uint32_t donor;  /* function id there */
+    uint32_t result; /* function id in the result; past the target's, it is a new callee */
+};
+
+struct splice {
+    struct arena *arena;
+    struct error *err;
+    struct pairing *pairing;
+    const struct cubin *target, *donor;
+    struct cubin *result;
+    bool links; /* relocatable code goes into a finished module */
+
+    const struct splice_pair *pairs;
+    size_t pair_count;
+    size_t culprit;
+
+    LIST(struct move) moves; /* the pairs come first */
+    uint32_t *destination;   /* donor function -> result function, 0 if it stays behind */
+    uint32_t *source;        /* result function -> donor function, 0 if it is the target's */
+    uint32_t *symbol_map;    /* donor symbol -> result symbol, 0 until bound */
+    id_list spare_symbols;   /* blanked, and free for new ones */
+    id_list unfilled;        /* donor variables that have a place in the result, but not their pointers yet */
+    struct table added_names;
+    bool adopts_addresses; /* bank 4 becomes the donor's */
+    bool uses_addresses;
+
+    const bool *real_address_users; /* by donor function id; made on first need */
+    struct call_graph target_calls; /* through splice_target_calls() */
+};
+
+/* ---- splice.c ---- */
+
+void splice_add_move(struct splice *s, uint32_t donor_function, uint32_t result_function);
+struct call_graph *splice_target_calls(struct splice *s);
+
+/* Whether a symbol of the target belongs to a function whose old body is gone. */
+static inline bool splice_drops_symbol(const struct splice *s, uint32_t target_symbol)
+{
+    const uint32_t owner = symbol_at(s->target, target_symbol)->owner;
+
+    return s->source[owner] || function_at(s->result, owner)->removed;
+}
+
+/* ---- The passes, in order ---- */
+
+bool check_pairs(struct splice *s);
+bool check_device_functions(struct splice *s);
+bool plan_constant_banks(struct splice *s);
+bool check_function_pointers(struct splice *s, const struct move *move);
+bool check_content(struct splice *s, const struct move *move);
+bool transplant(struct splice *s, const struct move *move);
+bool fill_constant_banks(struct splice *s);
+bool fill_variable(struct splice *s, uint32_t donor_symbol);
+bool merge_reserved_shared(struct splice *s);
+void remove_unused_callees(struct splice *s);
+bool merge_call_graph(struct splice *s);
+bool link_result(struct splice *s);
+bool resolve_offsets(struct splice *s, struct call_graph *calls, const id_list *kernels);
+bool merge_module_attributes(struct splice *s);
+bool merge_unwind_records(struct splice *s);
+void drop_stale_debug_records(struct splice *s);
+
+/* ---- symbols.c ---- */
+
+uint32_t splice_new_symbol(struct splice *s);
+
+/* `name`, or a variant of it that no symbol of the result has. */
+const char *splice_unique_name(struct splice *s, const char *name);
+
+/* The symbol's entries as the result needs them, in `sections`. */
+void splice_convert_symbol(const struct splice *s, const struct symbol *from, const uint32_t sections[SIDES],
+                           struct symbol_entry entry[SIDES]);
+
+/* The result's symbol for one of the donor's, with whatever must be added for it. 0 on refusal. */
+uint32_t bind_symbol(struct splice *s, uint32_t donor_symbol);
+
+/* ---- sections.c ---- */
+
+/* A section of the result with the header of one of the donor's. `id` is the section to reuse, or 0. */
+uint32_t splice_adopt_section(struct splice *s, uint32_t id, uint32_t donor_section, const char *name);
+
+/* Gives the twin sections their section symbol, if they have none. */
+uint32_t splice_section_symbol(struct splice *s, const uint32_t sections[SIDES]);
+
+/* The result's module-wide section of that role, made after the donor's if it is missing. */
+uint32_t splice_module_section(struct splice *s, enum role role);
+
+/* Copies the relocations in a range of a donor's section, moved by `shift`. */
+bool splice_copy_relocations(struct splice *s, uint32_t donor_section, uint64_t start, uint64_t end, uint32_t section,
+                             uint64_t shift);
+
+/* ---- variables.c ---- */
+
+uint32_t bind_variable(struct splice *s, uint32_t donor_symbol);

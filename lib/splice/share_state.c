@@ -1,0 +1,100 @@
+#include "splice/share_state.h"
+
+#include "cubin/call_graph.h"
+#include "cubin/function.h"
+#include "cubin/names.h"
+#include "cubin/sass.h"
+#include "splice/function_pointers.h"
+#include "splice/pairing.h"
+
+static bool is_state(const struct cubin *cubin, const struct symbol *symbol)
+{
+    return symbol_is_variable(cubin, symbol) && !name_is_compiler_data(symbol->name) && !name_is_padding(symbol->name);
+}
+
+bool state_is_global(const struct cubin *cubin, uint32_t id)
+{
+    const struct symbol *symbol = symbol_at(cubin, id);
+    const enum role role = symbol_section(cubin, symbol)->role;
+
+    return (role == ROLE_GLOBAL || role == ROLE_GLOBAL_INIT) && is_state(cubin, symbol);
+}
+
+bool state_is_constant(const struct cubin *cubin, uint32_t id)
+{
+    const struct symbol *symbol = symbol_at(cubin, id);
+
+    return symbol_section(cubin, symbol)->role == ROLE_CONSTANTS && is_state(cubin, symbol);
+}
+
+static bool check_function(struct arena *arena, const struct cubin *cubin, uint32_t id, struct error *err)
+{
+    const struct function *function = function_at(cubin, id);
+    struct relocation relocation;
+
+    if (function_uses_pointers(arena, cubin, id))
+        return refuse(err, "it uses function pointers, which a second module cannot share");
+    FOR_EACH_RELOCATION (relocation, cubin, function->own[SASS][ROLE_CODE])
+        if (state_is_global(cubin, relocation.symbol))
+            return refuse(err, "it is linked code, which has the address of " NAME_FORMAT " in its instructions",
+                          symbol_at(cubin, relocation.symbol)->name);
+    if (sass_reads_bank(function_code(cubin, function), BANK_ADDRESSES))
+        FOR_EACH_RELOCATION (relocation, cubin, cubin->module[SASS][ROLE_ADDRESSES])
+            if (symbol_at(cubin, relocation.symbol)->entry[SASS].other & STO_CUDA_MANAGED)
+                return refuse(err,
+                              "its module has the managed variable " NAME_FORMAT ", which a second module cannot share",
+                              symbol_at(cubin, relocation.symbol)->name);
+    return true;
+}
+
+bool state_check_shareable(struct arena *arena, const struct cubin *cubin, uint32_t kernel, struct error *err)
+{
+    struct call_graph calls = call_graph_build(arena, cubin);
+    id_list reached = {0};
+
+    if (cubin_is_relocatable(cubin))
+        return refuse(err, "it is relocatable code, which has its addresses in its instructions");
+    call_graph_reach(&calls, kernel, &reached);
+    for (size_t i = 0; i < reached.count; i++)
+        if (!check_function(arena, cubin, reached.items[i], err))
+            return false;
+    return true;
+}
+
+static bool bind_in_section(struct cubin *cubin, uint32_t id, const uint64_t *addresses, struct error *err)
+{
+    struct section *section = section_at(cubin, id);
+    struct relocation_cursor all = relocations_of(cubin, id);
+    struct relocation relocation;
+
+    relocations_clear(cubin, id);
+    while (relocation_next(&all, &relocation)) {
+        if (!addresses[relocation.symbol]) {
+            relocation_add(cubin, id, &relocation);
+            continue;
+        }
+        /* A twin has the same bytes, and only loses the relocation. */
+        if (section->alias_of)
+            continue;
+        if (!span_holds(buffer_span(section->bytes), relocation.offset, sizeof(uint64_t)) ||
+            (relocation.type != R_CUDA_64 && relocation.type != R_CUDA_G64))
+            return refuse(err, "a pointer in " NAME_FORMAT " is not understood", section->name);
+
+        uint8_t *field = buffer_edit(cubin->arena, &section->bytes) + relocation.offset;
+        store64(field, addresses[relocation.symbol] +
+                           (relocation.form == FORM_RELA ? (uint64_t)relocation.addend : load64(field)));
+    }
+    return true;
+}
+
+bool state_bind_addresses(struct cubin *cubin, const uint64_t *addresses, struct error *err)
+{
+    static const enum role holders[] = {ROLE_ADDRESSES, ROLE_GLOBAL_INIT, ROLE_CONSTANTS};
+
+    FOR_EACH_SIDE (side)
+        for (size_t i = 0; i < COUNT_OF(holders); i++)
+            if (cubin->module[side][holders[i]] &&
+                !bind_in_section(cubin, cubin->module[side][holders[i]], addresses, err))
+                return false;
+    return true;
+}

@@ -1,0 +1,16 @@
+/* Makes a second copy of a module use the first one's variables, so that a kernel can be swapped in mid-run. */
+#pragma once
+
+#include "cubin/cubin.h"
+
+/* Refuses a kernel whose state a second module cannot share. */
+bool state_check_shareable(struct arena *arena, const struct cubin *cubin, uint32_t kernel, struct error *err);
+
+/* Whether the symbol is state in global memory, as opposed to the compiler's strings and tables. */
+bool state_is_global(const struct cubin *cubin, uint32_t symbol);
+
+/* Likewise in constant memory. That cannot be shared, and is copied before each launch. */
+bool state_is_constant(const struct cubin *cubin, uint32_t symbol);
+
+/* Writes the addresses into the data that points at those variables. By symbol id; 0 leaves one to the loader. */
+bool state_bind_addresses(struct cubin *cubin, const uint64_t *addresses, struct error *err);
