@@ -1,0 +1,15 @@
+/* The load calls give a pointer and no length. These find the length without trusting the pointer or the headers. */
+#pragma once
+
+#include "fatbin/image.h"
+
+struct caller_image {
+    const struct fatbin_wrapper *wrapper; /* or NULL */
+    struct span bytes;                    /* PTX is followed by its NUL */
+};
+
+/* False for anything that is not a whole, readable cubin, fatbin or text. */
+bool caller_image_measure(const void *pointer, bool may_be_gone, struct caller_image *image);
+
+/* A copy of memory that another thread may be unmapping. No data if it is gone. */
+struct span caller_memory_copy(struct arena *arena, struct span bytes);

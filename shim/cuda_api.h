@@ -1,0 +1,5 @@
+/* The driver's types, with every version of a call under its exported name rather than behind cuda.h's macros. */
+#pragma once
+
+#define __CUDA_API_VERSION_INTERNAL // NOLINT(bugprone-reserved-identifier)
+#include <cuda.h>

@@ -1,0 +1,216 @@
+#include "launch.h"
+
+#include "driver.h"
+#include "explain.h"
+#include "graphs.h"
+#include "hooks.h"
+#include "measures.h"
+#include "timers.h"
+#include "variants.h"
+
+_Atomic int launch_watchers;
+
+/* Another preload can lead a call through our wrappers a second time. */
+static _Thread_local bool launching __attribute__((tls_model("initial-exec")));
+
+bool launch_has_attribute(const struct launch *launch, CUlaunchAttributeID id)
+{
+    for (unsigned i = 0; launch->config && launch->config->attrs && i < launch->config->numAttrs; i++)
+        if (launch->config->attrs[i].id == id)
+            return launch->config->attrs[i].value.cooperative; /* the first int of the union */
+    return false;
+}
+
+static inline CUresult issue(const struct launch *l, CUfunction function)
+{
+    const uint32_t *grid = l->shape.grid, *block = l->shape.block;
+
+    if (l->form == LAUNCH_CONFIGURED)
+        return ((CUresult(*)(LAUNCH_EX(DECLARED)))l->next)(l->config, function, l->parameters, l->extra);
+    /* The cooperative call has one parameter less, and is none the worse for being given it. */
+    return ((CUresult(*)(LAUNCH(DECLARED)))l->next)(function, grid[0], grid[1], grid[2], block[0], block[1], block[2],
+                                                    l->shape.dynamic_shared, l->stream, l->parameters, l->extra);
+}
+
+static CUresult issue_original(const struct launch *launch)
+{
+    const CUresult result = issue(launch, launch->function);
+
+    if (result != CUDA_SUCCESS)
+        explain_failed_launch(result, launch->function, &launch->shape);
+    return result;
+}
+
+/* Applications find their graph nodes by function, so a captured launch must stay theirs. */
+static inline bool is_captured(const struct launch *launch)
+{
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+
+    return DRIVER(cuStreamIsCapturing)(launch_stream(launch), &status) != CUDA_SUCCESS ||
+           status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+/* A CUkernel runs in its stream's context, or in the current one on a default stream. */
+static inline CUcontext context_of(const struct launch *launch, const struct handle *handle)
+{
+    CUcontext context = handle->context;
+
+    if (!context && (uintptr_t)launch->stream > (uintptr_t)CU_STREAM_PER_THREAD)
+        DRIVER(cuStreamGetCtx)(launch->stream, &context);
+    else if (!context)
+        DRIVER(cuCtxGetCurrent)(&context);
+    return context;
+}
+
+/* If the driver rejects the variant's launch, nothing has run, and the original does. */
+static inline CUresult issue_variant(const struct launch *launch, struct instance *instance, bool *ran)
+{
+    const CUresult rejection = issue(launch, instance->function);
+
+    *ran = rejection == CUDA_SUCCESS;
+    if (*ran)
+        return rejection;
+
+    const CUresult result = issue_original(launch);
+    if (result == CUDA_SUCCESS)
+        instance_give_up(instance, "the driver answered its launch with", rejection);
+    return result;
+}
+
+static CUresult issue_timed(const struct launch *launch, struct kernel *kernel, struct instance *instance,
+                            CUcontext context, bool profile)
+{
+    struct sample sample = {0};
+    bool ran = true;
+
+    if (profile)
+        sample.profile = measures_count_profiled(kernel, &launch->shape);
+    if (instance && instance->variant->measure) {
+        measure_draw(instance->variant->measure, launch, context, &sample);
+        instance = sample.is_replacement ? instance : NULL;
+    }
+    /* Before the first event, so that the copy is not timed. */
+    if (instance && !instance_copy_constants(instance, launch)) {
+        instance = NULL;
+        sample.trial = NULL;
+    }
+
+    struct timer *timer = sample.profile || sample.trial ? timer_start(context, launch_stream(launch)) : NULL;
+    const CUresult result = instance ? issue_variant(launch, instance, &ran) : issue_original(launch);
+    if (timer)
+        timer_stop(timer, launch_stream(launch), result == CUDA_SUCCESS && ran ? &sample : NULL);
+    return result;
+}
+
+static inline CUresult issue_in_context(const struct launch *launch, struct kernel *kernel, struct variant *variant,
+                                        CUcontext context, bool profile)
+{
+    struct instance *instance = variant ? variant_instance(variant, launch, context) : NULL;
+    bool ran;
+
+    if (profile || (instance && variant->measure))
+        return issue_timed(launch, kernel, instance, context, profile);
+    return instance && instance_copy_constants(instance, launch) ? issue_variant(launch, instance, &ran)
+                                                                 : issue_original(launch);
+}
+
+__attribute__((noinline)) static CUresult issue_in_other_context(const struct launch *launch, struct kernel *kernel,
+                                                                 struct variant *variant, CUcontext context,
+                                                                 bool profile)
+{
+    struct driver_scope scope = driver_enter(context);
+    const CUresult result =
+        scope.entered ? issue_in_context(launch, kernel, variant, context, profile) : issue_original(launch);
+
+    driver_leave(&scope);
+    return result;
+}
+
+static CUresult launch_watched(const struct launch *launch)
+{
+    const struct handle *handle = launching ? NULL : registry_find_kernel(launch->function);
+
+    if (!handle)
+        return issue_original(launch);
+
+    struct kernel *kernel = handle->kernel;
+    struct variant *variant = atomic_load_explicit(&kernel->variant, memory_order_acquire);
+    const bool profile = process_if_started()->profile;
+    if ((variant || profile || graphs_capturing()) && is_captured(launch)) {
+        if (graphs_capturing())
+            graphs_note_kernel(kernel);
+        return issue_original(launch);
+    }
+
+    CUcontext context = variant || profile ? context_of(launch, handle) : NULL;
+    if (!context)
+        return issue_original(launch);
+
+    /* Our variant is a CUfunction, and our events belong to one context: it has to be the current one. */
+    const bool elsewhere = !handle->context && (uintptr_t)launch->stream > (uintptr_t)CU_STREAM_PER_THREAD &&
+                           context != driver_current_context();
+    launching = true;
+    const CUresult result = elsewhere ? issue_in_other_context(launch, kernel, variant, context, profile)
+                                      : issue_in_context(launch, kernel, variant, context, profile);
+    launching = false;
+    return result;
+}
+
+static inline bool is_watched(void)
+{
+    return __builtin_expect(atomic_load_explicit(&launch_watchers, memory_order_relaxed) != 0, 0);
+}
+
+#define SHAPE                                                         \
+    {                                                                 \
+        {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, shared \
+    }
+
+#define DEFINE_LAUNCH_HANDLER(handler, SIGNATURE, form, per_thread, extra)                                             \
+    CUresult handler(HANDLER(SIGNATURE))                                                                               \
+    {                                                                                                                  \
+        if (is_watched())                                                                                              \
+            return launch_watched(                                                                                     \
+                &(struct launch){next, form, SHAPE, function, stream, per_thread, parameters, extra, NULL});           \
+                                                                                                                       \
+        const CUresult result = FORWARD(SIGNATURE);                                                                    \
+        if (result != CUDA_SUCCESS)                                                                                    \
+            explain_failed_launch(result, function, &(struct launch_shape){{0}, {block_x, block_y, block_z}, shared}); \
+        return result;                                                                                                 \
+    }
+
+DEFINE_LAUNCH_HANDLER(on_launch, LAUNCH, LAUNCH_PLAIN, false, extra)
+DEFINE_LAUNCH_HANDLER(on_launch_ptsz, LAUNCH, LAUNCH_PLAIN, true, extra)
+DEFINE_LAUNCH_HANDLER(on_cooperative, COOPERATIVE, LAUNCH_COOPERATIVE, false, NULL)
+DEFINE_LAUNCH_HANDLER(on_cooperative_ptsz, COOPERATIVE, LAUNCH_COOPERATIVE, true, NULL)
+
+static struct launch_shape shape_of(const CUlaunchConfig *c)
+{
+    return (struct launch_shape){
+        {c->gridDimX, c->gridDimY, c->gridDimZ}, {c->blockDimX, c->blockDimY, c->blockDimZ}, c->sharedMemBytes};
+}
+
+static inline CUresult launch_configured(HANDLER(LAUNCH_EX), bool per_thread)
+{
+    if (is_watched() && config)
+        return launch_watched(&(struct launch){next, LAUNCH_CONFIGURED, shape_of(config), function, config->hStream,
+                                               per_thread, parameters, extra, config});
+
+    const CUresult result = FORWARD(LAUNCH_EX);
+    if (result != CUDA_SUCCESS && config) {
+        const struct launch_shape shape = shape_of(config);
+
+        explain_failed_launch(result, function, &shape);
+    }
+    return result;
+}
+
+CUresult on_launch_ex(HANDLER(LAUNCH_EX))
+{
+    return launch_configured(next, config, function, parameters, extra, false);
+}
+
+CUresult on_launch_ex_ptsz(HANDLER(LAUNCH_EX))
+{
+    return launch_configured(next, config, function, parameters, extra, true);
+}

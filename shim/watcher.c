@@ -1,0 +1,85 @@
+#include "watcher.h"
+
+#include "live.h"
+#include "log.h"
+#include "measures.h"
+#include "store.h"
+#include "timers.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <time.h>
+
+#define PERIOD_NS 20000000
+#define NAP_NS 1000000
+#define LONGEST_WAIT_AT_EXIT 2000 /* naps */
+
+static atomic_bool started, stopping, working, has_new_module;
+
+static void look(uint64_t *fingerprint)
+{
+    bool searched;
+    struct snapshot *snapshot = store_current(process_if_started(), false, &searched);
+
+    if (snapshot && (atomic_exchange(&has_new_module, false) || snapshot->fingerprint != *fingerprint)) {
+        live_update(snapshot);
+        *fingerprint = snapshot->fingerprint;
+    }
+    snapshot_release(snapshot);
+    timers_collect_all();
+    measures_report(false);
+}
+
+static void *watch(void *unused)
+{
+    uint64_t fingerprint = 0;
+
+    for (;;) {
+        nanosleep(&(struct timespec){0, PERIOD_NS}, NULL);
+        working = true;
+        if (stopping)
+            break;
+        look(&fingerprint);
+        working = false;
+    }
+    working = false;
+    return unused;
+}
+
+void watcher_start(void)
+{
+    sigset_t all, before;
+    pthread_t thread;
+
+    has_new_module = true;
+    if (atomic_exchange(&started, true))
+        return;
+
+    /* It inherits this mask, so the host's signals never land on it. */
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    const int failure = pthread_create(&thread, NULL, watch, NULL);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (failure) {
+        say_once(LOG_ERROR, "changes will not reach loaded kernels: no thread can be started");
+        started = false;
+        return;
+    }
+    pthread_setname_np(thread, "cubinshim");
+    pthread_detach(thread);
+    /* Registered after the driver's own handler, so it runs before the driver shuts down. */
+    atexit(watcher_stop);
+}
+
+void watcher_stop(void)
+{
+    stopping = true;
+    for (int naps = 0; working && naps < LONGEST_WAIT_AT_EXIT; naps++)
+        nanosleep(&(struct timespec){0, NAP_NS}, NULL);
+}
+
+void watcher_forget(void)
+{
+    started = working = false;
+}
