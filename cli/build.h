@@ -1,0 +1,42 @@
+/* What the parts of `build` share. */
+#pragma once
+
+#include "command.h"
+#include "input.h"
+#include "toolchain.h"
+
+struct build {
+    const struct invocation *call;
+    struct arena *arena;
+    struct error *err;
+    struct toolchain tools;
+    const char *source, *original; /* the second may be NULL */
+    struct input target;
+    struct arch only_arch; /* sm 0 for all */
+
+    text_list functions; /* the source's, as picked; under --as, the target's one */
+    bool picked;         /* by the user */
+    bool has_kernels;
+    const char *stand_in; /* under --as, the source's name for it */
+    bool same_captures;
+};
+
+/* The target's cubins of one architecture that have most of the functions. */
+struct site {
+    struct arch arch;
+    LIST(struct unit) modules;
+    size_t namesakes;
+};
+
+typedef LIST(struct site) site_list;
+
+/* ---- build_targets.c ---- */
+
+/* Sets `functions`, and finds the modules that have them. `patterns` are from -f, and `as` may be NULL. */
+bool build_find_sites(struct build *b, const text_list *patterns, const char *as, site_list *sites);
+
+/* ---- build_site.c ---- */
+
+/* A cubin that has been spliced into the site's module on trial, with its template as a note. No data if the edit
+ * leaves that architecture alone. */
+bool build_for_site(struct build *b, const struct site *site, struct span *replacement);

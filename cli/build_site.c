@@ -1,0 +1,333 @@
+/* Builds for one architecture: finds what the edit changed, and tries ways to compile that until one splices. */
+#include "base/file.h"
+#include "base/limits.h"
+#include "build.h"
+#include "cubin/names.h"
+#include "cubin/write.h"
+#include "fatbin/ptx.h"
+#include "host_code.h"
+#include "output.h"
+#include "ptx_edit.h"
+#include "trial.h"
+
+/* The first that a target allows is the way in which its own code was compiled. */
+struct way {
+    bool relocatable, linked, padded, stripped;
+};
+
+struct job {
+    struct build *b;
+    struct arch arch;
+    const struct unit *module;
+    bool relocatable;    /* how the target was compiled */
+    struct table wanted; /* keys */
+    text_list changed, changed_kernels;
+};
+
+/* Before linking, a constant's place is only its symbol's value, and nvlink keeps the layout that it is given. */
+static bool move_constants(struct arena *arena, const struct cubin *target, struct span *image, struct error *err)
+{
+    const struct cubin *before = cubin_read(arena, *image, err);
+
+    if (!before)
+        return false;
+
+    struct cubin *after = cubin_clone(arena, before, 0);
+    const struct pairing pairing = pairing_begin(arena, target, before);
+    const uint32_t bank = before->module[SASS][ROLE_CONSTANTS];
+    uint64_t end = section_size(target, target->module[SASS][ROLE_CONSTANTS]);
+    struct buffer bytes = {0};
+    struct span contents;
+
+    /* Pointers inside it would have to move too; the trial shows whether it fits as it is. */
+    if (!bank || relocation_count(before, bank))
+        return true;
+    for (uint32_t id = 1; id < before->symbols.count; id++) {
+        const struct symbol *symbol = symbol_at(before, id);
+
+        if (symbol->entry[SASS].section != bank || !symbol_is_variable(before, symbol) ||
+            !variable_bytes(before, symbol, &contents))
+            continue;
+
+        const uint32_t namesake = pairing_namesake_symbol(&pairing, id);
+        const bool shared = namesake && namesake != AMBIGUOUS &&
+                            symbol_section(target, symbol_at(target, namesake))->role == ROLE_CONSTANTS;
+        const uint64_t offset = shared ? symbol_at(target, namesake)->entry[SASS].value
+                                       : align_up(end, section_at(before, bank)->alignment);
+        end = max64(end, offset + contents.size);
+        buffer_put(arena, &bytes, offset, contents);
+        FOR_EACH_SIDE (side)
+            symbol_at(after, id)->entry[side].value = offset;
+    }
+    section_at(after, bank)->bytes = bytes;
+    return cubin_write(arena, after, image, err);
+}
+
+static bool compile(struct job *j, const char *source, struct way way, const text_list *kernels, struct span *cubin)
+{
+    struct build *b = j->b;
+    text_list entries = {0};
+    struct span ptx, caller;
+
+    if (!toolchain_to_ptx(&b->tools, source, j->arch, way.relocatable, &ptx, b->err))
+        return false;
+    if (b->stand_in)
+        ptx = ptx_rename(b->arena, ptx, b->stand_in, b->functions.items[0]);
+
+    /* By key, since a static name depends on -rdc. */
+    struct table keys = {0};
+    struct span name;
+    bool kernel;
+    for (size_t i = 0; way.stripped && i < kernels->count; i++)
+        table_add(b->arena, &keys, span_of_text(name_key(b->arena, kernels->items[i])));
+    for (struct span rest = ptx; keys.entries && ptx_next_function(&rest, &name, &kernel);)
+        if (kernel && table_get(&keys, span_of_text(name_key(b->arena, arena_text(b->arena, name)))))
+            LIST_PUSH(b->arena, entries, arena_text(b->arena, name));
+    if (way.padded && entries.count)
+        LIST_PUSH(b->arena, entries, PADDING_KERNEL);
+    if (!toolchain_assemble(&b->tools, way.padded ? ptx_pad(b->arena, ptx, j->module->cubin) : ptx, j->arch,
+                            way.relocatable, &entries, cubin, b->err))
+        return failed_in(b->err, "%s", source);
+    return !way.linked || (move_constants(b->arena, j->module->cubin, cubin, b->err) &&
+                           toolchain_assemble(&b->tools, ptx_caller_of(b->arena, ptx, &j->changed), j->arch, true,
+                                              &(text_list){0}, &caller, b->err) &&
+                           toolchain_link(&b->tools, *cubin, caller, j->arch, cubin, b->err));
+}
+
+static struct cubin *compile_plainly(struct job *j, const char *source)
+{
+    struct build *b = j->b;
+    struct span bytes;
+    struct cubin *cubin = compile(j, source, (struct way){j->relocatable, .stripped = b->picked && !j->relocatable},
+                                  &b->functions, &bytes)
+                              ? cubin_read(b->arena, bytes, b->err)
+                              : NULL;
+
+    if (cubin)
+        cubin_index_names(cubin);
+    return cubin;
+}
+
+static bool is_wanted(const struct job *j, const struct function *function)
+{
+    return table_get(&j->wanted, span_of_text(name_key(j->b->arena, function->name)));
+}
+
+/* How many of the wanted functions are as in the module, out of `*total` that it has. */
+static size_t count_reproduced(const struct job *j, const struct cubin *module, const struct cubin *compiled,
+                               size_t *total)
+{
+    struct pairing pairing = pairing_begin(j->b->arena, module, compiled);
+    size_t same = 0;
+
+    *total = 0;
+    for (uint32_t id = 1; id < compiled->functions.count; id++)
+        if (is_wanted(j, function_at(compiled, id)) && pairing_namesake(&pairing, id)) {
+            ++*total;
+            same += pairing_compare(&pairing, id)->likeness != LIKENESS_CHANGED;
+        }
+    return same;
+}
+
+static bool same_wanted_code(const struct job *j, const struct cubin *a, const struct cubin *other)
+{
+    size_t total;
+
+    return count_reproduced(j, a, other, &total) == total;
+}
+
+/* Several modules can have the same names. `reference` is the original if there is one, or else the edit. */
+static bool choose_module(struct job *j, const struct site *site, const struct cubin *reference)
+{
+    struct build *b = j->b;
+    text_list rivals = {0};
+    size_t best = 0, total;
+
+    for (size_t i = 0; i < site->modules.count; i++) {
+        const struct unit *module = &site->modules.items[i];
+        const size_t reproduced = count_reproduced(j, module->cubin, reference, &total);
+
+        if (i == 0 || reproduced > best) {
+            j->module = module;
+            best = reproduced;
+            rivals.count = 0;
+        }
+        if (reproduced == best && (j->module == module || !same_wanted_code(j, j->module->cubin, module->cubin)))
+            LIST_PUSH(b->arena, rivals, located_name(b->arena, module->located));
+    }
+    return rivals.count == 1 ||
+           refuse(b->err,
+                  "%zu %s modules have different code under these names (%s); build against one of them, "
+                  "as `run --profile --dump` or `extract` gives it, or give --original",
+                  rivals.count, arch_name(j->arch).text, text_join(b->arena, &rivals, 4));
+}
+
+static bool check_host_code(struct job *j)
+{
+    struct build *b = j->b;
+    struct span before, after;
+    const char *changed;
+
+    if (b->same_captures || source_is_ptx(b->source))
+        return true;
+    if (!toolchain_host_object(&b->tools, b->original, j->arch, j->relocatable, &before, b->err) ||
+        !toolchain_host_object(&b->tools, b->source, j->arch, j->relocatable, &after, b->err) ||
+        !host_code_compare(b->arena, before, after, &changed, b->err))
+        return false;
+    b->same_captures = !changed;
+    return !changed ||
+           refuse(b->err,
+                  "%s: the edit changes the host's code, in " NAME_FORMAT ", and only a rebuild can apply that; keep "
+                  "launches, parameter structs, and the captures and order of lambdas as they were",
+                  b->source, demangle(b->arena, changed));
+}
+
+/* With `all`, whether they differ or not. */
+static void list_changes(struct job *j, const struct cubin *before, const struct cubin *edited, bool all)
+{
+    struct arena *arena = j->b->arena;
+    struct pairing against_before = pairing_begin(arena, before, edited),
+                   against_module = pairing_begin(arena, j->module->cubin, edited);
+
+    for (uint32_t id = 1; id < edited->functions.count; id++) {
+        const struct function *function = function_at(edited, id);
+
+        if (!is_wanted(j, function) || !pairing_namesake(&against_module, id) ||
+            (!all && pairing_compare(&against_before, id)->likeness != LIKENESS_CHANGED))
+            continue;
+        LIST_PUSH(arena, j->changed, function->name);
+        if (function->kernel)
+            LIST_PUSH(arena, j->changed_kernels, function->name);
+    }
+}
+
+static bool find_changes(struct job *j, const struct site *site)
+{
+    struct build *b = j->b;
+    const struct cubin *edited = compile_plainly(j, b->source),
+                       *original = edited && b->original ? compile_plainly(j, b->original) : NULL;
+    size_t total;
+
+    if (!edited || (b->original && !original) || !choose_module(j, site, original ? original : edited))
+        return false;
+
+    const struct pairing pairing = pairing_begin(b->arena, j->module->cubin, edited);
+    if (!splice_check_modules(j->module->cubin, edited, b->err) || !pairing_check_variables(&pairing, b->err))
+        return failed_in(b->err, "%s", b->source);
+    if (original) {
+        const size_t reproduced = count_reproduced(j, j->module->cubin, original, &total);
+
+        print_message(
+            "%s: your flags reproduce %zu of %zu kernels%s", arch_name(j->arch).text, reproduced, total,
+            reproduced < total
+                ? "; the program was built with other flags or another toolkit, and A/B would measure those too"
+                : "");
+        if (!check_host_code(j))
+            return false;
+    }
+    list_changes(j, original ? original : j->module->cubin, edited, false);
+    if (!original && !j->changed.count) {
+        print_message("%s: nothing differs from the target, so the file serves only as an A/A control under --ab",
+                      arch_name(j->arch).text);
+        list_changes(j, edited, edited, true);
+    } else if (!original && !b->picked && j->changed_kernels.count > 1) {
+        print_message("%s: %zu kernels differ, which often means other flags than the program's; --original or -f "
+                      "takes only your edit",
+                      arch_name(j->arch).text, j->changed_kernels.count);
+    }
+    return true;
+}
+
+static bool add_pin(const struct job *j, struct template *template, struct span *bytes)
+{
+    struct build *b = j->b;
+    struct cubin *cubin = cubin_read(b->arena, *bytes, b->err);
+
+    template->pin.kind = PIN_HASHES;
+    for (size_t i = 0; i < j->changed.count; i++)
+        for (const struct namesake *n = cubin_namesakes(b->arena, j->module->cubin, j->changed.items[i]); n;
+             n = n->next)
+            if (symbol_function(j->module->cubin, n->symbol))
+                LIST_PUSH(
+                    b->arena, template->pin.hashes,
+                    function_code_hash(j->module->cubin,
+                                       function_at(j->module->cubin, symbol_function(j->module->cubin, n->symbol))));
+    return cubin && template_add_note(cubin, template, b->err) && cubin_write(b->arena, cubin, bytes, b->err);
+}
+
+/* The file is tried as the shim will see it: with its note, and nothing else. */
+static bool try_way(struct job *j, struct way way, struct span *bytes)
+{
+    struct build *b = j->b;
+    struct template template = template_of_call(b->call, &j->changed);
+    struct plan plan;
+
+    template.promised[PROMISE_SAME_CAPTURES] |= b->same_captures;
+    if (!compile(j, b->source, way, &j->changed_kernels, bytes) || !add_pin(j, &template, bytes))
+        return false;
+
+    const struct replacement replacement = replacement_from_bytes(b->arena, b->source, *bytes);
+    if (!trial_splice(b->arena, j->module->contents, &replacement, NULL, false, &plan, b->err))
+        return false;
+    if (!plan.outcomes.count || plan.refused)
+        return refuse(b->err, "%s",
+                      plan.refused ? outcome_text(b->arena, &plan.outcomes.items[0])
+                                   : "the trial splice found no function");
+    for (size_t i = 0; plan.image.data && i < plan.outcomes.count; i++)
+        print_line("%s", outcome_text(b->arena, &plan.outcomes.items[i]));
+    return true;
+}
+
+static bool try_ways(struct job *j, struct span *bytes)
+{
+    static const struct way ways[] = {{.relocatable = true},
+                                      {.relocatable = true, .linked = true},
+                                      {.stripped = true},
+                                      {.padded = true, .stripped = true},
+                                      {.padded = true}};
+    struct build *b = j->b;
+    struct error reason = {0};
+
+    for (size_t i = 0; i < COUNT_OF(ways); i++) {
+        const bool finished = !ways[i].relocatable || ways[i].linked;
+
+        if ((ways[i].relocatable && !j->relocatable) || (finished && cubin_is_relocatable(j->module->cubin)) ||
+            (!ways[i].relocatable && !j->changed_kernels.count))
+            continue;
+        if (try_way(j, ways[i], bytes))
+            return true;
+        /* A refusal that `build` is the way out of says only that another way is needed. */
+        if (!reason.code || (b->err->code == ERROR_REFUSED && strstr(reason.text, "`cubinshim build`")))
+            reason = *b->err;
+    }
+    *b->err = reason;
+    if (reason.code == ERROR_REFUSED)
+        b->tools.output = NULL;
+    return false;
+}
+
+/* A dump has the PTX beside a cubin that the driver compiled, and the source must go through the same. */
+static void follow_dumped_ptx(struct build *b, const struct unit *module)
+{
+    const char *path = module->located->path;
+    struct error absent;
+    struct span ptx;
+
+    if (!b->tools.virtual_arch.sm && text_ends_with_any_case(path, ".cubin") &&
+        file_read(b->arena, arena_printf(b->arena, "%.*s.ptx", (int)(strlen(path) - strlen(".cubin")), path),
+                  LIMIT_IMAGE_BYTES, &ptx, NULL, &absent))
+        b->tools.virtual_arch = ptx_target(ptx);
+}
+
+bool build_for_site(struct build *b, const struct site *site, struct span *replacement)
+{
+    struct job j = {b, site->arch, .module = &site->modules.items[0]};
+
+    j.relocatable = !b->has_kernels || !text_equal(cubin_kind_name(j.module->cubin), "whole-program");
+    for (size_t i = 0; i < b->functions.count; i++)
+        table_add(b->arena, &j.wanted, span_of_text(name_key(b->arena, b->functions.items[i])));
+    follow_dumped_ptx(b, j.module);
+    *replacement = span_of(NULL, 0);
+    return find_changes(&j, site) && check_triton_metadata(b->arena, j.module->located->path, b->source, b->err) &&
+           (!j.changed.count || try_ways(&j, replacement));
+}

@@ -1,0 +1,144 @@
+#include "command.h"
+#include "input.h"
+#include "output.h"
+#include "rules/plan.h"
+
+enum { FLAG_ARCH, FLAG_ALLOW_MISSES };
+
+struct checking {
+    struct arena *arena;
+    const struct snapshot *snapshot;
+    struct plan_host host;
+    struct table first_bodies; /* "arch name" -> hash, or NULL once there have been two */
+    struct table settled;      /* files that were spliced or refused */
+    struct table near_misses;  /* file -> text */
+    bool refused;
+};
+
+static bool other_body_seen(void *context, const char *name, struct arch arch, uint64_t code_hash)
+{
+    struct checking *c = context;
+    void **first =
+        table_slot(c->arena, &c->first_bodies, span_of_text(arena_printf(c->arena, "%u %s", arch_rank(arch), name)));
+
+    if (!*first)
+        *first = arena_copy(c->arena, span_of(&code_hash, sizeof code_hash));
+    if (*(uint64_t *)*first != code_hash)
+        *(uint64_t *)*first = 0;
+    return *(uint64_t *)*first != code_hash;
+}
+
+static bool check_input(struct checking *c, const struct input *input, struct error *err)
+{
+    struct arena *scratch = arena_child(c->arena);
+
+    for (size_t i = 0; i < input->images.count; i++) {
+        const struct located_image *located = &input->images.items[i];
+        struct plan plan;
+
+        /* A dump keeps PTX beside the cubin that was compiled from it. */
+        if (!input->bytes.data && located->image.kind == IMAGE_PTX)
+            continue;
+        if (!plan_image(scratch, &located->image, &c->snapshot->rules, &c->host, &plan, err))
+            return failed_in(err, "%s", located_name(scratch, located));
+        for (size_t j = 0; j < plan.outcomes.count; j++) {
+            const struct outcome *outcome = &plan.outcomes.items[j];
+            const struct span file = span_of_text(arena_strdup(c->arena, outcome->file));
+
+            if (outcome->kind == OUTCOME_MISSED) {
+                *table_slot(c->arena, &c->near_misses, file) = (void *)outcome_text(c->arena, outcome);
+                continue;
+            }
+            table_add(c->arena, &c->settled, file);
+            print_coloured(outcome->kind == OUTCOME_SPLICED ? GREEN : RED, "%s: %s", located_name(scratch, located),
+                           outcome_text(scratch, outcome));
+        }
+        c->refused |= plan.refused;
+        arena_release(scratch);
+        show_progress("checking", i + 1, input->images.count);
+    }
+    return true;
+}
+
+static size_t report_misses(struct checking *c)
+{
+    const struct snapshot *snapshot = c->snapshot;
+    size_t misses = 0;
+
+    for (size_t i = 0; i < snapshot->rules.list.count; i++) {
+        const char *file = snapshot->rules.list.items[i].replacement->name;
+        const char *near = table_get(&c->near_misses, span_of_text(file));
+
+        if (!table_add(c->arena, &c->settled, span_of_text(file)))
+            continue;
+        print_coloured(YELLOW, "%s",
+                       near ? near
+                            : arena_printf(c->arena, "%s: not applied: it matches no function in these files", file));
+        misses++;
+    }
+    for (size_t i = 0; i < snapshot->config->templates.count; i++) {
+        const char *file = snapshot->config->templates.items[i].replacement;
+
+        if (!table_add(c->arena, &c->settled, span_of_text(file)))
+            continue;
+        print_coloured(YELLOW, "%s: not applied: a template names it, but the directory has no such file", file);
+        misses++;
+    }
+    return misses;
+}
+
+static bool read_devices(const struct invocation *call, struct plan_host *host)
+{
+    const text_list *given = &call->values[FLAG_ARCH];
+    unsigned *devices = ARENA_NEW(call->arena, unsigned, given->count);
+    struct arch arch;
+
+    for (size_t i = 0; i < given->count; i++) {
+        if (!arch_parse(given->items[i], &arch))
+            return invalid(call->err, "--arch " NAME_FORMAT " is not like sm_120", given->items[i]);
+        devices[i] = arch.sm;
+    }
+    host->devices = devices;
+    host->device_count = given->count;
+    return true;
+}
+
+static bool check(const struct invocation *call, int *status)
+{
+    struct checking c = {.arena = call->arena, .host = {.context = &c, .other_body_seen = other_body_seen}};
+    struct input input;
+
+    if (!read_devices(call, &c.host) || !(c.snapshot = command_snapshot(call)))
+        return false;
+    if (c.snapshot->config->problem)
+        return invalid(call->err, "%s", c.snapshot->config->problem);
+    if (!c.snapshot->directory.path)
+        return invalid(call->err, "no directory of replacements is configured; give --dir or --config");
+    if (!c.snapshot->directory.exists)
+        return invalid(call->err, "%s: no such directory", c.snapshot->directory.path);
+    for (size_t i = 0; i < c.snapshot->warnings.count; i++)
+        print_coloured(RED, "%s", c.snapshot->warnings.items[i]);
+    for (size_t i = 0; i < call->operands.count; i++)
+        if (!input_open(call->arena, call->operands.items[i], false, &input, call->err) ||
+            !check_input(&c, &input, call->err))
+            return false;
+    if ((report_misses(&c) && !flag_value(call, FLAG_ALLOW_MISSES)) || c.refused || c.snapshot->warnings.count)
+        *status = EXIT_REFUSED;
+    return true;
+}
+
+const struct command check_command = {
+    .name = "check",
+    .usage = "FILE... [--dir DIR] [--config FILE] [--arch SM]...",
+    .summary = "Say what the configuration would do to these files, without a GPU",
+    .details = "It uses the same code as the load hook. The exit status is 0 only if every replacement applies.\n\n"
+               "Examples:\n"
+               "  cubinshim check ./app --dir patches\n"
+               "  cubinshim check dump libcublas.so --config cubinshim.yaml --arch sm_121\n",
+    .flags = {{"arch", 0, "SM", "as on a machine with this device"},
+              {"allow-misses", 0, NULL, "do not fail for a file that matches nothing"}},
+    .settings = 1u << OPTION_CONFIG | 1u << OPTION_DIR,
+    .fewest_operands = 1,
+    .most_operands = SIZE_MAX,
+    .run = check,
+};

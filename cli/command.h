@@ -1,0 +1,66 @@
+/* One table entry for each subcommand drives its options, its help and the shell's completion. */
+#pragma once
+
+#include "rules/snapshot.h"
+
+enum exit_status { EXIT_DONE, EXIT_REFUSED, EXIT_BAD_INPUT };
+
+#define MOST_FLAGS 16
+
+struct flag {
+    const char *name;
+    char letter;          /* or 0 */
+    const char *argument; /* NULL for a switch */
+    const char *help;
+};
+
+/* A command line, parsed. */
+struct invocation {
+    struct arena *arena;
+    const struct command *command;
+    text_list operands;
+    text_list passed_on;          /* after `--` */
+    text_list values[MOST_FLAGS]; /* by the flag's position; a switch has "true" */
+    text_list settings[OPTIONS];
+    bool promised[PROMISES];
+    struct error *err;
+};
+
+struct command {
+    const char *name;
+    const char *usage;
+    const char *summary;
+    const char *details; /* with examples */
+    struct flag flags[MOST_FLAGS];
+    unsigned settings; /* a bit for each option_id that it takes as a flag */
+    bool takes_promises;
+    enum { OPERANDS_ONLY, PASSES_ON_FLAGS, RUNS_A_PROGRAM } rest;
+    size_t fewest_operands, most_operands;
+    /* On success it may still set `*status`, which starts as EXIT_DONE. */
+    bool (*run)(const struct invocation *call, int *status);
+};
+
+extern const struct command run_command, splice_command, build_command, inspect_command, diff_command, extract_command,
+    check_command, unpack_command, pack_command, fix_symbols_command, report_command, doctor_command;
+
+/* The last value given, or NULL. */
+static inline const char *flag_value(const struct invocation *call, int flag)
+{
+    return call->values[flag].count ? call->values[flag].items[call->values[flag].count - 1] : NULL;
+}
+
+/* Likewise, but an error if there is none. */
+const char *flag_required(const struct invocation *call, int flag);
+
+/* sm 0 if the flag was not given. */
+bool flag_arch(const struct invocation *call, int flag, struct arch *arch);
+
+/* False with `*help` set if the user asked for help instead. */
+bool command_parse(struct invocation *call, int argc, char **argv, bool *help);
+void command_print_help(struct arena *arena, const struct command *command);
+
+/* The environment's variables, overridden by the settings on the command line. */
+struct environment command_environment(const struct invocation *call);
+
+/* The rules that the shim would have under those. It goes with the arena; NULL on failure. */
+const struct snapshot *command_snapshot(const struct invocation *call);

@@ -1,0 +1,35 @@
+/* Event files, summed up over any number of processes. */
+#pragma once
+
+#include "base/table.h"
+#include "timing/results.h"
+
+/* The same thing, however often it was said. */
+struct happening {
+    const char *event, *file, *reason; /* the last two may be NULL */
+    uint64_t times;
+    size_t processes;
+};
+
+struct function_history {
+    const char *function;
+    uint64_t loads;
+    LIST(struct happening *) happenings;
+};
+
+struct event_log {
+    struct arena *arena;
+    size_t processes, events, skipped_lines;
+    LIST(struct function_history *) functions;
+    LIST(struct happening *) others; /* about no one function */
+
+    struct arena *scratch;
+    struct table seen, histories, happenings, latest;
+    LIST(struct latest_result *) results;
+};
+
+/* A line that is no event is counted and skipped: a process may have been killed while writing it. */
+bool event_log_add_line(struct event_log *log, struct span line, struct error *err);
+
+/* One for each function, merged over the processes. Under A/B it is that of the function's latest replacement. */
+result_list event_log_results(const struct event_log *log, bool ab);

@@ -1,0 +1,192 @@
+#include "input.h"
+
+#include "base/file.h"
+#include "base/limits.h"
+#include "command.h"
+#include "cubin/names.h"
+#include "fatbin/scan.h"
+#include "output.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static void unmap(void *object)
+{
+    const struct span *mapped = object;
+
+    if (mapped->size)
+        munmap((void *)mapped->data, mapped->size);
+}
+
+static void on_truncation(int signal_number)
+{
+    (void)signal_number;
+    file_write_all(STDERR_FILENO, span_of_text("cubinshim: an input file was truncated while it was being read\n"));
+    _exit(EXIT_BAD_INPUT);
+}
+
+/* Mapped, since a library runs to a gigabyte and most of it is never looked at. */
+static bool map_file(struct arena *arena, const char *path, struct span *bytes, struct error *err)
+{
+    struct span *mapped = arena_defer(arena, unmap, sizeof *mapped);
+    const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    struct stat status;
+    bool ok = (fd >= 0 && fstat(fd, &status) == 0) || invalid(err, "%s: %m", path);
+
+    ok = ok && (S_ISREG(status.st_mode) || invalid(err, "%s: not a regular file", path));
+    if (ok && status.st_size) {
+        const void *data = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+
+        if ((ok = data != MAP_FAILED || invalid(err, "%s: %m", path)))
+            *mapped = span_of(data, (size_t)status.st_size);
+    }
+    if (fd >= 0)
+        close(fd);
+    signal(SIGBUS, on_truncation);
+    *bytes = *mapped;
+    return ok;
+}
+
+static bool is_host_file(struct span bytes)
+{
+    static const char archive[] = "!<arch>\n";
+
+    return bytes.size > sizeof archive &&
+           (memcmp(bytes.data, ELFMAG, SELFMAG) == 0 || memcmp(bytes.data, archive, strlen(archive)) == 0);
+}
+
+static bool add_file(struct arena *arena, const char *path, struct input *input, struct span *bytes, struct error *err)
+{
+    struct located_image located = {.path = path};
+
+    if (!map_file(arena, path, bytes, err))
+        return false;
+    if (is_cubin(*bytes) || !is_host_file(*bytes)) {
+        if (!image_open(arena, *bytes, &located.image, err))
+            return failed_in(err, "%s", path);
+        LIST_PUSH(arena, input->images, located);
+        return true;
+    }
+    for (struct span rest = *bytes; fatbin_find_next(arena, &rest, &located.image);) {
+        located.number++;
+        if (located.image.entries.count)
+            LIST_PUSH(arena, input->images, located);
+    }
+    return true;
+}
+
+static bool add_directory(struct arena *arena, const char *path, struct input *input, struct error *err)
+{
+    text_list names = {0};
+    struct span unused;
+
+    if (!file_list_directory(arena, path, &names, err))
+        return false;
+    for (size_t i = 0; i < names.count; i++)
+        if ((text_ends_with_any_case(names.items[i], ".cubin") || text_ends_with_any_case(names.items[i], ".fatbin") ||
+             text_ends_with_any_case(names.items[i], ".ptx")) &&
+            !add_file(arena, path_join(arena, path, names.items[i]), input, &unused, err))
+            return false;
+    return true;
+}
+
+bool input_open(struct arena *arena, const char *path, bool may_be_empty, struct input *input, struct error *err)
+{
+    struct stat status;
+    const bool directory = stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+
+    *input = (struct input){.path = path};
+    if (!(directory ? add_directory(arena, path, input, err) : add_file(arena, path, input, &input->bytes, err)))
+        return false;
+    return input->images.count || may_be_empty ||
+           invalid(err,
+                   "%s: it holds no GPU code; `cubinshim run --dump DIR` saves what a program loads from elsewhere",
+                   path);
+}
+
+const char *located_name(struct arena *arena, const struct located_image *located)
+{
+    return located->number ? arena_printf(arena, "%s#%zu", located->path, located->number) : located->path;
+}
+
+static bool has_selected_function(struct arena *scratch, const struct entry *entry, struct filter *filter,
+                                  bool *selected, struct error *err)
+{
+    text_list names = {0};
+
+    *selected = filter_selects_all(filter);
+    if (*selected)
+        return true;
+    if (!entry_function_names(scratch, entry, false, &names, err))
+        return false;
+    for (size_t i = 0; i < names.count; i++)
+        *selected |= filter_selects(filter, names.items[i]);
+    return true;
+}
+
+static bool visit_entry(struct arena *scratch, struct unit unit, const struct walk *walk, struct error *err)
+{
+    const bool is_ptx = unit.entry->header.kind == ENTRY_PTX;
+    bool selected;
+
+    if ((is_ptx ? !walk->with_ptx : unit.entry->header.kind != ENTRY_CUBIN) ||
+        (walk->arch.sm && walk->arch.sm != unit.arch.sm))
+        return true;
+    if (!has_selected_function(scratch, unit.entry, walk->filter, &selected, err) ||
+        (selected && (!entry_unpack(scratch, unit.entry, &unit.contents, err) ||
+                      (!is_ptx && !(unit.cubin = cubin_read(scratch, unit.contents, err))))))
+        return failed_in(err, "%s", located_name(scratch, unit.located));
+    if (unit.cubin && unit.cubin->arch.suffix)
+        unit.arch.suffix = unit.cubin->arch.suffix;
+    return !selected || (walk->arch.suffix && walk->arch.suffix != unit.arch.suffix) ||
+           walk->visit(scratch, &unit, walk->context, err);
+}
+
+bool input_walk(struct arena *arena, const struct input *input, const struct walk *walk, struct error *err)
+{
+    struct arena *scratch = arena_child(arena);
+
+    for (size_t i = 0; i < input->images.count; i++) {
+        const struct located_image *located = &input->images.items[i];
+
+        FOR_EACH_ENTRY (entry, &located->image) {
+            if (!visit_entry(scratch, (struct unit){located, entry, .arch = entry->arch}, walk, err))
+                return false;
+            arena_release(scratch);
+        }
+        show_progress("reading", i + 1, input->images.count);
+    }
+    return true;
+}
+
+struct unit unit_keep(struct arena *arena, const struct unit *unit)
+{
+    struct unit kept = *unit;
+    struct error read_before;
+
+    kept.contents.data = arena_copy(arena, unit->contents);
+    kept.cubin = cubin_read(arena, kept.contents, &read_before);
+    cubin_index_names(kept.cubin);
+    return kept;
+}
+
+struct cubin *input_read_cubin(struct arena *arena, const char *path, struct span *bytes, struct error *err)
+{
+    if (!file_read(arena, path, LIMIT_IMAGE_BYTES, bytes, NULL, err))
+        return NULL;
+
+    struct cubin *cubin = cubin_read(arena, *bytes, err);
+    if (!cubin && !is_cubin(*bytes) && (is_host_file(*bytes) || image_classify(*bytes) == IMAGE_FATBIN))
+        error_set(err, ERROR_INVALID, "not a single cubin; `cubinshim extract` takes them out of it");
+    if (!cubin)
+        error_prefix(err, "%s", path);
+    return cubin;
+}
+
+bool write_output(struct arena *arena, const char *path, struct span contents, struct error *err)
+{
+    return file_make_directory(arena, path_directory(arena, path), 0777, err) &&
+           file_replace(arena, path, contents, 0644, err);
+}

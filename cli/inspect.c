@@ -1,0 +1,265 @@
+#include "base/hash.h"
+#include "command.h"
+#include "cubin/function.h"
+#include "cubin/names.h"
+#include "fatbin/ptx.h"
+#include "input.h"
+#include "output.h"
+#include "stub.h"
+
+enum { FLAG_FUNCTION, FLAG_ARCH, FLAG_JSON, FLAG_TEMPLATE, FLAG_STUB };
+
+struct inspection {
+    struct arena *arena;
+    struct filter filter;
+    struct json cubins, ptx;  /* for --json */
+    struct template template; /* for --template */
+    struct table seen;
+    text_list kernels; /* for --stub */
+    struct unit first;
+    size_t units;
+};
+
+static text_list undefined_symbols(struct arena *arena, const struct cubin *cubin)
+{
+    text_list names = {0};
+
+    for (uint32_t id = 1; id < cubin->symbols.count; id++)
+        if (symbol_is_undefined(symbol_at(cubin, id)))
+            LIST_PUSH(arena, names, symbol_at(cubin, id)->name);
+    return names;
+}
+
+static text_list ptx_functions(struct arena *arena, struct inspection *in, struct span text)
+{
+    text_list names = {0};
+    struct table seen = {0};
+    struct span name;
+    bool kernel;
+
+    while (ptx_next_function(&text, &name, &kernel))
+        if (table_add(arena, &seen, name) && filter_selects(&in->filter, arena_text(arena, name)))
+            LIST_PUSH(arena, names, arena_text(arena, name));
+    return names;
+}
+
+static bool has_ptx(const struct image *image)
+{
+    FOR_EACH_ENTRY (entry, image)
+        if (entry->header.kind == ENTRY_PTX)
+            return true;
+    return false;
+}
+
+static void print_function(struct arena *arena, const struct cubin *cubin, const struct function *function)
+{
+    const struct resources needs = function_resources(cubin, function);
+    const parameter_list parameters = function_parameters(arena, cubin, function);
+    const char *readable = demangle(arena, function->name);
+    text_list sizes = {0};
+
+    for (size_t i = 0; i < parameters.count; i++)
+        LIST_PUSH(arena, sizes, arena_printf(arena, "%u", parameters.items[i].size));
+    print_coloured(GREEN, "  %s %s", function->kernel ? "kernel" : "device function", readable);
+    if (readable != function->name)
+        print_line("    name %s", function->name);
+    print_line("    code " HASH_FORMAT ", %u bytes, %u registers, %u bytes of stack, %u bytes shared%s",
+               function_code_hash(cubin, function), needs.code_size, needs.registers, needs.stack, needs.shared,
+               function->kernel ? arena_printf(arena, ", parameters (%s)", text_join(arena, &sizes, sizes.count)) : "");
+}
+
+static bool print_unit(struct arena *arena, const struct unit *unit, void *context, struct error *err)
+{
+    struct inspection *in = context;
+    const struct cubin *cubin = unit->cubin;
+
+    (void)err;
+    in->units++;
+    if (!cubin) {
+        const text_list names = ptx_functions(arena, in, unit->contents);
+
+        print_line("%s: %s PTX, version %u.%u, %zu bytes", located_name(arena, unit->located),
+                   arch_name(unit->arch).text, ptx_version(unit->contents) / 10, ptx_version(unit->contents) % 10,
+                   unit->contents.size);
+        for (size_t i = 0; i < names.count; i++)
+            print_line("  function %s", demangle(arena, names.items[i]));
+        return true;
+    }
+
+    const text_list undefined = undefined_symbols(arena, cubin);
+    print_line("%s: %s cubin, %s, ELF ABI %u, %zu bytes, %s PTX", located_name(arena, unit->located),
+               arch_name(unit->arch).text, cubin_kind_name(cubin), cubin_abi(cubin), unit->contents.size,
+               has_ptx(&unit->located->image) ? "with" : "no");
+    for (uint32_t id = 1; id < cubin->functions.count; id++)
+        if (filter_selects(&in->filter, function_at(cubin, id)->name))
+            print_function(arena, cubin, function_at(cubin, id));
+    if (undefined.count)
+        print_line("  undefined symbols: %s", text_join(arena, &undefined, undefined.count));
+    return true;
+}
+
+static void add_function(struct json object, const struct cubin *cubin, const struct function *function)
+{
+    const struct resources needs = function_resources(cubin, function);
+    const parameter_list parameters = function_parameters(object.arena, cubin, function);
+
+    json_add_text(object, "name", function->name);
+    json_add_text(object, "demangled", demangle(object.arena, function->name));
+    json_add_boolean(object, "kernel", function->kernel);
+    json_add_hash(object, "code", function_code_hash(cubin, function));
+    json_add_integer(object, "size", needs.code_size);
+    json_add_integer(object, "registers", needs.registers);
+    json_add_integer(object, "stack", needs.stack);
+    json_add_integer(object, "shared", needs.shared);
+
+    const struct json list = json_add_array(object, "parameters");
+    for (size_t i = 0; i < parameters.count; i++) {
+        const struct json parameter = json_add_object(list, NULL);
+
+        json_add_integer(parameter, "offset", parameters.items[i].offset);
+        json_add_integer(parameter, "size", parameters.items[i].size);
+    }
+}
+
+static void add_names(struct json object, const char *key, text_list names)
+{
+    const struct json list = json_add_array(object, key);
+
+    for (size_t i = 0; i < names.count; i++)
+        json_add_text(list, NULL, names.items[i]);
+}
+
+static bool add_unit(struct arena *arena, const struct unit *unit, void *context, struct error *err)
+{
+    struct inspection *in = context;
+    const struct cubin *cubin = unit->cubin;
+    const struct json object = json_add_object((struct json){arena, cubin ? in->cubins.value : in->ptx.value}, NULL);
+
+    (void)err;
+    in->units++;
+    json_add_text(object, "source", located_name(arena, unit->located));
+    json_add_text(object, "arch", arch_name(unit->arch).text);
+    json_add_integer(object, "size", unit->contents.size);
+    if (!cubin) {
+        add_names(object, "functions", ptx_functions(arena, in, unit->contents));
+        return true;
+    }
+    json_add_text(object, "kind", cubin_kind_name(cubin));
+    json_add_integer(object, "abi", cubin_abi(cubin));
+    json_add_boolean(object, "has_ptx", has_ptx(&unit->located->image));
+    add_names(object, "undefined", undefined_symbols(arena, cubin));
+
+    const struct json functions = json_add_array(object, "functions");
+    for (uint32_t id = 1; id < cubin->functions.count; id++)
+        if (filter_selects(&in->filter, function_at(cubin, id)->name))
+            add_function(json_add_object(functions, NULL), cubin, function_at(cubin, id));
+    return true;
+}
+
+static bool is_new(struct inspection *in, struct span key)
+{
+    return !table_get(&in->seen, key) && table_add(in->arena, &in->seen, span_of(arena_copy(in->arena, key), key.size));
+}
+
+static bool collect(struct arena *scratch, const struct unit *unit, void *context, struct error *err)
+{
+    struct inspection *in = context;
+
+    (void)err;
+    for (uint32_t id = 1; id < unit->cubin->functions.count; id++) {
+        const struct function *function = function_at(unit->cubin, id);
+        const uint64_t hash = function_code_hash(unit->cubin, function);
+
+        if (!filter_selects(&in->filter, function->name))
+            continue;
+        in->units++;
+        if (is_new(in, span_of(&hash, sizeof hash)))
+            LIST_PUSH(in->arena, in->template.pin.hashes, hash);
+        if (!is_new(in, span_of_text(name_key(scratch, function->name))))
+            continue;
+        LIST_PUSH(in->arena, in->template.functions, glob_for_name(in->arena, function->name));
+        if (function->kernel)
+            LIST_PUSH(in->arena, in->kernels, arena_strdup(in->arena, function->name));
+        if (function->kernel && !in->first.cubin)
+            in->first = unit_keep(in->arena, unit);
+    }
+    return true;
+}
+
+static void print_template(const struct inspection *in)
+{
+    const struct template *template = &in->template;
+
+    print_line("templates:");
+    print_line("  - replacement: replacement.cubin  # your file, in the watched directory");
+    print_line("    functions:");
+    for (size_t i = 0; i < template->functions.count; i++)
+        print_line("      - %s", text_quoted(in->arena, template->functions.items[i]));
+    print_line("    code:");
+    for (size_t i = 0; i < template->pin.hashes.count; i++)
+        print_line("      - \"" HASH_FORMAT "\"", template->pin.hashes.items[i]);
+}
+
+static bool print_only_stub(const struct inspection *in, struct error *err)
+{
+    if (in->kernels.count != 1)
+        return refuse(err, "--stub needs one kernel, and there are %zu; pick one with -f: %s", in->kernels.count,
+                      text_join(in->arena, &in->kernels, 4));
+
+    const struct cubin *cubin = in->first.cubin;
+    for (uint32_t id = 1; id < cubin->functions.count; id++)
+        if (text_equal(function_at(cubin, id)->name, in->kernels.items[0]))
+            print_stub(in->arena, cubin, function_at(cubin, id));
+    return true;
+}
+
+static bool inspect(const struct invocation *call, int *status)
+{
+    const bool json = flag_value(call, FLAG_JSON), template = flag_value(call, FLAG_TEMPLATE),
+               stub = flag_value(call, FLAG_STUB);
+    const struct json root = json_new(call->arena);
+    struct inspection in = {call->arena, filter_new(call->arena, &call->values[FLAG_FUNCTION]),
+                            json_add_array(root, "cubins"), .ptx = json_add_array(root, "ptx")};
+    struct walk walk = {.filter = &in.filter,
+                        .with_ptx = !template && !stub,
+                        .visit = json               ? add_unit
+                                 : template || stub ? collect
+                                                    : print_unit,
+                        .context = &in};
+    struct input input;
+
+    (void)status;
+    if (json + template + stub > 1)
+        return invalid(call->err, "give only one of --json, --template and --stub");
+    if (!flag_arch(call, FLAG_ARCH, &walk.arch) ||
+        !input_open(call->arena, call->operands.items[0], false, &input, call->err) ||
+        !input_walk(call->arena, &input, &walk, call->err) ||
+        !filter_check_all_matched(&in.filter, input.path, call->err))
+        return false;
+    if (!in.units)
+        return refuse(call->err, "%s has no %s of that kind", input.path, walk.with_ptx ? "code" : "compiled function");
+    if (json)
+        print_json(root);
+    if (template)
+        print_template(&in);
+    return !stub || print_only_stub(&in, call->err);
+}
+
+const struct command inspect_command = {
+    .name = "inspect",
+    .usage = "FILE [-f NAME]... [--arch SM] [--json | --template | --stub]",
+    .summary = "List the GPU code in a cubin, fatbin, program, library or dump",
+    .details = "Examples:\n"
+               "  cubinshim inspect ./app\n"
+               "  cubinshim inspect libcublasLt.so -f '*splitKreduce*' --arch sm_120\n"
+               "  cubinshim inspect dump -f saxpy --template >> cubinshim.yaml\n"
+               "  cubinshim inspect dump -f saxpy --stub > saxpy.cu\n",
+    .flags = {{"function", 'f', "NAME", "only this function: mangled, demangled or a glob"},
+              {"arch", 0, "SM", "only this architecture"},
+              {"json", 0, NULL, "print JSON"},
+              {"template", 0, NULL, "print a template that pins these functions"},
+              {"stub", 0, NULL, "print an empty kernel that fits"}},
+    .fewest_operands = 1,
+    .most_operands = 1,
+    .run = inspect,
+};

@@ -1,0 +1,14 @@
+/* The changes that `build` makes to PTX so that its code fits a module that is already compiled. */
+#pragma once
+
+#include "cubin/cubin.h"
+
+#define PADDING_KERNEL "__cubinshim_pad_kernel"
+
+struct span ptx_rename(struct arena *arena, struct span ptx, const char *from, const char *to);
+
+/* Puts its addresses after the target's in bank 4, and its constants where the target has them in bank 3. */
+struct span ptx_pad(struct arena *arena, struct span ptx, const struct cubin *target);
+
+/* A file whose one kernel calls these device functions, since nvlink drops those that no kernel calls. */
+struct span ptx_caller_of(struct arena *arena, struct span ptx, const text_list *functions);

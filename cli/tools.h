@@ -1,0 +1,19 @@
+/* Running NVIDIA's tools, and the scratch files that they need. */
+#pragma once
+
+#include "base/arena.h"
+
+/* On PATH, or else in $CUDA_HOME or /usr/local/cuda. NULL if it is nowhere. */
+const char *tool_find(struct arena *arena, const char *name);
+
+/* Runs the program without a shell, and gives what it wrote to both its streams. False if it did not exit with 0. */
+bool tool_run(struct arena *arena, const text_list *arguments, const char **output);
+
+/* A private directory that goes, with its files, when the arena does. NULL on failure. */
+const char *scratch_directory(struct arena *arena, const char *parent, struct error *err);
+
+#define ARGUMENTS(arena, list, ...) arguments_add(arena, list, (const char *const[]){__VA_ARGS__, NULL})
+void arguments_add(struct arena *arena, text_list *list, const char *const *words);
+
+/* The shim that belongs to this command: beside it in a build tree, or in ../lib once installed. */
+const char *find_shim(struct arena *arena, struct error *err);

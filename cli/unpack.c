@@ -1,0 +1,60 @@
+#include "base/file.h"
+#include "command.h"
+#include "cubin/write.h"
+#include "input.h"
+#include "manifest.h"
+#include "tools.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+enum { FLAG_OUTPUT };
+
+static bool unpack(const struct invocation *call, int *status)
+{
+    struct arena *arena = call->arena;
+    const char *output = flag_required(call, FLAG_OUTPUT), *path = call->operands.items[0];
+    manifest_files files = {0};
+    struct span bytes, again;
+    const struct cubin *cubin = output ? input_read_cubin(arena, path, &bytes, call->err) : NULL;
+
+    (void)status;
+    if (!cubin || !cubin_write(arena, cubin, &again, call->err))
+        return false;
+    if (!span_equal(bytes, again))
+        return refuse(call->err,
+                      "%s: it is not laid out as ptxas and nvlink do it, so packing it again would change it", path);
+
+    const struct span manifest = manifest_write(arena, cubin, &files);
+    LIST_PUSH(arena, files, (struct manifest_file){MANIFEST_NAME, manifest});
+
+    /* Filled under another name, so that it appears whole, and never over edits that are already there. */
+    char *directory = arena_strdup(arena, output);
+    for (size_t length = strlen(directory); length > 1 && directory[length - 1] == '/';)
+        directory[--length] = '\0';
+
+    const char *parent = path_directory(arena, directory);
+    const char *draft =
+        file_make_directory(arena, parent, 0777, call->err) ? scratch_directory(arena, parent, call->err) : NULL;
+    for (size_t i = 0; draft && i < files.count; i++)
+        if (!file_replace(arena, path_join(arena, draft, files.items[i].name), files.items[i].contents, 0644,
+                          call->err))
+            return false;
+    return draft &&
+           (rename(draft, directory) == 0 ||
+            invalid(call->err, "%s: %m%s", output, errno == ENOTEMPTY ? "; give a new or empty directory" : ""));
+}
+
+const struct command unpack_command = {
+    .name = "unpack",
+    .usage = "CUBIN -o DIR",
+    .summary = "Turn a cubin into a text manifest and a file for each section",
+    .details =
+        "Sections, symbols and attributes can then be edited, added and removed, and `cubinshim pack` joins them.\n\n"
+        "Examples:\n"
+        "  cubinshim unpack kernel.cubin -o kernel\n",
+    .flags = {{"output", 'o', "DIR", "the directory to make"}},
+    .fewest_operands = 1,
+    .most_operands = 1,
+    .run = unpack,
+};
