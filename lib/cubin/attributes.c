@@ -112,12 +112,16 @@ void attribute_remove(struct cubin *cubin, uint32_t section, uint8_t id)
 
 void attribute_set(struct cubin *cubin, uint32_t section, const struct attribute *attribute)
 {
+    struct buffer *records = &section_at(cubin, section)->bytes, record = {0};
     struct attribute old;
 
-    if (!section ||
-        (attribute_find(cubin, section, attribute->id, &old) && span_equal(old.payload, attribute->payload) &&
-         (old.format == FORMAT_SIZED || old.value == attribute->value)))
+    if (!section)
         return;
-    attribute_remove(cubin, section, attribute->id);
-    attribute_append(cubin->arena, &section_at(cubin, section)->bytes, attribute);
+    attribute_append(cubin->arena, &record, attribute);
+    if (!attribute_find(cubin, section, attribute->id, &old) || old.record.size != record.size) {
+        attribute_remove(cubin, section, attribute->id);
+        buffer_append(cubin->arena, records, buffer_span(record));
+    } else if (!span_equal(old.record, buffer_span(record))) {
+        buffer_put(cubin->arena, records, (size_t)(old.record.data - records->data), buffer_span(record));
+    }
 }

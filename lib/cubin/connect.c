@@ -1,5 +1,5 @@
 /* Works out what each section is and which function owns it, and checks every index that the records hold. */
-#include "base/text.h"
+#include "cubin/names.h"
 #include "cubin/records.h"
 
 static enum role role_by_name(const char *name)
@@ -22,8 +22,7 @@ static enum role role_by_name(const char *name)
         NAMED(".nv_debug.shared", true, ROLE_SHARED),
     };
 
-    if (text_starts_with(name, ".nv.merc."))
-        name += strlen(".nv.merc");
+    name = name_without_twin_prefix(name);
     for (size_t i = 0; i < COUNT_OF(roles); i++)
         if (strncmp(name, roles[i].name, roles[i].compared) == 0)
             return roles[i].role;

@@ -138,6 +138,13 @@ struct span name_base(const char *name)
     return base;
 }
 
+const char *name_without_twin_prefix(const char *section_name)
+{
+    if (text_starts_with(section_name, ".nv.merc."))
+        return section_name + strlen(".nv.merc");
+    return section_name + (text_starts_with(section_name, ".nv.capmerc.") ? strlen(".nv.capmerc") : 0);
+}
+
 bool name_is_mangled(const char *name)
 {
     return text_starts_with(name_without_static_prefix(name), "_Z");

@@ -15,6 +15,9 @@ struct span name_base(const char *name);
 /* Under -rdc a static name gets a prefix that identifies its file. */
 const char *name_without_static_prefix(const char *name);
 
+/* ".nv.constant.user" for ".nv.merc.nv.constant.user". */
+const char *name_without_twin_prefix(const char *section_name);
+
 bool name_is_mangled(const char *name);
 bool name_holds_closure(const char *name);
 bool name_is_static(const char *name); /* whatever its binding, which -rdc makes global */

@@ -1,4 +1,4 @@
-#include "base/text.h"
+#include "cubin/names.h"
 #include "cubin/records.h"
 
 #include <stdlib.h>
@@ -6,12 +6,7 @@
 static const char *relocation_section_name(struct arena *arena, const struct section *section,
                                            enum relocation_form form)
 {
-    static const char *const twin_prefixes[] = {".nv.merc.", ".nv.capmerc."};
-
-    for (size_t i = 0; i < COUNT_OF(twin_prefixes); i++)
-        if (text_starts_with(section->name, twin_prefixes[i]))
-            return arena_printf(arena, ".nv.merc.rela.%s", section->name + strlen(twin_prefixes[i]));
-    return arena_printf(arena, "%s%s", form == FORM_REL ? ".rel" : ".rela", section->name);
+    return arena_printf(arena, "%s%s%s", section->side == MERCURY ? ".nv.merc" : "", form == FORM_REL ? ".rel" : ".rela", name_without_twin_prefix(section->name));
 }
 
 uint32_t relocation_section(struct cubin *cubin, uint32_t section, enum relocation_form form)

@@ -99,10 +99,10 @@ static void merge_prototypes(struct call_merge *m)
     struct splice *s = m->s;
     const struct span ours = section_bytes(s->target, s->target->module[SASS][ROLE_PROTOTYPES]);
     const struct span theirs = section_bytes(s->donor, s->donor->module[SASS][ROLE_PROTOTYPES]);
-    const uint32_t section = s->result->module[SASS][ROLE_PROTOTYPES];
     struct buffer rows = {0};
 
-    if (!section)
+    /* Whole-program code has none. */
+    if (!s->result->module[SASS][ROLE_PROTOTYPES] && !s->links && !cubin_is_relocatable(s->result))
         return;
     buffer_reserve(s->arena, &rows, ours.size + theirs.size);
     for (size_t at = 0; at < ours.size; at += CALL_ROW_BYTES) {
@@ -119,7 +119,8 @@ static void merge_prototypes(struct call_merge *m)
         if (symbol && !(m->listed[symbol] & LISTED_PROTOTYPE))
             add_row(m, &rows, symbol, bind_prototype(m, load32(theirs.data + at + 4)));
     }
-    section_at(s->result, section)->bytes = rows;
+    if (rows.size || ours.size)
+        section_at(s->result, splice_module_section(s, ROLE_PROTOTYPES))->bytes = rows;
 }
 
 bool merge_call_graph(struct splice *s)

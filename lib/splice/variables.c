@@ -96,18 +96,18 @@ bool merge_reserved_shared(struct splice *s)
     for (uint32_t id = 1; theirs && id < s->donor->symbols.count; id++) {
         const struct symbol *from = symbol_at(s->donor, id);
 
-        if (from->entry[SASS].section != theirs || from->entry[SASS].size == 0)
+        if (from->entry[SASS].section != theirs || symbol_type(from) == STT_SECTION)
             continue;
 
         const uint32_t namesake = pairing_namesake_symbol(s->pairing, id);
-        if (namesake == AMBIGUOUS || s->links ||
+        if (namesake == AMBIGUOUS || (s->links && from->entry[SASS].size) ||
             (namesake && symbol_at(s->target, namesake)->entry[SASS].value != from->entry[SASS].value))
             return refuse(s->err,
                           "its reserved shared memory (" NAME_FORMAT ") cannot be lined up with the program's; "
                           "compile it with `cubinshim build` and the program's toolkit",
                           from->name);
         s->symbol_map[id] = namesake;
-        if (namesake)
+        if (namesake || s->links)
             continue;
 
         splice_module_section(s, ROLE_RESERVED_SHARED);
@@ -120,7 +120,8 @@ bool merge_reserved_shared(struct splice *s)
         if (sections[MERCURY])
             buffer_pad_to(s->arena, &section_at(s->result, sections[MERCURY])->bytes,
                           section_size(s->donor, s->donor->module[MERCURY][ROLE_RESERVED_SHARED]));
-        splice_section_symbol(s, sections);
+        if (section_at(s->donor, theirs)->symbol)
+            splice_section_symbol(s, sections);
         splice_convert_symbol(s, from, sections, entry);
         s->symbol_map[id] = splice_new_symbol(s);
         cubin_set_symbol(s->result, s->symbol_map[id], from->name, entry);

@@ -1,0 +1,297 @@
+/* Programs that treat the shim roughly. The first argument picks one, and the second is a cubin with a kernel `work`.
+ */
+#include "routes.h"
+
+#include <fcntl.h>
+#include <malloc.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define THREADS 8
+
+static char **arguments;
+static const char *image;
+static size_t image_size;
+static CUcontext context;
+static atomic_bool stop;
+
+static void start(const char *path)
+{
+    route_choose("look-up-v2");
+    image = read_whole_file(path, &image_size);
+    CALL(cuDevicePrimaryCtxRetain)(&context, 0);
+    CALL(cuCtxSetCurrent)(context);
+}
+
+static CUfunction load(CUmodule *module)
+{
+    CUfunction function;
+
+    CALL(cuCtxSetCurrent)(context);
+    REQUIRE(CALL(cuModuleLoadData)(module, image) == CUDA_SUCCESS);
+    REQUIRE(CALL(cuModuleGetFunction)(&function, *module, "work") == CUDA_SUCCESS);
+    return function;
+}
+
+static void *use_once(void *unused)
+{
+    CUmodule module;
+
+    REQUIRE(CALL(cuLaunchKernel)(load(&module), 1, 1, 1, 32, 1, 1, 0, NULL, NULL, NULL) == CUDA_SUCCESS);
+    REQUIRE(CALL(cuModuleUnload)(module) == CUDA_SUCCESS);
+    return unused;
+}
+
+static void *use_until_stopped(void *unused)
+{
+    do
+        use_once(NULL);
+    while (!stop);
+    return unused;
+}
+
+static void start_threads(pthread_t *threads, size_t count, void *(*work)(void *), void *argument)
+{
+    for (size_t i = 0; i < count; i++)
+        REQUIRE(pthread_create(&threads[i], NULL, work, argument) == 0);
+}
+
+static void join_threads(const pthread_t *threads, size_t count)
+{
+    stop = true;
+    for (size_t i = 0; i < count; i++)
+        pthread_join(threads[i], NULL);
+}
+
+static void once(void)
+{
+    use_once(NULL);
+}
+
+static void threads(void)
+{
+    pthread_t all[THREADS];
+
+    start_threads(all, THREADS, use_until_stopped, NULL);
+    for (int i = 0; i < 20; i++)
+        use_once(NULL);
+    join_threads(all, THREADS);
+}
+
+static void forks(void)
+{
+    pthread_t all[2];
+    int status;
+
+    start_threads(all, 2, use_until_stopped, NULL);
+    for (int i = 0; i < 30; i++) {
+        const pid_t child = fork();
+
+        if (child == 0) {
+            alarm(30);
+            use_once(NULL);
+            _exit(0);
+        }
+        REQUIRE(waitpid(child, &status, 0) == child && status == 0);
+    }
+    join_threads(all, 2);
+}
+
+static void idle_child(void)
+{
+    use_once(NULL);
+    if (fork() == 0)
+        exit(0);
+    wait(NULL);
+}
+
+static void exit_under_load(void)
+{
+    pthread_t all[4];
+
+    start_threads(all, 4, use_until_stopped, NULL);
+    for (size_t i = 0; i < 4; i++)
+        pthread_detach(all[i]);
+    for (int i = 0; i < 20; i++)
+        use_once(NULL);
+}
+
+static void small_stack(void)
+{
+    const long least = sysconf(_SC_THREAD_STACK_MIN);
+    pthread_attr_t attributes;
+    pthread_t thread;
+
+    pthread_attr_init(&attributes);
+    REQUIRE(pthread_attr_setstacksize(&attributes, least > 65536 ? (size_t)least : 65536) == 0);
+    REQUIRE(pthread_create(&thread, &attributes, use_once, NULL) == 0);
+    pthread_join(thread, NULL);
+}
+
+static void closes_descriptors(void)
+{
+    use_once(NULL);
+    for (int fd = 3; fd < 1024; fd++)
+        close(fd);
+
+    const int own = open(arguments[3], O_WRONLY | O_CREAT, 0600);
+    use_once(NULL);
+    REQUIRE(lseek(own, 0, SEEK_END) == 0);
+}
+
+static void closes_stderr(void)
+{
+    close(STDERR_FILENO);
+    use_once(NULL);
+    REQUIRE(open(arguments[3], O_WRONLY | O_CREAT | O_CLOEXEC, 0600) == STDERR_FILENO);
+    use_once(NULL);
+}
+
+static void broken_stderr(void)
+{
+    int ends[2];
+
+    signal(SIGPIPE, SIG_DFL);
+    REQUIRE(pipe(ends) == 0 && dup2(ends[1], STDERR_FILENO) >= 0 && close(ends[0]) == 0);
+    use_once(NULL);
+}
+
+static void file_size_limit(void)
+{
+    signal(SIGXFSZ, SIG_DFL);
+    REQUIRE(setrlimit(RLIMIT_FSIZE, &(struct rlimit){100, 100}) == 0);
+    use_once(NULL);
+}
+
+static void changes_directory(void)
+{
+    REQUIRE(chdir("/") == 0);
+    use_once(NULL);
+}
+
+/* A signal that the host blocks after our thread has started must wait for the host. */
+static void waits_for_signal(void)
+{
+    struct sigaction action;
+    sigset_t wanted;
+    CUmodule module;
+
+    load(&module);
+    sigemptyset(&wanted);
+    sigaddset(&wanted, SIGUSR1);
+    pthread_sigmask(SIG_BLOCK, &wanted, NULL);
+    kill(getpid(), SIGUSR1);
+    usleep(50000);
+    REQUIRE(sigwaitinfo(&wanted, NULL) == SIGUSR1);
+    for (int number = SIGHUP; number <= SIGSYS; number++)
+        REQUIRE(sigaction(number, NULL, &action) == 0 &&
+                (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN || number == SIGSEGV ||
+                 number == SIGBUS || number == SIGFPE));
+}
+
+/* The image's headers point past its end, into a page that cannot be read. The driver is told to fail without looking.
+ */
+static void image_at_a_cliff(void)
+{
+    const size_t page = (size_t)getpagesize();
+    char *pages = mmap(NULL, 64 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CUmodule module;
+
+    REQUIRE(mprotect(pages, page, PROT_READ | PROT_WRITE) == 0);
+    for (size_t kept = 1; kept < 200; kept += 7)
+        REQUIRE(CALL(cuModuleLoadData)(&module, memcpy(pages + page - kept, image, kept)) == CUDA_ERROR_UNKNOWN);
+}
+
+static void *launch_until_stopped(void *function)
+{
+    __typeof__(cuLaunchKernel) *launch = CALL(cuLaunchKernel);
+    uint64_t issued = 0, counted = 0;
+    void *parameters[] = {&counted};
+
+    CALL(cuCtxSetCurrent)(context);
+    for (; !stop; issued++) {
+        REQUIRE(launch(function, 1, 1, 1, 32, 1, 1, 0, NULL, parameters, NULL) == CUDA_SUCCESS);
+        sched_yield();
+    }
+    REQUIRE(issued > 0 && issued == counted);
+    return NULL;
+}
+
+/* The directory changes 1,000 times, among two replacements and none, while threads launch and another loads and
+ * unloads. */
+static void swap_storm(void)
+{
+    pthread_t launchers[THREADS], loader;
+    char draft[4096];
+    CUmodule module;
+
+    snprintf(draft, sizeof draft, "%s.tmp", arguments[3]);
+    start_threads(launchers, THREADS, launch_until_stopped, load(&module));
+    start_threads(&loader, 1, use_until_stopped, NULL);
+    for (int change = 0; change < 1000; change++) {
+        if (change % 3 == 2)
+            unlink(arguments[3]);
+        else
+            REQUIRE(link(arguments[4 + change % 3], draft) == 0 && rename(draft, arguments[3]) == 0);
+        usleep(3000);
+    }
+    join_threads(launchers, THREADS);
+    join_threads(&loader, 1);
+    REQUIRE(CALL(cuModuleUnload)(module) == CUDA_SUCCESS);
+}
+
+/* Prints the bytes in use after a few loads and after many. */
+static void many_loads(void)
+{
+    for (int i = 0; i < 200; i++)
+        use_once(NULL);
+    printf("%zu\n", mallinfo2().uordblks + mallinfo2().hblkhd);
+    for (long i = strtol(arguments[3], NULL, 10); i > 0; i--)
+        use_once(NULL);
+    printf("%zu\n", mallinfo2().uordblks + mallinfo2().hblkhd);
+}
+
+int main(int argc, char **argv)
+{
+#define HOST(name)  \
+    {               \
+#name, name \
+    }
+    static const struct {
+        const char *name;
+        void (*run)(void);
+    } hosts[] = {HOST(once),
+                 HOST(threads),
+                 HOST(forks),
+                 HOST(idle_child),
+                 HOST(exit_under_load),
+                 HOST(small_stack),
+                 HOST(closes_descriptors),
+                 HOST(closes_stderr),
+                 HOST(broken_stderr),
+                 HOST(file_size_limit),
+                 HOST(changes_directory),
+                 HOST(waits_for_signal),
+                 HOST(image_at_a_cliff),
+                 HOST(swap_storm),
+                 HOST(many_loads)};
+
+    REQUIRE(argc >= 3);
+    arguments = argv;
+    start(argv[2]);
+    for (size_t i = 0; i < sizeof hosts / sizeof *hosts; i++)
+        if (strcmp(hosts[i].name, argv[1]) == 0) {
+            hosts[i].run();
+            return 0;
+        }
+    return 2;
+}

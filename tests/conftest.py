@@ -1,0 +1,43 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from support import programs
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck))
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("plain") and (programs.EMULATOR or programs.SANITIZER):
+        pytest.skip("needs a native build without sanitizers")
+
+
+@pytest.fixture
+def bench(tmp_path):
+    made = programs.Bench(tmp_path)
+    yield made
+    made.close()
+
+
+@pytest.fixture
+def splice(tmp_path):
+    """`cubinshim splice`. Gives the result's path."""
+
+    def run(target, replacement, *flags):
+        output = tmp_path / f"spliced-{len(list(tmp_path.iterdir()))}{target.suffix}"
+        programs.cubinshim("splice", target, replacement, *flags, "-o", output)
+        return output
+
+    return run
+
+
+@pytest.fixture
+def refusal(tmp_path):
+    """`cubinshim splice` that must refuse and write nothing. Gives the message."""
+
+    def run(target, replacement, *flags):
+        done = programs.cubinshim("splice", target, replacement, *flags, "-o", tmp_path / "refused", status=1)
+        assert not (tmp_path / "refused").exists()
+        return done.stderr
+
+    return run
