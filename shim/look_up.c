@@ -183,8 +183,10 @@ static void substitute(const char *name, void **found, int version, cuuint64_t f
     }
     if (hooked_name && match == HOOK_COUNT)
         match = guess_hook(name, *found, version, flags);
-    if (match != HOOK_COUNT)
+    if (match != HOOK_COUNT) {
         *found = hook_wrapper_for(match, *found);
+        say_once(LOG_DEBUG, "%s is hooked", hooks[match].symbol);
+    }
     looked_up = true;
     errno = saved;
 }

@@ -2,6 +2,7 @@
 
 import json
 import os
+import select
 import shutil
 import subprocess
 import time
@@ -15,7 +16,7 @@ EMULATOR = os.environ.get("CUBINSHIM_TEST_EMULATOR")
 SANITIZER = os.environ.get("CUBINSHIM_TEST_SANITIZER")  # its runtime, which must be preloaded first
 SHIM = BUILD / "libcubinshim.so"
 PROGRAMS = BUILD / "tests"
-PATIENCE = 120
+PATIENCE = int(os.environ.get("CUBINSHIM_TEST_PATIENCE", "120"))  # seconds until a hang counts as one
 
 
 def clean_environment():
@@ -134,6 +135,7 @@ class Client:
 
     def ask(self, command, **words):
         print(command, *(f"{key}={value}" for key, value in words.items()), file=self.process.stdin, flush=True)
+        assert select.select([self.process.stdout], [], [], PATIENCE)[0], f"the program hangs:\n{self.log()}"
         line = self.process.stdout.readline()
         assert line, f"the program died:\n{self.log()}"
         answer = SimpleNamespace(**json.loads(line))

@@ -1,0 +1,26 @@
+# Every key of the configuration, with its default. docs/configuration.md says more.
+# Paths are relative to this file, and a variable such as CUBINSHIM_DIR overrides its key.
+
+dir: patches            # the watched directory of replacements; none by default
+fix_smem: auto          # auto, always or never: define the reserved shared-memory symbols
+strict: false           # a refused replacement fails the load
+# dump: dump            # save each cubin that the device can run
+# report: events.%p.jsonl
+live: false             # changes reach kernels that are already loaded
+ab: false               # alternate original and replacement, and time both
+profile: false          # count and time every kernel's launches
+log: info               # error, warn, info or debug
+# log_file: cubinshim.log
+
+# A file from `cubinshim build` needs no template, nor does one that changes a single, well-named function.
+templates:
+#  - name: attention
+#    replacement: attn_v2.cubin          # in dir
+#    functions: ["*attn_fwd*"]           # globs on the mangled name; by default all that differ
+#    cubin: dump/3f9a51c07be2d846.cubin  # only where the function's code is as in this cubin; or else
+#    code: 9c1e44d0a7b35f12              # by hash, as `cubinshim inspect` prints it: one, a list, or `any`
+#    arch: sm_120
+#    exact_size: true                    # refuse a body of another length
+#    separate: true                      # the device functions' callers were compiled in other files
+#    same_captures: true                 # the edit left each lambda's captures and ordinal as they were
+#    independent: true                   # live and A/B: each kernel works beside the others' originals

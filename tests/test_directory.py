@@ -1,0 +1,135 @@
+"""The watched directory, and whose files are trusted."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+
+import pytest
+
+from support.elf import code_id
+from support.kernels import kernel, module
+from support.programs import PROGRAMS, SHIM, preload
+from support.toolkit import ROOT, cubin, fatbin, run, tool
+
+as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can give files away")
+NOBODY = 65534
+
+
+def next_load(client):
+    client.do("load", path=cubin(module()))
+    return code_id(client.bench.image())
+
+
+def body(name):
+    return code_id(cubin(kernel(name)))
+
+
+@pytest.mark.portable
+@pytest.mark.parametrize("crowd", [0, 40])
+def test_each_load_sees_the_directory_as_it_is(bench, crowd):
+    for number in range(crowd):
+        bench.patch(cubin(kernel("shorter", name="elsewhere")), f"{number}.cubin")
+    client = bench.start()
+    assert next_load(client) == body("original")
+    path = bench.patch(cubin(kernel("longer")), "Edit.CUBIN")
+    assert next_load(client) == body("longer")
+    for factor in range(3, 9):
+        same_size = cubin(kernel(f"out[i] = in[i] * {factor};"))
+        path.write_bytes(same_size.read_bytes())
+        assert next_load(client) == code_id(same_size)
+    path.unlink()
+    assert next_load(client) == body("original")
+    assert client.do("threads") == (2 if os.environ.get("CUBINSHIM_TEST_EMULATOR") else 1)
+
+
+@pytest.mark.portable
+def test_half_written_files_and_backups_never_apply(bench):
+    whole = cubin(kernel("longer")).read_bytes()
+    for name in ["edit.cubin~", "edit.cubin.bak", ".edit.cubin.swp", "#edit.cubin#", "edit.cubin.tmp", ".#edit.cubin", "edit.cu"]:
+        bench.patch(whole, name)
+    os.mkfifo(bench.patches / "pipe.cubin")
+    client = bench.start()
+    for size in [0, 10, 64, len(whole) // 2, len(whole) - 300, len(whole) - 1]:
+        bench.patch(whole[:size])
+        assert next_load(client) == body("original")
+    bench.patch(whole[: len(whole) // 2].ljust(len(whole), b"\0"))
+    assert next_load(client) == body("original")
+    bench.patch(fatbin(kernel("longer"), ["sm_121"]).read_bytes()[:-8])
+    assert next_load(client) == body("original")
+    assert "edit.cubin: work not replaced: the file is cut short" in client.log()
+    bench.patch(whole)
+    assert next_load(client) == body("longer")
+
+
+def test_under_strict_a_torn_file_fails_only_the_load_that_it_is_for(bench):
+    bench.patch(cubin(kernel("longer")).read_bytes()[:2000])
+    assert bench.load(cubin(module()), strict=1).result == 200
+    assert bench.load(cubin(kernel("original", name="other")), strict=1).result == 0
+
+
+def test_the_directory_is_deleted_recreated_and_swapped(bench, tmp_path):
+    bench.patch(cubin(kernel("longer")))
+    client = bench.start()
+    assert next_load(client) == body("longer")
+    shutil.rmtree(bench.patches)
+    assert next_load(client) == next_load(client) == body("original")
+    assert client.log().count("No such file or directory") == 1
+    bench.patches.mkdir()
+    (bench.patches / "edit.cubin").symlink_to("..data/edit.cubin")
+    for edit in ("shorter", "barriers"):
+        (bench.patches / f"..{edit}").mkdir()
+        shutil.copy(cubin(kernel(edit)), bench.patches / f"..{edit}/edit.cubin")
+        (bench.patches / "..next").symlink_to(f"..{edit}")
+        (bench.patches / "..next").rename(bench.patches / "..data")
+        assert next_load(client) == body(edit)
+
+
+@pytest.mark.plain
+def test_without_inotify_and_with_a_file_cut_while_it_is_read(bench):
+    breaks = {"LD_PRELOAD": preload(SHIM, PROGRAMS / "breaks_files.so")}
+    client = bench.start(live=1, **breaks)
+    function = client.function(cubin(module()))
+    path = bench.patch(cubin(kernel("longer")))
+    client.wait_for("swapped live")
+    assert client.launch(function).launch == body("longer")
+    client.finish()
+    loaded = bench.load(cubin(module()), TRUNCATE_WHILE_READ=path, **breaks)
+    assert code_id(loaded.image) == body("original") and "changed while it was being read" in loaded.log
+
+
+@as_root
+@pytest.mark.parametrize("owner, mode, directory_owner, directory_mode, trusted", [
+    (0, 0o644, NOBODY, 0o1777, True), (0, 0o666, 0, 0o755, False), (NOBODY, 0o644, NOBODY, 0o755, True),
+    (NOBODY, 0o644, 0, 0o755, False), (NOBODY, 0o644, NOBODY, 0o1777, False), (NOBODY, 0o646, NOBODY, 0o755, False)])
+@pytest.mark.parametrize("subject", ["edit.cubin", "cubinshim.yaml"])
+def test_trust(bench, subject, owner, mode, directory_owner, directory_mode, trusted):
+    bench.patch(cubin(kernel("longer")))
+    bench.configure("log: info")
+    for path, user, bits in [(bench.patches / subject, owner, mode), (bench.patches, directory_owner, directory_mode)]:
+        os.chown(path, user, -1)
+        path.chmod(bits)
+    loaded = bench.load(cubin(module()))
+    assert code_id(loaded.image) == body("longer" if trusted else "original")
+    assert ("not trusted" in loaded.log) != trusted
+
+
+@as_root
+@pytest.mark.plain
+def test_a_setuid_program_ignores_our_variables():
+    """It is linked with the shim, since the loader would ignore LD_PRELOAD by itself."""
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chmod(scratch, 0o755)
+        for source in (SHIM, PROGRAMS / "driver/libcuda.so.1", cubin(module())):
+            shutil.copy(source, scratch)
+        os.mkdir(f"{scratch}/patches")
+        shutil.copy(cubin(kernel("longer")), f"{scratch}/patches")
+        run("cc", "-D_GNU_SOURCE", f"-I{tool('nvcc').parents[1]}/include", ROOT / "tests/clients/hosts.c", ROOT / "tests/clients/routes.c",
+            "-Wl,--no-as-needed", f"{scratch}/libcubinshim.so", f"-Wl,-rpath,{scratch}", "-o", f"{scratch}/host")
+        os.chown(f"{scratch}/host", NOBODY, -1)
+        said = []
+        for mode in (0o755, 0o4755):
+            os.chmod(f"{scratch}/host", mode)
+            done = subprocess.run([f"{scratch}/host", "once", f"{scratch}/module.cubin"], env={"CUBINSHIM_DIR": f"{scratch}/patches"}, capture_output=True, text=True, check=True)
+            said.append(done.stderr)
+    assert "work replaced" in said[0] and said[1] == ""

@@ -1,0 +1,292 @@
+"""Swapping kernels in a running program."""
+
+import shutil
+
+import pytest
+
+from support.elf import Elf, code_id
+from support.kernels import CALLER, STATE, helper, kernel, module, stateful
+from support.programs import wait_until
+from support.toolkit import cubin, fatbin, link, relocatable
+
+LAUNCHES = [call + suffix for call in ("cuLaunchKernel", "cuLaunchKernelEx", "cuLaunchCooperativeKernel") for suffix in ("", "_ptsz")]
+
+
+def body(name):
+    return code_id(cubin(kernel(name)))
+
+
+def swap(client, source, name="edit.cubin"):
+    times = client.log().count("swapped live")
+    client.bench.patch(source, name)
+    client.wait_for("swapped live", times + 1)
+
+
+def revert(client, name="edit.cubin"):
+    times = client.log().count("reverted to")
+    (client.bench.patches / name).unlink()
+    client.wait_for("reverted to", times + 1)
+
+
+@pytest.mark.portable
+@pytest.mark.threaded
+def test_add_change_and_delete_by_every_call_and_handle(bench):
+    client = bench.start(live=1)
+    library_kernel = client.kernel(fatbin(module(), ["sm_121"], "--compress-mode=size"))
+    library = client.library
+    handles = [client.function(cubin(module())), library_kernel, client.do("kernel_function", kernel=library_kernel),
+               client.do("get_function", module=client.do("get_module", library=library), name="work"),
+               client.do("first_function", module=client.do("load", path=cubin(kernel("original")))),
+               client.do("first_kernel", library=client.do("load", call="cuLibraryLoadData", path=cubin(kernel("original")), scribble=1))]
+
+    def running():
+        return {client.launch(handle, call=call).launch for handle in handles for call in LAUNCHES}
+
+    assert running() == {body("original")}
+    for step, edit in enumerate(["shorter", "barriers"], 1):
+        bench.patch(cubin(kernel(edit)))
+        client.wait_for("swapped live", 4 * step)
+        assert running() == {body(edit)}
+    (bench.patches / "edit.cubin").unlink()
+    client.wait_for("reverted to the program's own code", 4)
+    assert running() == {body("original")} and bench.calls("launch")[-1].module == bench.calls("launch")[35].module
+
+
+def test_a_file_that_was_there_at_the_start_can_be_reverted(bench):
+    bench.patch(cubin(kernel("longer")))
+    client = bench.start(live=1)
+    function = client.function(cubin(module()))
+    first = client.launch(function)
+    revert(client)
+    assert (first.launch, client.launch(function).launch) == (body("longer"), body("original"))
+    swap(client, cubin(kernel("longer")))
+    assert client.launch(function).module == first.module
+
+
+def test_a_torn_or_refused_file_or_configuration_changes_nothing(bench):
+    client = bench.start(live=1)
+    function = client.function(cubin(module()))
+    swap(client, cubin(kernel("longer")))
+    for contents, reason in [(cubin(kernel("shorter")).read_bytes()[:900], "cut short"), (b"", "the file is empty"),
+                             (cubin(kernel("shorter", signature="float *out")), "keep the parameter list")]:
+        bench.patch(contents)
+        client.wait_for(reason)
+        assert client.launch(function).launch == body("longer")
+    bench.patch(cubin(kernel("longer")))
+    bench.configure("tempaltes:")
+    client.wait_for("unknown key")
+    assert client.launch(function).launch == body("longer")
+    bench.configure("templates: [{replacement: edit.cubin, functions: other}]")
+    client.wait_for("reverted")
+    assert client.launch(function).launch == body("original")
+
+
+def test_several_contexts_and_devices(bench):
+    client = bench.start(live=1, TEST_DRIVER_DEVICES="121,90")
+    function = client.kernel(fatbin(module(), ["sm_90", "sm_121"]))
+    first_stream = client.do("new_stream")
+    second = client.do("new_context", device=1)
+    swap(client, fatbin(kernel("longer"), ["sm_90", "sm_121"]))
+    here, there = client.launch(function), client.launch(function, stream=first_stream)
+    assert (here.device, here.launch) == (1, code_id(cubin(kernel("longer"), "sm_90")))
+    assert (there.device, there.launch) == (0, body("longer"))
+
+    client.do("destroy_context", context=second)
+    assert client.do("new_context", device=0) == second, "the handle comes back for another device"
+    assert client.launch(function).launch == body("longer")
+    client.do("unload", library=client.library)
+    assert sorted(call.module for call in bench.calls("cuModuleUnload")) == [there.module, bench.calls("launch")[-1].module]
+
+
+@pytest.mark.parametrize("end", ["reset_primary", "release_primary"])
+def test_the_end_of_a_primary_context(bench, end):
+    bench.patch(cubin(kernel("longer")))
+    client = bench.start(ab=1)
+    function = client.kernel(cubin(module()))
+    for _ in range(2):
+        client.do("use_context", context=client.do("retain_primary"))
+        client.launch(client.function(cubin(module())), count=20)
+        client.launch(function, count=20)
+        client.do(end)
+    assert [call.launch for call in bench.calls("launch")].count(body("longer")) == 40
+
+
+def test_attributes_set_before_and_after_a_swap(bench):
+    client = bench.start(live=1)
+    handle = client.kernel(cubin(module()))
+    function = client.do("kernel_function", kernel=handle)
+    client.do("function_attribute", function=function, attribute=8, value=70000)
+    client.do("kernel_attribute", kernel=handle, attribute=8, value=60000)
+    client.do("kernel_cache", kernel=handle, value=2)
+    client.do("function_banks", function=function, value=1)
+    swap(client, cubin(kernel("longer")))
+    first = client.launch(handle, shared=65000)
+    assert (first.launch, first.dynamic_limit, first.cache) == (body("longer"), 70000, 2)
+    assert bench.calls("cuFuncSetSharedMemConfig")[-1].module == first.module
+    client.do("kernel_attribute", kernel=handle, attribute=9, value=50)
+    client.do("function_cache", function=function, value=3)
+    second = client.launch(function)
+    assert (second.launch, second.carve_out, second.cache) == (body("longer"), 50, 3)
+
+
+@pytest.mark.parametrize("owner", ["module", "library"])
+def test_the_variant_shares_the_programs_state(bench, owner):
+    declarations = "#include <cstdio>\n" + STATE + "__device__ int own; __device__ int *pointer = &counter;"
+    client = bench.start(live=1)
+    function = (client.function if owner == "module" else client.kernel)(cubin(stateful()))
+    where = {owner: getattr(client, owner)}
+    addresses = [client.do("set_variable", name=name, value=11, **where) for name in ("counter", "table", "scale")]
+    swap(client, cubin(stateful('printf("x"); out[i] = counter + own + *pointer + scale[0];', declarations)))
+    first = client.launch(function)
+    assert first.addresses[:2] == addresses[:2] and first.addresses[2] not in (0, *addresses) and first.constant == 11
+    client.do("set_variable", name="scale", value=12, **where)
+    assert client.launch(function).constant == 12
+
+    variant = Elf(bench.image())
+    assert variant.contents(variant.symbol("pointer")) == addresses[0].to_bytes(8, "little")
+    assert variant.by_name[".rela.nv.constant4"].size == variant.by_name[".nv.merc.rela.nv.constant.pic"].size == 24 * 4
+
+    assert client.launch(function, stream=client.do("new_stream")).launch == code_id(cubin(stateful()))
+    assert "can follow on one stream only" in client.log() and client.launch(function).launch == code_id(cubin(stateful()))
+
+
+POINTERS = "__device__ __noinline__ float f(float x) { return x + 1; } __device__ __noinline__ float g(float x) { return x * 3; } __device__ float (*pick[2])(float) = {f, g};"
+
+UNSWAPPABLE = {
+    "managed": (lambda factor: cubin("__managed__ int m;" + kernel(f"out[i] = m * {factor};")), "managed variable m"),
+    "function pointers": (lambda factor: cubin(POINTERS + kernel(f"out[i] = pick[n](in[i]) * {factor};")), "function pointers"),
+    "linked": (lambda factor: link("sm_121", relocatable("__device__ int g;" + kernel(f"out[i] = g * {factor};"))), "address of g in its instructions"),
+}
+
+
+@pytest.mark.parametrize("case", UNSWAPPABLE)
+def test_state_that_cannot_be_shared(bench, case):
+    make, reason = UNSWAPPABLE[case]
+    client = bench.start(live=1)
+    function = client.function(make(3))
+    bench.patch(make(5))
+    client.wait_for("a new run without `ab` applies the change at load")
+    assert reason in client.log() and client.launch(function).launch == code_id(make(3))
+    client = bench.start(live=1)
+    function = client.function(make(3))
+    (bench.patches / "edit.cubin").unlink()
+    client.wait_for("work not reverted")
+    assert client.launch(function).launch == code_id(make(5))
+
+
+def test_a_device_function_swaps_its_kernel(bench):
+    bench.configure("templates: [{replacement: edit.cubin, separate: true}]")
+    client = bench.start(live=1)
+    function = client.function(link("sm_121", relocatable(CALLER), relocatable(helper())))
+    first = client.launch(function)
+    swap(client, relocatable(helper("longer")))
+    assert client.launch(function).module != first.module
+    assert code_id(bench.image(), "_Z6helperf") == code_id(relocatable(helper("longer")), "_Z6helperf")
+
+
+def test_several_kernels_must_be_independent(bench):
+    bench.configure("templates: [{replacement: edit.cubin}]")
+    client = bench.start(live=1)
+    function = client.function(cubin(module()))
+    bench.patch(cubin(module("longer", after="shorter")))
+    client.wait_for("set `independent`", 2)
+    assert client.launch(function).launch == body("original")
+    bench.configure("templates: [{replacement: edit.cubin, independent: true}]")
+    client.wait_for("swapped live", 2)
+    assert client.launch(function).launch == body("longer")
+
+
+@pytest.mark.parametrize("why", ["cooperative", "attribute", *range(5), None])
+def test_lower_occupancy(bench, why):
+    client = bench.start(live=1)
+    function = client.kernel(cubin(module()))
+    if isinstance(why, int):
+        client.do("occupancy", function=function, how=why)
+    words = {"cooperative": {"call": "cuLaunchCooperativeKernel"}, "attribute": {"call": "cuLaunchKernelEx", "attribute": 2}}.get(why, {})
+    swap(client, cubin(kernel("shorter")))
+    assert client.launch(function, **words).launch == body("shorter")
+    swap(client, cubin(kernel("more registers")))
+    assert client.launch(function, **words).launch == body("more registers" if why is None else "original")
+    assert ("its occupancy is lower" in client.log()) == (why is not None)
+
+
+@pytest.mark.parametrize("mode", ["live", "ab"])
+def test_captures_are_left_alone(bench, mode):
+    """The driver counts as a violation any event or copy on the stream, and any unsafe call meanwhile."""
+    client = bench.start(profile=1, **{mode: 1})
+    function = client.function(cubin(stateful()))
+    stream = client.do("new_stream")
+    edit = bench.patch(cubin(stateful("out[i] = bias;")))
+    client.wait_for("work replaced")
+    client.launch(function, count=20)
+    client.do("begin_capture", stream=stream)
+    client.launch(function, stream=stream, count=10)
+    client.launch(function, count=10)
+    client.do("end_capture", stream=stream)
+    assert {call.launch for call in bench.calls("launch") if call.captured} == {code_id(cubin(stateful()))}
+    assert code_id(edit) in {call.launch for call in bench.calls("launch")[-10:]}
+    assert client.finish().count("runs inside a CUDA graph, where it is neither swapped nor timed") == 1
+
+
+@pytest.mark.parametrize("how", ["capture", "node"])
+def test_a_graph_made_before_the_file_is_why_nothing_changes(bench, how):
+    client = bench.start(live=1)
+    function = client.function(cubin(module()))
+    if how == "node":
+        client.do("add_node", function=function)
+    else:
+        stream = client.do("new_stream")
+        client.do("begin_capture", stream=stream)
+        client.launch(function, stream=stream)
+        client.do("end_capture", stream=stream)
+    bench.patch(cubin(kernel("longer")))
+    client.wait_for("runs inside a CUDA graph")
+
+
+@pytest.mark.parametrize("rejected, message", [("TEST_DRIVER_REJECT", "its load with"), ("TEST_DRIVER_REJECT_LAUNCH", "its launch with")])
+def test_the_original_runs_if_the_driver_rejects_a_variant(bench, rejected, message):
+    client = bench.start(live=1, **{rejected: body("longer")})
+    function = client.function(cubin(module()))
+    swap(client, cubin(kernel("longer")))
+    client.launch(function, count=5)
+    assert [call.launch for call in bench.calls("launch")] == [body("original")] * 5
+    assert client.log().count(f"not swapped: the driver answered {message}") == 1
+
+
+def test_an_attribute_that_the_variant_cannot_take(bench):
+    client = bench.start(live=1)
+    function = client.function(cubin(module()))
+    client.do("function_attribute", function=function, attribute=8, value=99 * 1024)
+    swap(client, cubin(kernel("shared memory")))
+    assert client.launch(function).launch == body("original") and "an attribute that the program had set" in client.log()
+
+
+@pytest.mark.plain
+def test_a_module_that_runs_from_ptx(bench):
+    client = bench.start(live=1)
+    function = client.kernel(fatbin(module(), ["compute_75"]))
+    for edit in ("longer", "shorter"):
+        swap(client, cubin(kernel(edit)))
+        assert client.launch(function).launch == body(edit)
+    assert len(bench.calls("options")) == 1, "it is compiled once"
+
+
+@pytest.mark.plain
+def test_the_number_of_variants_is_limited(bench):
+    client = bench.start(live=1)
+    function = client.function(cubin(module()))
+    edit = Elf(cubin(kernel("shorter")))
+    for number in range(257):
+        bench.patch(edit.put(edit.by_name[".text.work"].offset + edit.by_name[".text.work"].size - 12, "<I", number).bytes)
+        wait_until(lambda: client.launch(function).launch == code_id(edit.bytes) or "256 variants" in client.log())
+    assert "already has 256 variants loaded" in client.log()
+
+
+@pytest.mark.threaded
+@pytest.mark.parametrize("mode", ["live", "ab"])
+def test_threads_launch_while_the_directory_changes_1000_times(bench, mode):
+    """Each thread counts its launches against the driver's count, and the driver knows a stale module."""
+    edits = [shutil.copy(cubin(kernel(edit)), bench.directory / edit) for edit in ("longer", "shorter")]
+    done = bench.run("hosts", "swap_storm", cubin(module()), bench.patches / "edit.cubin", *edits,
+                     TEST_DRIVER_COUNTS_LAUNCHES=1, TEST_DRIVER_LOG=None, **{mode: 1})
+    assert done.stderr.count("reverted") > 5 and "not swapped" not in done.stderr
