@@ -65,5 +65,5 @@ $(BUILD)/libcubinsplice.so: $(API_OBJECTS) $(INTERNAL)
 clean:
 	rm -rf $(BUILD)
 
-include scripts/install.mk tests/tests.mk
+include scripts/install.mk scripts/bench/bench.mk examples/demo.mk tests/tests.mk
 -include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d)

@@ -1,4 +1,6 @@
+#include "base/text.h"
 #include "command.h"
+#include "cubin/names.h"
 #include "input.h"
 #include "output.h"
 #include "rules/plan.h"
@@ -12,8 +14,32 @@ struct checking {
     struct table first_bodies; /* "arch name" -> hash, or NULL once there have been two */
     struct table settled;      /* files that were spliced or refused */
     struct table near_misses;  /* file -> text */
+    struct table seen;
+    text_list functions; /* of the inputs, each once */
     bool refused;
 };
+
+static void saw_function(void *context, const char *name, const char *key)
+{
+    struct checking *c = context;
+
+    (void)key;
+    if (table_get(&c->seen, span_of_text(name)))
+        return;
+    name = arena_strdup(c->arena, name);
+    *table_slot(c->arena, &c->seen, span_of_text(name)) = (void *)name;
+    LIST_PUSH(c->arena, c->functions, name);
+}
+
+static const char *nearest_name(const struct checking *c, const struct replacement *replacement)
+{
+    const char *wanted = replacement->keys.count ? replacement->keys.items[0] : "";
+    struct suggestion suggestion = {.word = arena_text(c->arena, name_base(wanted))};
+
+    for (size_t i = 0; i < c->functions.count; i++)
+        suggestion_offer(&suggestion, name_base(c->functions.items[i]), c->functions.items[i]);
+    return suggestion_text(c->arena, &suggestion);
+}
 
 static bool other_body_seen(void *context, const char *name, struct arch arch, uint64_t code_hash)
 {
@@ -73,7 +99,7 @@ static size_t report_misses(struct checking *c)
             continue;
         print_coloured(YELLOW, "%s",
                        near ? near
-                            : arena_printf(c->arena, "%s: not applied: it matches no function in these files", file));
+                            : arena_printf(c->arena, "%s: not applied: it matches no function in these files%s", file, nearest_name(c, snapshot->rules.list.items[i].replacement)));
         misses++;
     }
     for (size_t i = 0; i < snapshot->config->templates.count; i++) {
@@ -105,7 +131,7 @@ static bool read_devices(const struct invocation *call, struct plan_host *host)
 
 static bool check(const struct invocation *call, int *status)
 {
-    struct checking c = {.arena = call->arena, .host = {.context = &c, .other_body_seen = other_body_seen}};
+    struct checking c = {.arena = call->arena, .host = {.context = &c, .other_body_seen = other_body_seen, .saw_function = saw_function}};
     struct input input;
 
     if (!read_devices(call, &c.host) || !(c.snapshot = command_snapshot(call)))

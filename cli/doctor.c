@@ -82,7 +82,7 @@ static bool examine_configuration(struct examination *e, const struct invocation
         const struct rule *rule = &snapshot->rules.list.items[i];
 
         if (!rule->replacement->problem)
-            finding(e, FINDING_OK, "replacement %s: %s, %zu functions, %s", rule->replacement->name,
+            finding(e, FINDING_OK, "replacement %s: %s, %zu function(s), %s", rule->replacement->name,
                     replacement_architectures(e->arena, rule->replacement), rule->replacement->keys.count,
                     rule->templates.count || rule->replacement->donors.items[0].note ? "with a template"
                                                                                      : "no template");

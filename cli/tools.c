@@ -95,7 +95,7 @@ const char *scratch_directory(struct arena *arena, const char *parent, struct er
 
 const char *find_shim(struct arena *arena, struct error *err)
 {
-    static const char *const places[] = {".", "../lib", "../lib64", "../lib/" HOST_TRIPLET};
+    static const char *const places[] = {".", "../lib", "../lib64", ("../lib/" HOST_TRIPLET)};
     char command[PATH_MAX], shim[PATH_MAX];
 
     if (realpath("/proc/self/exe", command))

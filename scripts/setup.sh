@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what is missing on Debian or Ubuntu: system packages through apt, and everything else under .tools/.
-# Usage: scripts/setup.sh build|demo|test|lint|cross|package...
+# Usage: scripts/setup.sh build|demo|test|lint|bench|cross|package...
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -97,6 +97,12 @@ setup_lint() {
     apt_install clang clang-format clang-tidy shellcheck valgrind
     apt_install "libclang-rt-$(clang -dumpversion | cut -d. -f1)-dev"
     pip_install -r requirements.txt
+}
+
+setup_bench() {
+    setup_test
+    apt_install valgrind time
+    pip_install nvidia-nccl-cu13==2.28.9
 }
 
 setup_cross() {

@@ -154,7 +154,7 @@ POINTERS = "__device__ __noinline__ float f(float x) { return x + 1; } __device_
 
 UNSWAPPABLE = {
     "managed": (lambda factor: cubin("__managed__ int m;" + kernel(f"out[i] = m * {factor};")), "managed variable m"),
-    "function pointers": (lambda factor: cubin(POINTERS + kernel(f"out[i] = pick[n](in[i]) * {factor};")), "function pointers"),
+    "function pointers": (lambda factor: cubin(POINTERS + kernel("out[i] = pick[n](1);", "other") + kernel(f"out[i] = pick[n](in[i]) * {factor};")), "function pointers"),
     "linked": (lambda factor: link("sm_121", relocatable("__device__ int g;" + kernel(f"out[i] = g * {factor};"))), "address of g in its instructions"),
 }
 

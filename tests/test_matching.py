@@ -7,7 +7,7 @@ import pytest
 
 from support.elf import Elf, code_id, entries
 from support.kernels import CALLER, helper, kernel, module
-from support.oracle import assert_same, describe
+from support.oracle import assert_same, describe, disassembly
 from support.programs import cubinshim
 from support.toolkit import assemble, cubin, fatbin, gencodes, link, nvcc, relocatable
 
@@ -114,7 +114,7 @@ def test_a_comment_line_changes_only_kernels_that_assert(bench):
 @pytest.mark.parametrize("flag", ["-O3", "-lineinfo"])
 def test_flags_that_change_nothing(bench, flag):
     bench.patch(cubin(module("longer"), "sm_121", flag))
-    assert_same(bench.load(cubin(module())).image, cubin(module("longer")))
+    assert disassembly(bench.load(cubin(module())).image) == disassembly(cubin(module("longer")))
 
 
 def test_moved_slots_are_no_edit(bench):

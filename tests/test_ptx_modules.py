@@ -28,7 +28,7 @@ def test_a_fatbin_gains_the_spliced_cubin(bench, tmp_path, device):
     assert [entry for entry in received if entry != added] == list(entries(plain_nvcc(module()).read_bytes()))
 
     (tmp_path / "added.cubin").write_bytes(added.payload)
-    assert disassembly(tmp_path / "added.cubin")["work"][0] == disassembly(edit)["work"][0]
+    assert code_id(tmp_path / "added.cubin") == code_id(edit) and len(disassembly(tmp_path / "added.cubin")) == 3
     run(tool("fatbinary"), "--64", "--compress=false", f"--create={tmp_path}/x.fatbin", f"--image3=kind=elf,sm={device},file={tmp_path}/added.cubin")
     assert next(entries((tmp_path / "x.fatbin").read_bytes())).record == added.record
 

@@ -109,6 +109,9 @@ static bool find_functions(struct cubin *cubin, struct error *err)
 
         section->role = (uint8_t)role_of(section);
         section->side = (uint8_t)side_of(cubin, section);
+        /* The flag decides what sh_info means, and so which checks that has had. */
+        if (section_holds_code(section) && section->role != ROLE_CODE)
+            return invalid(err, "section " NAME_FORMAT " is marked as code, but its type is another", section->name);
         count += section->role == ROLE_CODE && section->side == SASS;
     }
     cubin->functions.items = arena_alloc(cubin->arena, count * sizeof(struct function));

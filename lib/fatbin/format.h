@@ -54,7 +54,7 @@ struct entry_header {
     uint64_t unpacked_size; /* 0 if raw */
 };
 
-/* For a Mercury cubin, this locates a copy of its .nv.compat. */
+/* For a Mercury cubin, a NUL stands at `at`, and after it a copy of its .nv.compat, of `size` bytes. */
 struct entry_options {
     uint32_t at, size;
 };

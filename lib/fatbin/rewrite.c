@@ -13,9 +13,9 @@ static void put_compat(struct arena *arena, struct buffer *header, struct entry_
     }
     memcpy(&options, header->data + fields->options_at, sizeof options);
     if (options.size != compat.size || options.at < fields->options_at + sizeof options ||
-        !span_holds(buffer_span(*header), options.at, options.size))
+        !span_holds(buffer_span(*header), options.at, options.size + UINT64_C(1)))
         options = (struct entry_options){(uint32_t)header->size, (uint32_t)compat.size};
-    buffer_put(arena, header, options.at, compat);
+    buffer_put(arena, header, options.at + 1, compat);
     buffer_put(arena, header, fields->options_at, span_of(&options, sizeof options));
     buffer_pad_to(arena, header, align_up(header->size, FATBIN_ALIGNMENT));
 }

@@ -154,6 +154,11 @@ def disassembly(path):
     return {stable(name): (body.split(), sorted(usage[name].split())) for name, body in functions}
 
 
+def instructions(path):
+    """Likewise, without the encodings and the scheduling that only they show."""
+    return {name: ([word for word in words if not re.fullmatch(r"0x\w{16}", word)], usage) for name, (words, usage) in disassembly(path).items()}
+
+
 def resources(path, function="work"):
     usage = dict(re.findall(r"Function (\S+):\n(.*)", run(tool("cuobjdump"), "-res-usage", path)))[function]
     return {key: int(value) for key, value in re.findall(r"(\S+):(\d+)", usage)}

@@ -50,10 +50,10 @@ def preload(*libraries):
     return ":".join(map(str, filter(None, [SANITIZER, *libraries])))
 
 
-def wait_until(condition):
+def wait_until(condition, explain=lambda: ""):
     deadline = time.monotonic() + PATIENCE
     while not (result := condition()):
-        assert time.monotonic() < deadline, "it never happened"
+        assert time.monotonic() < deadline, f"it never happened\n{explain()}"
         time.sleep(0.005)
     return result
 
@@ -164,7 +164,7 @@ class Client:
         return self.errors.read_text(errors="replace")
 
     def wait_for(self, text, times=1):
-        wait_until(lambda: self.log().count(text) >= times or self.process.poll() is not None)
+        wait_until(lambda: self.log().count(text) >= times or self.process.poll() is not None, self.log)
         assert self.log().count(text) >= times, self.log()
 
     def finish(self):

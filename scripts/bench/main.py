@@ -1,0 +1,13 @@
+"""`make bench`. Each figure is a ratio within this run, or a count."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import preload
+import splices
+
+for name, part in {"splices": splices.run, "preload": preload.run}.items():
+    if name in sys.argv[1:] or not sys.argv[1:]:
+        with tempfile.TemporaryDirectory() as scratch:
+            part(Path(scratch))

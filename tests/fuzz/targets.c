@@ -1,0 +1,201 @@
+/*
+ * One libFuzzer target for each of our parsers, and one for the splice. The program's name picks the target.
+ * Whatever they are given, they must neither crash nor break a promise that the rest of the code relies on.
+ */
+#include "cubin/function.h"
+#include "cubin/names.h"
+#include "cubin/records.h"
+#include "cubin/write.h"
+#include "event_log.h"
+#include "fatbin/scan.h"
+#include "manifest.h"
+#include "rules/config.h"
+#include "rules/fix_smem.h"
+#include "trial.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void require(bool holds, const char *promise, const struct error *err)
+{
+    if (!holds) {
+        fprintf(stderr, "broken promise: %s (%s)\n", promise, err->text);
+        abort();
+    }
+}
+
+/* An input of several parts gives the size of each but the last. */
+static struct span take_part(struct span *rest)
+{
+    if (rest->size < 4)
+        return span_of(rest->data, 0);
+
+    const size_t size = min64(load32(rest->data), rest->size - 4);
+    const struct span part = span_of(rest->data + 4, size);
+    *rest = span_of(part.data + size, rest->size - 4 - size);
+    return part;
+}
+
+static void look_at_functions(struct arena *arena, const struct cubin *cubin)
+{
+    for (uint32_t id = 1; id < cubin->functions.count; id++) {
+        const struct function *function = function_at(cubin, id);
+
+        function_resources(cubin, function);
+        function_parameters(arena, cubin, function);
+        function_dimensions(cubin, function, ATTR_CTA_PER_CLUSTER);
+        function_uses_tensor_memory(cubin, function);
+        name_key(arena, function->name);
+        name_base(function->name);
+    }
+}
+
+static void fuzz_cubin(struct arena *arena, struct span input, struct error *err)
+{
+    const struct cubin *cubin = cubin_read(arena, input, err);
+    struct span written;
+
+    if (!cubin)
+        return;
+    look_at_functions(arena, cubin);
+    manifest_write(arena, cubin, &(manifest_files){0});
+    if (cubin_write(arena, cubin, &written, err) && cubin->layout_understood)
+        require(cubin_read(arena, written, err), "what we write can be read", err);
+}
+
+static void fuzz_attributes(struct arena *arena, struct span input, struct error *err)
+{
+    const struct span records = take_part(&input);
+    struct cubin *cubin = cubin_read(arena, input, err);
+
+    if (!cubin || cubin->functions.count < 2 || !function_at(cubin, 1)->own[SASS][ROLE_INFO])
+        return;
+    section_at(cubin, function_at(cubin, 1)->own[SASS][ROLE_INFO])->bytes = buffer_borrow(records);
+    if ((cubin = cubin_reread(arena, cubin, err)) != NULL)
+        look_at_functions(arena, cubin);
+}
+
+static void fuzz_fatbin(struct arena *arena, struct span input, struct error *err)
+{
+    struct span rest = input, contents;
+    struct image image;
+
+    while (fatbin_find_next(arena, &rest, &image))
+        image_entry_for_device(&image, 121);
+    if (!image_open(arena, input, &image, err))
+        return;
+    FOR_EACH_ENTRY(entry, &image)
+    entry_unpack(arena, entry, &contents, err);
+    if (image_define_reserved_symbols(arena, &image, &contents, err) && contents.data)
+        require(image_open(arena, contents, &image, err), "a rewritten image can be opened", err);
+}
+
+static void fuzz_scan(struct arena *arena, struct span input, struct error *err)
+{
+    text_list names = {0};
+    struct image image;
+
+    cubin_start_function_names(arena, input, &names);
+    if (image_open(arena, input, &image, err))
+        FOR_EACH_ENTRY(entry, &image)
+    entry_function_names(arena, entry, input.size % 2, &names, err);
+    for (size_t i = 0; i < names.count; i++)
+        name_key(arena, names.items[i]);
+}
+
+/* Each file is its name, a NUL and its contents. */
+static bool read_part(void *files, struct arena *arena, const char *name, struct span *contents, struct error *err)
+{
+    (void)arena;
+    for (struct span rest = *(struct span *)files; rest.size >= 4;) {
+        const struct span part = take_part(&rest);
+        const size_t length = strlen(name) + 1;
+
+        if (part.size >= length && memcmp(part.data, name, length) == 0)
+            return span_slice(part, length, part.size - length, contents);
+    }
+    return invalid(err, "no such file");
+}
+
+static void fuzz_manifest(struct arena *arena, struct span input, struct error *err)
+{
+    const struct manifest_source source = {"manifest", take_part(&input), read_part, &input, {0}};
+    struct span image;
+
+    if (manifest_pack(arena, &source, &image, err))
+        require(cubin_read(arena, image, err), "what pack writes can be read", err);
+}
+
+static void fuzz_config(struct arena *arena, struct span input, struct error *err)
+{
+    struct config config = {.path = "/cubinshim.yaml", .settings = settings_default()};
+
+    if (!config_parse(arena, &config, input, err)) {
+        require(strstr(err->text, config.path), "an error names the file", err);
+        return;
+    }
+    for (size_t i = 0; i < config.templates.count; i++)
+        template_text(arena, &config.templates.items[i]);
+}
+
+static void fuzz_events(struct arena *arena, struct span input, struct error *err)
+{
+    struct event_log log = {.arena = arena};
+
+    for (const uint8_t *end; input.size && (end = memchr(input.data, '\n', input.size)) != NULL;) {
+        const size_t length = (size_t)(end - input.data) + 1;
+
+        if (!event_log_add_line(&log, span_of(input.data, length), err))
+            return;
+        input = span_of(end + 1, input.size - length);
+    }
+    for (int ab = 0; ab < 2; ab++) {
+        const result_list results = event_log_results(&log, ab);
+
+        for (size_t i = 0; i < results.count; i++) {
+            const struct judgement judgement = result_judge(arena, &results.items[i]);
+
+            judgement_text(arena, &judgement);
+            result_profile_line(arena, &results.items[i], "kernel", 1);
+        }
+    }
+}
+
+static void fuzz_splice(struct arena *arena, struct span input, struct error *err)
+{
+    const struct span target = take_part(&input);
+    const struct replacement replacement = replacement_from_bytes(arena, "replacement", input);
+    const struct template template = {.promised[PROMISE_SEPARATE] = true, .promise_given[PROMISE_SEPARATE] = true};
+    struct plan plan;
+
+    if (trial_splice(arena, target, &replacement, &template, true, &plan, err) && plan.image.data && is_cubin(target))
+        require(cubin_read(arena, plan.image, err), "a spliced cubin can be read", err);
+}
+
+static bool run_target(struct arena *arena, void *input, struct error *err)
+{
+    static const struct {
+        const char *name;
+        void (*fuzz)(struct arena *, struct span, struct error *);
+    } targets[] = {
+        {"cubin", fuzz_cubin},       {"attributes", fuzz_attributes}, {"fatbin", fuzz_fatbin}, {"scan", fuzz_scan},
+        {"manifest", fuzz_manifest}, {"config", fuzz_config},         {"events", fuzz_events}, {"splice", fuzz_splice},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(targets); i++) {
+        if (strcmp(program_invocation_short_name, targets[i].name) == 0) {
+            targets[i].fuzz(arena, *(struct span *)input, err);
+            return true;
+        }
+    }
+    abort();
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    arena_run_once(run_target, &(struct span){data, size}, &(struct error){0});
+    return 0;
+}

@@ -1,0 +1,137 @@
+"""build: from an edited source to a replacement that fits."""
+
+import json
+import shutil
+
+import pytest
+
+from support.elf import Elf
+from support.kernels import CALLER, STATE, helper, kernel, module, stateful
+from support.oracle import assert_same, disassembly, instructions, refinalized
+from support.programs import cubinshim
+from support.toolkit import assemble, cubin, gencodes, link, nvcc, ptx, relocatable
+
+pytestmark = pytest.mark.plain
+
+PROGRAM = """
+struct Pair { float gain; int count; };
+template <class F> __global__ void apply(float *out, F f) { out[threadIdx.x] = f(out[threadIdx.x]); }
+__global__ void plain(float *out, Pair pair) { out[threadIdx.x] = pair.gain / pair.count; }
+void start(float *out, float a, float b, int n) {
+    // above
+    apply<<<1, 128>>>(out, [=] __device__(float v) { return a * v + b; });
+    Pair pair; pair.gain = a; pair.count = n;
+    plain<<<1, 64>>>(out, pair);
+}
+int main(int count, char **) { start(nullptr, count, count * 2, count); }
+"""
+
+
+@pytest.fixture
+def build(tmp_path):
+    def run(source, target, *flags, name="edit.cu", status=0, original=None):
+        (tmp_path / name).write_text(source)
+        if original:
+            (tmp_path / "original.cu").write_text(original)
+            flags = ("--original", "original.cu", *flags)
+        done = cubinshim("build", name, "--against", target, "-o", "built.cubin", *flags, status=status, cwd=tmp_path)
+        done.output = tmp_path / "built.cubin"
+        assert done.output.exists() == (status == 0)
+        return done
+
+    return run
+
+
+def test_the_target_decides_the_architectures_and_the_pin(build, bench):
+    app = nvcc(module() + "int main() {}", *gencodes(["sm_90", "sm_120"]), output="app")
+    bench.patch(build(kernel("longer"), app, "--", "-arch=sm_80").output)
+    for sm in (90, 120):
+        assert_same(bench.load(cubin(module(), f"sm_{sm}"), TEST_DRIVER_DEVICES=sm).image, cubin(module("longer"), f"sm_{sm}"))
+    assert "work replaced" not in bench.load(cubin(module("barriers"), "sm_120")).log
+
+
+@pytest.mark.parametrize("arch", ["sm_90", "sm_121"])
+def test_constants_are_laid_out_as_in_the_target(build, splice, arch):
+    target, body = cubin(stateful(), arch), "out[i] = bias * 3;"
+    result = splice(target, build("__constant__ int bias = 7;\n" + kernel(body), target).output)
+    assert Elf(result).symbol("bias").value == Elf(target).symbol("bias").value
+    assert disassembly(result)["work"][0] == disassembly(cubin(stateful(body), arch))["work"][0]
+
+
+def test_another_initialiser_is_refused_by_name(build):
+    assert "counter" in build(STATE.replace("= 5", "= 6") + kernel("out[i] = counter;"), cubin(stateful()), status=1).stderr
+
+
+@pytest.mark.parametrize("arch", ["sm_90", "sm_121"])
+@pytest.mark.parametrize("body", ["longer", "float division"])
+def test_a_device_function(build, splice, arch, body):
+    target, relinked = (link(arch, relocatable(CALLER, arch), relocatable(helper(name), arch)) for name in ("original", body))
+    assert disassembly(splice(target, build(helper(body), target, "--separate").output)) == disassembly(relinked)
+
+
+@pytest.mark.parametrize("body", ["shared memory", "jump table"])
+def test_a_kernel_in_a_linked_mercury_cubin(build, splice, body):
+    target, relinked = (link("sm_121", relocatable(module(name))) for name in ("original", body))
+    # nvlink numbers the scoreboards otherwise for a kernel that it links alone.
+    assert instructions(splice(target, build(kernel(body), target).output)) == instructions(relinked)
+
+
+def test_ptx_is_a_source(build, splice):
+    target = cubin(module())
+    result = splice(target, build(ptx(module("longer"), "compute_121").read_text(), target, "-f", "work", name="edit.ptx").output)
+    assert refinalized(result, "sm_121") == refinalized(cubin(module("longer")), "sm_121")
+
+
+def test_the_original_keeps_other_flags_out(build, splice):
+    target = cubin(module(), "sm_121", "--use_fast_math")
+    done = build(module("longer"), target, original=module())
+    assert "your flags reproduce 0 of 3 kernels" in done.stderr
+    assert disassembly(splice(target, done.output))["before"] == disassembly(target)["before"]
+    assert "reproduce 3 of 3" in build(module("longer"), target, "--", "--use_fast_math", original=module()).stderr
+
+
+@pytest.mark.parametrize("old, new", [
+    ("a * v + b", "b + a * v * v"),
+    ("// above", "auto other = [=] __device__(float v) { return v; };"),
+    ("<<<1, 64>>>(out, pair);", "<<<1, 32>>>(out, pair);"),
+    ("float gain; int count;", "int count; float gain;"),
+])
+def test_an_edit_of_the_host_is_refused(build, old, new):
+    done = build(PROGRAM.replace(old, new), cubin(PROGRAM, "sm_121", "--extended-lambda"), "--", "--extended-lambda", original=PROGRAM, status=1)
+    assert "changes the host's code" in done.stderr
+
+
+def test_a_safe_edit_of_a_lambda_needs_no_promise(build, bench):
+    target, edited = cubin(PROGRAM, "sm_121", "--extended-lambda"), PROGRAM.replace("a * v + b", "a * v * v - b")
+    assert "same_captures" in build(edited, target, "--", "--extended-lambda", status=1).stderr.replace("-", "_")
+    bench.patch(build(edited, target, "--", "--extended-lambda", original=PROGRAM).output)
+    assert disassembly(bench.load(target).image) == disassembly(cubin(edited, "sm_121", "--extended-lambda"))
+
+
+def test_a_stand_in(build, splice):
+    source = "namespace { template <int N> __global__ void secret(float *out, const float *in, int n) { out[0] = N; } }\nvoid *use() { return (void *)secret<2>; }"
+    target = cubin(source)
+    assert "--as" in build(kernel("longer", "mine"), target, status=1).stderr
+    assert "parameter" in build(kernel("shorter", "mine", "float *out"), target, "--as", "*secret*", status=1).stderr
+    result = splice(target, build(kernel("longer", "mine"), target, "--as", "*secret*").output)
+    assert [code for code, _ in disassembly(result).values()] == [disassembly(cubin(kernel("longer")))["work"][0]]
+
+
+def test_no_kernel_suggests_an_instantiation(build):
+    assert "explicit instantiation" in build("template <int N> __global__ void work() {}", cubin(module()), status=1).stderr
+
+
+def test_a_missing_or_failing_compiler(build):
+    assert "install the CUDA toolkit" in build(kernel("longer"), cubin(module()), "--nvcc", "/absent", status=2).stderr
+    assert "edit.cu(3)" in build(kernel("nonsense"), cubin(module()), status=2).stderr
+
+
+def test_a_cuda_12_target_names_the_toolkit(build):
+    assert "CUDA 12" in build(kernel("longer"), assemble(ptx(module()).read_text(), "sm_90", cuda12=True), status=1).stderr
+
+
+def test_more_dynamic_shared_memory_than_triton_gives(build, tmp_path):
+    shutil.copy(cubin(module()), tmp_path / "cached.cubin")
+    for name, shared in [("cached", 1024), ("edit", 2048)]:
+        (tmp_path / f"{name}.json").write_text(json.dumps({"shared": shared, "num_warps": 4}))
+    assert "num_stages" in build(ptx(kernel("longer")).read_text(), "cached.cubin", name="edit.ptx", status=1).stderr

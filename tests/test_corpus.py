@@ -1,0 +1,93 @@
+"""NVIDIA's installed libraries. `make corpus` takes all of them, and `make test` a seeded sample."""
+
+import os
+import random
+import re
+from collections import Counter
+
+import pytest
+
+from support.elf import code_id, entries, fatbins_in
+from support.oracle import assert_same, disassembly, instructions
+from support.programs import PROGRAMS, cubinshim
+from support.toolkit import assemble, libraries, run
+
+pytestmark = pytest.mark.plain
+
+WHOLE = "CUBINSHIM_TEST_WHOLE_CORPUS" in os.environ
+SEED = 1
+WITH_PTX = ["libcurand", "libcusparse", "libcusolver", "libcublas"]
+KERNELS_FROM_EACH = 15 if WHOLE else 2
+BODY = """.version 9.0\n.target sm_75\n.address_size 64
+.visible .entry body(.param .u64 out) { .reg .u64 at; ld.param.u64 at, [out]; WAIT st.global.u32 [at], 12345; bar.sync 2; ret; }"""
+
+
+def compile_bodies(directory):
+    directory.mkdir()
+    for sm in (75, 80, 86, 89, 90, 100, 103, 110, 120, 121):
+        for wait in ["", "griddepcontrol.wait;"][: 1 + (sm >= 90)]:
+            for flags, cuda12 in [((), False), (("-c",), False), ((), True), (("-c",), True)][: 2 if sm == 110 else 4]:
+                text = BODY.replace("WAIT", wait).replace("sm_75", f"sm_{min(sm, 90)}")
+                (directory / f"{cuda12}-{len(flags)}-{sm}-{len(wait)}").symlink_to(assemble(text, f"sm_{sm}", *flags, cuda12=cuda12))
+
+
+def test_cubins_survive_and_splice(tmp_path):
+    compile_bodies(tmp_path / "bodies")
+    names = libraries() if WHOLE else WITH_PTX
+    shares = [1, 60] if WHOLE else [12, 12]
+    lines = "".join(run(PROGRAMS / "corpus", tmp_path / "bodies", tmp_path, SEED, *shares, libraries()[name]) for name in names)
+    rows = [line.split("\t") for line in lines.splitlines()]
+    counts = Counter(verdict for verdict, _, _ in rows)
+    print(f"\n{len(rows)} cubins: {dict(counts)}")
+    for reason, count in Counter(re.sub(r"_Z\w+", "NAME", row[2]) for row in rows if row[0] == "refused").most_common():
+        print(count, reason)
+    assert not [row for row in rows if row[0] == "wrong"]
+
+    kept = [path for path in sorted(tmp_path.glob("*.original")) if path.stat().st_size < 2**20]
+    for original in kept:
+        assert_same(original.with_suffix(".restored"), original)
+    print(f"cuobjdump describes {len(kept)} of the restored ones as their originals")
+    assert len(kept) >= 10 and counts["spliced"] >= 0.99 * (counts["spliced"] + counts["refused"])
+
+
+def shipped_modules(name, scratch):
+    """Small fatbins that hold both PTX and a cubin made from it, in a seeded order."""
+    found = [fatbin for fatbin in fatbins_in(libraries()[name].read_bytes()) if len(fatbin) < 1500000]
+    random.Random(SEED).shuffle(found)
+    for number, fatbin in enumerate(found):
+        text_sms = {entry.sm for entry in entries(fatbin) if entry.kind == 1}
+        if sm := max((entry.sm for entry in entries(fatbin) if entry.kind == 2 and entry.sm in text_sms), default=0):
+            directory = scratch / str(number)
+            directory.mkdir()
+            (directory / "shipped.fatbin").write_bytes(fatbin)
+            cubinshim("extract", directory / "shipped.fatbin", "--arch", sm, "-o", directory)
+            text = next(directory.glob("*.ptx"))
+            if text.stat().st_size < 1500000 and ".entry" in text.read_text():
+                yield directory, sm, text.read_text(), next(directory.glob("*.cubin"))
+
+
+def without_slots(words):
+    """A splice keeps the target's order of bank 4, where a rebuild may choose another."""
+    return [re.sub(r"c\[0x4\]\[\w+\]", "slot", word) for word in words]
+
+
+@pytest.mark.parametrize("name", WITH_PTX)
+def test_shipped_kernels_edited_in_their_own_ptx(bench, tmp_path, name):
+    done = 0
+    for directory, sm, text, shipped in shipped_modules(name, tmp_path):
+        before = disassembly(shipped)
+        for kernel in [kernel for kernel in re.findall(r"\.entry (\w+)", text) if kernel in before][:5]:
+            edited = re.sub(rf"(\.entry {kernel}\(.*?)\bret;", r"\1nanosleep.u32 77; ret;", text, count=1, flags=re.S)
+            (directory / "edit.ptx").write_text(edited)
+            cubinshim("build", directory / "edit.ptx", "--against", shipped, "-f", kernel, "--same-captures", "-o", bench.patches / "edit.cubin")
+            loaded = bench.load(directory / "shipped.fatbin", "cuLibraryLoadData", TEST_DRIVER_DEVICES=sm)
+            (directory / "received").write_bytes(next(e.payload for e in entries(loaded.image.read_bytes()) if (e.kind, e.sm) == (2, sm)))
+            ours, rebuilt = instructions(directory / "received"), instructions(assemble(edited, f"sm_{sm}"))
+            assert code_id(directory / "received", kernel) != code_id(shipped, kernel)
+            assert without_slots(ours[kernel][0]) == without_slots(rebuilt[kernel][0])
+            after = disassembly(directory / "received")
+            assert after.keys() == before.keys() and all(after[key][0] == before[key][0] for key in before if key != kernel)
+            if (done := done + 1) == KERNELS_FROM_EACH:
+                print(f"\n{done} kernels of {name}")
+                return
+    raise AssertionError(f"{name} has only {done} kernels to edit")
