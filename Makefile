@@ -6,6 +6,7 @@ CFLAGS ?= -O2 -g
 
 TRIPLET := $(shell $(CC) -dumpmachine 2>/dev/null)
 TOOLS := .tools
+PARALLEL := $(if $(findstring -j,$(MAKEFLAGS)),,-j$(shell nproc)) --no-print-directory -s
 CUDA_INCLUDE ?= $(patsubst %/cuda.h,%,$(firstword $(wildcard $(CUDA_HOME)/include/cuda.h \
 	$(dir $(shell command -v nvcc))../include/cuda.h /usr/local/cuda/include/cuda.h $(TOOLS)/cuda/include/cuda.h)))
 
@@ -65,5 +66,5 @@ $(BUILD)/libcubinsplice.so: $(API_OBJECTS) $(INTERNAL)
 clean:
 	rm -rf $(BUILD)
 
-include scripts/install.mk scripts/bench/bench.mk examples/demo.mk tests/tests.mk
+include tests/programs.mk tests/suites.mk tests/fuzz/fuzz.mk scripts/install.mk scripts/bench/bench.mk examples/demo.mk
 -include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d)

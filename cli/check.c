@@ -99,7 +99,8 @@ static size_t report_misses(struct checking *c)
             continue;
         print_coloured(YELLOW, "%s",
                        near ? near
-                            : arena_printf(c->arena, "%s: not applied: it matches no function in these files%s", file, nearest_name(c, snapshot->rules.list.items[i].replacement)));
+                            : arena_printf(c->arena, "%s: not applied: it matches no function in these files%s", file,
+                                           nearest_name(c, snapshot->rules.list.items[i].replacement)));
         misses++;
     }
     for (size_t i = 0; i < snapshot->config->templates.count; i++) {
@@ -131,7 +132,8 @@ static bool read_devices(const struct invocation *call, struct plan_host *host)
 
 static bool check(const struct invocation *call, int *status)
 {
-    struct checking c = {.arena = call->arena, .host = {.context = &c, .other_body_seen = other_body_seen, .saw_function = saw_function}};
+    struct checking c = {.arena = call->arena,
+                         .host = {.context = &c, .other_body_seen = other_body_seen, .saw_function = saw_function}};
     struct input input;
 
     if (!read_devices(call, &c.host) || !(c.snapshot = command_snapshot(call)))

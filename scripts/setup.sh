@@ -102,7 +102,7 @@ setup_lint() {
 setup_bench() {
     setup_test
     apt_install valgrind time
-    pip_install nvidia-nccl-cu13==2.28.9
+    [ -e "$(installed_toolkit)/lib64/libnccl.so.2" ] || pip_install nvidia-nccl-cu13==2.28.9
 }
 
 setup_cross() {

@@ -3,7 +3,9 @@ from hypothesis import HealthCheck, settings
 
 from support import programs
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck)
+)
 settings.load_profile("seeded")
 
 

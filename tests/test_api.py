@@ -35,7 +35,9 @@ def test_reading_and_adding(tmp_path, arch):
     lines = check("edits", tmp_path / "out", arch).splitlines()
     elf = Elf(tmp_path / "out")
     assert lines[0] == arch and {"note me 7", "function work"} <= set(lines)
-    assert [line for line in lines if line.startswith("section")] == [f"section {s.name} {s.size}" for s in elf.sections]
+    assert [line for line in lines if line.startswith("section")] == [
+        f"section {s.name} {s.size}" for s in elf.sections
+    ]
     assert [line for line in lines if line.startswith("symbol")] == [f"symbol {s.name}" for s in elf.symbols()]
     assert elf.contents(elf.symbol("greeting")) == b"hello" and "61 62 63 64" in run("readelf", "-n", tmp_path / "out")
     assert disassembly(tmp_path / "out") == disassembly(cubin(module(), arch))

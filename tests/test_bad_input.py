@@ -30,10 +30,14 @@ def with_sections(count):
 
 
 @pytest.mark.plain
-@pytest.mark.parametrize("make", [
-    lambda: unpacks_to(2**40), lambda: with_sections(2**31),
-    lambda: join_entries([next(entries(fatbin(kernel("shorter"), ["sm_80"]).read_bytes())).record] * 4097),
-])
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: unpacks_to(2**40),
+        lambda: with_sections(2**31),
+        lambda: join_entries([next(entries(fatbin(kernel("shorter"), ["sm_80"]).read_bytes())).record] * 4097),
+    ],
+)
 def test_an_image_past_a_limit(tmp_path, make):
     (tmp_path / "large").write_bytes(make())
     message = cubinshim("inspect", tmp_path / "large", status=2, preexec_fn=capped).stderr
@@ -44,25 +48,37 @@ def test_an_image_past_a_limit(tmp_path, make):
 def test_a_file_past_the_limit(tmp_path):
     with (tmp_path / "huge.cubin").open("wb") as file:
         file.truncate(2**31)
-    assert "limit" in cubinshim("splice", cubin(module()), file.name, "-o", tmp_path / "out", status=2, preexec_fn=capped).stderr
+    assert (
+        "limit"
+        in cubinshim("splice", cubin(module()), file.name, "-o", tmp_path / "out", status=2, preexec_fn=capped).stderr
+    )
 
 
 @pytest.mark.plain
-@pytest.mark.parametrize("text", [
-    "templates: " + "[" * 100000, "# remark\n" * 500000,
-    "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [{', '.join([f'*a{i}'] * 9)}]\n" for i in range(40)),
-], ids=["nesting", "size", "aliases"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "templates: " + "[" * 100000,
+        "# remark\n" * 500000,
+        "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [{', '.join([f'*a{i}'] * 9)}]\n" for i in range(40)),
+    ],
+    ids=["nesting", "size", "aliases"],
+)
 def test_yaml_past_a_limit(bench, text):
     bench.configure(text)
     message = cubinshim("check", cubin(module()), "--dir", bench.patches, status=2, preexec_fn=capped).stderr
     assert "cubinshim.yaml" in message and "limit" in message
 
 
-@pytest.mark.parametrize("name", [b'a"b\\c', b"../../x", b"\x1b[2J\n\x07", b"\xff\xfe: #[*", b"$(id)" * 2000], ids=range(5))
+@pytest.mark.parametrize(
+    "name", [b'a"b\\c', b"../../x", b"\x1b[2J\n\x07", b"\xff\xfe: #[*", b"$(id)" * 2000], ids=range(5)
+)
 def test_names_stay_text(bench, tmp_path, name):
     stand_in = "k" + "q" * len(name)
     for role, body in [("original", "original"), ("edit", "longer")]:
-        (tmp_path / role).write_bytes(cubin(kernel(body, stand_in)).read_bytes().replace(stand_in.encode(), b"k" + name))
+        (tmp_path / role).write_bytes(
+            cubin(kernel(body, stand_in)).read_bytes().replace(stand_in.encode(), b"k" + name)
+        )
     original, expected = tmp_path / "original", (b"k" + name).decode(errors="replace")
     bench.patch(tmp_path / "edit", "replacement.cubin")
     template = cubinshim("inspect", original, "--template").stdout
@@ -82,7 +98,9 @@ def test_names_stay_text(bench, tmp_path, name):
     cubinshim("unpack", original, "-o", tmp_path / "deep/files")
     cubinshim("pack", tmp_path / "deep/files", "-o", tmp_path / "again")
     assert (tmp_path / "again").read_bytes() == original.read_bytes() and len(list((tmp_path / "deep").iterdir())) == 1
-    assert all(not path.stat().st_mode & 0o077 for path in [tmp_path / "events", tmp_path / "dump", *tmp_path.glob("dump/*")])
+    assert all(
+        not path.stat().st_mode & 0o077 for path in [tmp_path / "events", tmp_path / "dump", *tmp_path.glob("dump/*")]
+    )
 
 
 @pytest.mark.parametrize("section", [".rela.nv.constant4", ".nv.info.work", ".symtab", ".nv.shared.reserved.0"])

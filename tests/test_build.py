@@ -46,7 +46,9 @@ def test_the_target_decides_the_architectures_and_the_pin(build, bench):
     app = nvcc(module() + "int main() {}", *gencodes(["sm_90", "sm_120"]), output="app")
     bench.patch(build(kernel("longer"), app, "--", "-arch=sm_80").output)
     for sm in (90, 120):
-        assert_same(bench.load(cubin(module(), f"sm_{sm}"), TEST_DRIVER_DEVICES=sm).image, cubin(module("longer"), f"sm_{sm}"))
+        assert_same(
+            bench.load(cubin(module(), f"sm_{sm}"), TEST_DRIVER_DEVICES=sm).image, cubin(module("longer"), f"sm_{sm}")
+        )
     assert "work replaced" not in bench.load(cubin(module("barriers"), "sm_120")).log
 
 
@@ -59,13 +61,18 @@ def test_constants_are_laid_out_as_in_the_target(build, splice, arch):
 
 
 def test_another_initialiser_is_refused_by_name(build):
-    assert "counter" in build(STATE.replace("= 5", "= 6") + kernel("out[i] = counter;"), cubin(stateful()), status=1).stderr
+    assert (
+        "counter"
+        in build(STATE.replace("= 5", "= 6") + kernel("out[i] = counter;"), cubin(stateful()), status=1).stderr
+    )
 
 
 @pytest.mark.parametrize("arch", ["sm_90", "sm_121"])
 @pytest.mark.parametrize("body", ["longer", "float division"])
 def test_a_device_function(build, splice, arch, body):
-    target, relinked = (link(arch, relocatable(CALLER, arch), relocatable(helper(name), arch)) for name in ("original", body))
+    target, relinked = (
+        link(arch, relocatable(CALLER, arch), relocatable(helper(name), arch)) for name in ("original", body)
+    )
     assert disassembly(splice(target, build(helper(body), target, "--separate").output)) == disassembly(relinked)
 
 
@@ -78,7 +85,9 @@ def test_a_kernel_in_a_linked_mercury_cubin(build, splice, body):
 
 def test_ptx_is_a_source(build, splice):
     target = cubin(module())
-    result = splice(target, build(ptx(module("longer"), "compute_121").read_text(), target, "-f", "work", name="edit.ptx").output)
+    result = splice(
+        target, build(ptx(module("longer"), "compute_121").read_text(), target, "-f", "work", name="edit.ptx").output
+    )
     assert refinalized(result, "sm_121") == refinalized(cubin(module("longer")), "sm_121")
 
 
@@ -90,14 +99,24 @@ def test_the_original_keeps_other_flags_out(build, splice):
     assert "reproduce 3 of 3" in build(module("longer"), target, "--", "--use_fast_math", original=module()).stderr
 
 
-@pytest.mark.parametrize("old, new", [
-    ("a * v + b", "b + a * v * v"),
-    ("// above", "auto other = [=] __device__(float v) { return v; };"),
-    ("<<<1, 64>>>(out, pair);", "<<<1, 32>>>(out, pair);"),
-    ("float gain; int count;", "int count; float gain;"),
-])
+@pytest.mark.parametrize(
+    "old, new",
+    [
+        ("a * v + b", "b + a * v * v"),
+        ("// above", "auto other = [=] __device__(float v) { return v; };"),
+        ("<<<1, 64>>>(out, pair);", "<<<1, 32>>>(out, pair);"),
+        ("float gain; int count;", "int count; float gain;"),
+    ],
+)
 def test_an_edit_of_the_host_is_refused(build, old, new):
-    done = build(PROGRAM.replace(old, new), cubin(PROGRAM, "sm_121", "--extended-lambda"), "--", "--extended-lambda", original=PROGRAM, status=1)
+    done = build(
+        PROGRAM.replace(old, new),
+        cubin(PROGRAM, "sm_121", "--extended-lambda"),
+        "--",
+        "--extended-lambda",
+        original=PROGRAM,
+        status=1,
+    )
     assert "changes the host's code" in done.stderr
 
 
@@ -118,7 +137,10 @@ def test_a_stand_in(build, splice):
 
 
 def test_no_kernel_suggests_an_instantiation(build):
-    assert "explicit instantiation" in build("template <int N> __global__ void work() {}", cubin(module()), status=1).stderr
+    assert (
+        "explicit instantiation"
+        in build("template <int N> __global__ void work() {}", cubin(module()), status=1).stderr
+    )
 
 
 def test_a_missing_or_failing_compiler(build):
@@ -127,7 +149,9 @@ def test_a_missing_or_failing_compiler(build):
 
 
 def test_a_cuda_12_target_names_the_toolkit(build):
-    assert "CUDA 12" in build(kernel("longer"), assemble(ptx(module()).read_text(), "sm_90", cuda12=True), status=1).stderr
+    assert (
+        "CUDA 12" in build(kernel("longer"), assemble(ptx(module()).read_text(), "sm_90", cuda12=True), status=1).stderr
+    )
 
 
 def test_more_dynamic_shared_memory_than_triton_gives(build, tmp_path):

@@ -12,13 +12,26 @@ from support.kernels import kernel, module
 from support.programs import BUILD, PROGRAMS, SHIM, cubinshim
 from support.toolkit import cubin, libraries
 
-COMMANDS = ["run", "build", "splice", "inspect", "diff", "extract", "check", "report", "doctor", "unpack", "pack", "fix-symbols"]
+COMMANDS = [
+    "run",
+    "build",
+    "splice",
+    "inspect",
+    "diff",
+    "extract",
+    "check",
+    "report",
+    "doctor",
+    "unpack",
+    "pack",
+    "fix-symbols",
+]
 
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_each_command_has_help_with_examples(command):
     assert f"\n  {command} " in cubinshim("--help").stdout
-    assert f"Examples:\n  cubinshim " in cubinshim(command, "--help").stdout
+    assert "Examples:\n  cubinshim " in cubinshim(command, "--help").stdout
     done = cubinshim(command, "--no-such-option", status=2)
     assert not done.stdout and "--no-such-option" in done.stderr
 
@@ -34,7 +47,9 @@ def test_mistakes_get_a_suggestion():
 
 @pytest.mark.plain
 def test_a_closed_pipe_is_a_quiet_end():
-    with subprocess.Popen([BUILD / "cubinshim", "inspect", libraries()["libcurand"]], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        [BUILD / "cubinshim", "inspect", libraries()["libcurand"]], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as process:
         process.stdout.readline()
         process.stdout.close()
         assert process.stderr.read() == b""
@@ -46,14 +61,20 @@ def test_colour_is_for_terminals(environment, coloured):
     arguments = ["diff", cubin(module()), cubin(module("shorter"))]
     assert "\x1b" not in cubinshim(*arguments, status=1).stdout
     reader, terminal = pty.openpty()
-    subprocess.run([BUILD / "cubinshim", *arguments], stdout=terminal, env={"TERM": "xterm", "PATH": os.environ["PATH"], **environment})
+    subprocess.run(
+        [BUILD / "cubinshim", *arguments],
+        stdout=terminal,
+        env={"TERM": "xterm", "PATH": os.environ["PATH"], **environment},
+    )
     assert (b"\x1b[" in os.read(reader, 4096)) == coloured
 
 
 @pytest.mark.plain
 def test_run_keeps_the_preload_and_adds_itself_once():
     other, show = PROGRAMS / "wraps_libc.so", ["sh", "-c", "echo $LD_PRELOAD $CUBINSHIM_AB"]
-    preload, ab = cubinshim("run", "--ab", "--", BUILD / "cubinshim", "run", "--", *show, env={"LD_PRELOAD": other}).stdout.split()
+    preload, ab = cubinshim(
+        "run", "--ab", "--", BUILD / "cubinshim", "run", "--", *show, env={"LD_PRELOAD": other}
+    ).stdout.split()
     assert sorted(preload.split(":")) == sorted([str(SHIM), str(other)]) and ab in ("1", "true")
 
 
@@ -70,5 +91,14 @@ def test_run_with_one_patch(bench):
     script = f"new_context\nload path={cubin(module())}\n"
     patch = bench.patch(cubin(kernel("longer")))
     bench.patch(cubin(kernel("shorter")), "ignored.cubin")
-    done = cubinshim("run", "--patch", patch, "--", PROGRAMS / "client", "dlsym", input=script, env={"LD_LIBRARY_PATH": PROGRAMS / "driver"})
+    done = cubinshim(
+        "run",
+        "--patch",
+        patch,
+        "--",
+        PROGRAMS / "client",
+        "dlsym",
+        input=script,
+        env={"LD_LIBRARY_PATH": PROGRAMS / "driver"},
+    )
     assert "edit.cubin: work replaced" in done.stderr and "ignored" not in done.stderr

@@ -32,7 +32,10 @@ AS_SAVED = {
     "no last newline": CLEAN.rstrip(),
     "document marks": "---\n" + CLEAN + "...\n",
     "a tab after the colon": CLEAN.replace("arch: ", "arch:\t"),
-    "other cases": CLEAN.replace("true", "Yes").replace("false", "OFF").replace("dir:", "Dir:").replace("exact_size", "Exact-Size"),
+    "other cases": CLEAN.replace("true", "Yes")
+    .replace("false", "OFF")
+    .replace("dir:", "Dir:")
+    .replace("exact_size", "Exact-Size"),
     "one function": CLEAN.replace('["wor*"]', "work"),
     "empty keys": CLEAN + "dump:\nreport: ~\n",
     "an alias": CLEAN.replace('["wor*"]', '&mine ["wor*"]') + "  - {replacement: ./edit.cubin, functions: *mine}\n",
@@ -53,11 +56,14 @@ def test_a_hash_that_looks_like_a_number_stays_a_hash(bench, digits):
 
 ERRORS = {
     "unknown key": (CLEAN.replace("strict", "strcit"), "2: unknown key strcit; did you mean strict?"),
-    "unknown template key": (CLEAN.replace("functions", "function"), "5: unknown key function; did you mean functions?"),
+    "unknown template key": (
+        CLEAN.replace("functions", "function"),
+        "5: unknown key function; did you mean functions?",
+    ),
     "nothing like a key": (CLEAN + "zzzzzzzz: 1\n", "8: unknown key zzzzzzzz; the keys here are dir,"),
     "twice": (CLEAN + "dir: other\n", "8: dir is given twice"),
     "not a switch": (CLEAN.replace("true", "maybe"), '2: strict: "maybe" is neither true nor false'),
-    "not a choice": (CLEAN + "fix_smem: sometimes\n", "8: fix_smem: \"sometimes\" is not one of auto|always|never"),
+    "not a choice": (CLEAN + "fix_smem: sometimes\n", '8: fix_smem: "sometimes" is not one of auto|always|never'),
     "not an architecture": (CLEAN.replace("sm_121", "hopper"), "6: arch hopper is not like sm_120"),
     "a short hash": (CLEAN + "    code: 9c1e44\n", "8: code 9c1e44 is neither"),
     "two pins": (CLEAN + "    code: any\n    cubin: x.cubin\n", "8: give either cubin or code"),
@@ -83,9 +89,16 @@ def test_an_error_names_the_file_and_line(bench, case):
 
 
 @pytest.mark.portable
-@pytest.mark.parametrize("text, settings, result", [
-    ("tempaltes: []", {}, 0), ("tempaltes: []", {"strict": 1}, 200), ("tempaltes: [\nStrict: yes", {}, 200),
-    ("strict: true\ntempaltes: []", {"strict": 0}, 0), ("", {"log": "loud"}, 0)])
+@pytest.mark.parametrize(
+    "text, settings, result",
+    [
+        ("tempaltes: []", {}, 0),
+        ("tempaltes: []", {"strict": 1}, 200),
+        ("tempaltes: [\nStrict: yes", {}, 200),
+        ("strict: true\ntempaltes: []", {"strict": 0}, 0),
+        ("", {"log": "loud"}, 0),
+    ],
+)
 def test_a_bad_configuration_stops_only_a_strict_program(bench, text, settings, result):
     bench.patch(cubin(kernel("longer")))
     bench.configure(text)

@@ -16,8 +16,8 @@ pytestmark = pytest.mark.plain
 
 WHOLE = "CUBINSHIM_TEST_WHOLE_CORPUS" in os.environ
 SEED = 1
-WITH_PTX = ["libcurand", "libcusparse", "libcusolver", "libcublas"]
-KERNELS_FROM_EACH = 15 if WHOLE else 2
+WITH_PTX = ["libcusparse", "libcusolver", "libcublas"]
+KERNELS_FROM_EACH = 18 if WHOLE else 2
 BODY = """.version 9.0\n.target sm_75\n.address_size 64
 .visible .entry body(.param .u64 out) { .reg .u64 at; ld.param.u64 at, [out]; WAIT st.global.u32 [at], 12345; bar.sync 2; ret; }"""
 
@@ -28,14 +28,18 @@ def compile_bodies(directory):
         for wait in ["", "griddepcontrol.wait;"][: 1 + (sm >= 90)]:
             for flags, cuda12 in [((), False), (("-c",), False), ((), True), (("-c",), True)][: 2 if sm == 110 else 4]:
                 text = BODY.replace("WAIT", wait).replace("sm_75", f"sm_{min(sm, 90)}")
-                (directory / f"{cuda12}-{len(flags)}-{sm}-{len(wait)}").symlink_to(assemble(text, f"sm_{sm}", *flags, cuda12=cuda12))
+                (directory / f"{cuda12}-{len(flags)}-{sm}-{len(wait)}").symlink_to(
+                    assemble(text, f"sm_{sm}", *flags, cuda12=cuda12)
+                )
 
 
 def test_cubins_survive_and_splice(tmp_path):
     compile_bodies(tmp_path / "bodies")
     names = libraries() if WHOLE else WITH_PTX
     shares = [1, 60] if WHOLE else [12, 12]
-    lines = "".join(run(PROGRAMS / "corpus", tmp_path / "bodies", tmp_path, SEED, *shares, libraries()[name]) for name in names)
+    lines = "".join(
+        run(PROGRAMS / "corpus", tmp_path / "bodies", tmp_path, SEED, *shares, libraries()[name]) for name in names
+    )
     rows = [line.split("\t") for line in lines.splitlines()]
     counts = Counter(verdict for verdict, _, _ in rows)
     print(f"\n{len(rows)} cubins: {dict(counts)}")
@@ -79,14 +83,28 @@ def test_shipped_kernels_edited_in_their_own_ptx(bench, tmp_path, name):
         for kernel in [kernel for kernel in re.findall(r"\.entry (\w+)", text) if kernel in before][:5]:
             edited = re.sub(rf"(\.entry {kernel}\(.*?)\bret;", r"\1nanosleep.u32 77; ret;", text, count=1, flags=re.S)
             (directory / "edit.ptx").write_text(edited)
-            cubinshim("build", directory / "edit.ptx", "--against", shipped, "-f", kernel, "--same-captures", "-o", bench.patches / "edit.cubin")
+            cubinshim(
+                "build",
+                directory / "edit.ptx",
+                "--against",
+                shipped,
+                "-f",
+                kernel,
+                "--same-captures",
+                "-o",
+                bench.patches / "edit.cubin",
+            )
             loaded = bench.load(directory / "shipped.fatbin", "cuLibraryLoadData", TEST_DRIVER_DEVICES=sm)
-            (directory / "received").write_bytes(next(e.payload for e in entries(loaded.image.read_bytes()) if (e.kind, e.sm) == (2, sm)))
+            (directory / "received").write_bytes(
+                next(e.payload for e in entries(loaded.image.read_bytes()) if (e.kind, e.sm) == (2, sm))
+            )
             ours, rebuilt = instructions(directory / "received"), instructions(assemble(edited, f"sm_{sm}"))
             assert code_id(directory / "received", kernel) != code_id(shipped, kernel)
             assert without_slots(ours[kernel][0]) == without_slots(rebuilt[kernel][0])
             after = disassembly(directory / "received")
-            assert after.keys() == before.keys() and all(after[key][0] == before[key][0] for key in before if key != kernel)
+            assert after.keys() == before.keys() and all(
+                after[key][0] == before[key][0] for key in before if key != kernel
+            )
             if (done := done + 1) == KERNELS_FROM_EACH:
                 print(f"\n{done} kernels of {name}")
                 return

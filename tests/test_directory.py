@@ -46,7 +46,15 @@ def test_each_load_sees_the_directory_as_it_is(bench, crowd):
 @pytest.mark.portable
 def test_half_written_files_and_backups_never_apply(bench):
     whole = cubin(kernel("longer")).read_bytes()
-    for name in ["edit.cubin~", "edit.cubin.bak", ".edit.cubin.swp", "#edit.cubin#", "edit.cubin.tmp", ".#edit.cubin", "edit.cu"]:
+    for name in [
+        "edit.cubin~",
+        "edit.cubin.bak",
+        ".edit.cubin.swp",
+        "#edit.cubin#",
+        "edit.cubin.tmp",
+        ".#edit.cubin",
+        "edit.cu",
+    ]:
         bench.patch(whole, name)
     os.mkfifo(bench.patches / "pipe.cubin")
     client = bench.start()
@@ -99,9 +107,17 @@ def test_without_inotify_and_with_a_file_cut_while_it_is_read(bench):
 
 
 @as_root
-@pytest.mark.parametrize("owner, mode, directory_owner, directory_mode, trusted", [
-    (0, 0o644, NOBODY, 0o1777, True), (0, 0o666, 0, 0o755, False), (NOBODY, 0o644, NOBODY, 0o755, True),
-    (NOBODY, 0o644, 0, 0o755, False), (NOBODY, 0o644, NOBODY, 0o1777, False), (NOBODY, 0o646, NOBODY, 0o755, False)])
+@pytest.mark.parametrize(
+    "owner, mode, directory_owner, directory_mode, trusted",
+    [
+        (0, 0o644, NOBODY, 0o1777, True),
+        (0, 0o666, 0, 0o755, False),
+        (NOBODY, 0o644, NOBODY, 0o755, True),
+        (NOBODY, 0o644, 0, 0o755, False),
+        (NOBODY, 0o644, NOBODY, 0o1777, False),
+        (NOBODY, 0o646, NOBODY, 0o755, False),
+    ],
+)
 @pytest.mark.parametrize("subject", ["edit.cubin", "cubinshim.yaml"])
 def test_trust(bench, subject, owner, mode, directory_owner, directory_mode, trusted):
     bench.patch(cubin(kernel("longer")))
@@ -124,12 +140,28 @@ def test_a_setuid_program_ignores_our_variables():
             shutil.copy(source, scratch)
         os.mkdir(f"{scratch}/patches")
         shutil.copy(cubin(kernel("longer")), f"{scratch}/patches")
-        run("cc", "-D_GNU_SOURCE", f"-I{tool('nvcc').parents[1]}/include", ROOT / "tests/clients/hosts.c", ROOT / "tests/clients/routes.c",
-            "-Wl,--no-as-needed", f"{scratch}/libcubinshim.so", f"-Wl,-rpath,{scratch}", "-o", f"{scratch}/host")
+        run(
+            "cc",
+            "-D_GNU_SOURCE",
+            f"-I{tool('nvcc').parents[1]}/include",
+            ROOT / "tests/clients/hosts.c",
+            ROOT / "tests/clients/routes.c",
+            "-Wl,--no-as-needed",
+            f"{scratch}/libcubinshim.so",
+            f"-Wl,-rpath,{scratch}",
+            "-o",
+            f"{scratch}/host",
+        )
         os.chown(f"{scratch}/host", NOBODY, -1)
         said = []
         for mode in (0o755, 0o4755):
             os.chmod(f"{scratch}/host", mode)
-            done = subprocess.run([f"{scratch}/host", "once", f"{scratch}/module.cubin"], env={"CUBINSHIM_DIR": f"{scratch}/patches"}, capture_output=True, text=True, check=True)
+            done = subprocess.run(
+                [f"{scratch}/host", "once", f"{scratch}/module.cubin"],
+                env={"CUBINSHIM_DIR": f"{scratch}/patches"},
+                capture_output=True,
+                text=True,
+                check=True,
+            )
             said.append(done.stderr)
     assert "work replaced" in said[0] and said[1] == ""

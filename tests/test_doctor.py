@@ -17,25 +17,32 @@ LARGE_SHARED = kernel("__shared__ float tile[30000]; tile[i * n] = in[i]; __sync
 
 
 def doctor(*arguments, status=1, **settings):
-    return cubinshim("doctor", *arguments, status=status, env={"LD_LIBRARY_PATH": PROGRAMS / "driver", **settings}).stdout
+    return cubinshim(
+        "doctor", *arguments, status=status, env={"LD_LIBRARY_PATH": PROGRAMS / "driver", **settings}
+    ).stdout
 
 
-@pytest.mark.parametrize("make, flags, said", [
-    (lambda: cubin(module(), "sm_90"), [], "no code for sm_121, only sm_90"),
-    (lambda: fatbin(module(), ["sm_120a"]), [], "`a` code runs on exactly its own"),
-    (lambda: fatbin(module(), ["sm_100f"]), [], "`f` code runs only within its family"),
-    (lambda: fatbin(module(), ["compute_90"]), ["--driver", "12.8"], "PTX is version 9.0, which is newer"),
-    (lambda: cubin(TCGEN05, "sm_100a"), [], "tcgen05"),
-    (lambda: cubin(LARGE_SHARED, "sm_90a"), [], "120000 bytes of static shared memory"),
-    (lambda: relocatable(CALLER), [], "_Z6helperf is undefined"),
-])
+@pytest.mark.parametrize(
+    "make, flags, said",
+    [
+        (lambda: cubin(module(), "sm_90"), [], "no code for sm_121, only sm_90"),
+        (lambda: fatbin(module(), ["sm_120a"]), [], "`a` code runs on exactly its own"),
+        (lambda: fatbin(module(), ["sm_100f"]), [], "`f` code runs only within its family"),
+        (lambda: fatbin(module(), ["compute_90"]), ["--driver", "12.8"], "PTX is version 9.0, which is newer"),
+        (lambda: cubin(TCGEN05, "sm_100a"), [], "tcgen05"),
+        (lambda: cubin(LARGE_SHARED, "sm_90a"), [], "120000 bytes of static shared memory"),
+        (lambda: relocatable(CALLER), [], "_Z6helperf is undefined"),
+    ],
+)
 def test_why_a_file_would_not_load(make, flags, said):
     assert said in doctor(make(), "--arch", "sm_121", *flags)
 
 
 def test_a_healthy_machine(bench):
     bench.patch(cubin(kernel("longer")))
-    text = doctor(cubin(module(), "sm_120"), "--dir", bench.patches, status=0, TEST_DRIVER_DEVICES="121", CUBINSHIM_STRICT="yes")
+    text = doctor(
+        cubin(module(), "sm_120"), "--dir", bench.patches, status=0, TEST_DRIVER_DEVICES="121", CUBINSHIM_STRICT="yes"
+    )
     assert "sm_121" in text and "strict: true" in text and "replacement edit.cubin" in text
 
 

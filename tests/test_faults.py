@@ -60,7 +60,15 @@ def test_loads_from_a_constructor_and_a_destructor(bench, edit, shim_first):
 @pytest.mark.plain
 def test_a_thread_with_a_small_stack(bench, edit):
     bench.configure("templates: [{replacement: edit.cubin, functions: ['*o*k']}]")
-    bench.run("hosts", "small_stack", fatbin(module(), ["sm_121"], "--compress-mode=size"), ab=1, profile=1, dump="dump", report="events")
+    bench.run(
+        "hosts",
+        "small_stack",
+        fatbin(module(), ["sm_121"], "--compress-mode=size"),
+        ab=1,
+        profile=1,
+        dump="dump",
+        report="events",
+    )
     bench.run("hosts", "small_stack", cubin(module()))
     assert launched(bench)[-1] == edit
 
@@ -78,14 +86,30 @@ def test_a_closed_stderr_is_not_the_hosts_next_file(bench, edit):
 def test_a_broken_stderr_and_a_file_size_limit_raise_no_signal(bench, edit):
     bench.run("hosts", "broken_stderr", cubin(module()))
     assert launched(bench) == [edit]
-    said = bench.run("hosts", "file_size_limit", cubin(module()), dump="dump", report="events", TEST_DRIVER_LOG=None, GCOV_PREFIX="/dev/null").stderr
-    assert "work replaced" in said and said.count("File too large") == 2 and not list((bench.directory / "dump").iterdir())
+    said = bench.run(
+        "hosts",
+        "file_size_limit",
+        cubin(module()),
+        dump="dump",
+        report="events",
+        TEST_DRIVER_LOG=None,
+        GCOV_PREFIX="/dev/null",
+    ).stderr
+    assert (
+        "work replaced" in said and said.count("File too large") == 2 and not list((bench.directory / "dump").iterdir())
+    )
 
 
 def test_a_full_disk(bench, edit):
-    said = bench.run("hosts", "threads", cubin(module()), report="/dev/full", log_file="/dev/full", dump="/dev/full/dump").stderr
+    said = bench.run(
+        "hosts", "threads", cubin(module()), report="/dev/full", log_file="/dev/full", dump="/dev/full/dump"
+    ).stderr
     assert set(launched(bench)) == {edit}
-    for message in ["events are being lost: /dev/full: No space left", "the log goes to stderr", "the dump in /dev/full/dump is incomplete"]:
+    for message in [
+        "events are being lost: /dev/full: No space left",
+        "the log goes to stderr",
+        "the dump in /dev/full/dump is incomplete",
+    ]:
         assert said.count(message) == 1
 
 
@@ -109,12 +133,25 @@ def test_an_image_whose_headers_point_past_its_memory(bench, edit, image):
 @pytest.mark.parametrize("shim_first", [True, False])
 @pytest.mark.parametrize("other", ["jemalloc", "its own libraries", "libasan.so", "libtsan.so", "libubsan.so"])
 def test_other_preloads(bench, edit, other, shim_first):
-    library = {"jemalloc": next(Path("/usr/lib").glob("*/libjemalloc.so.2")), "its own libraries": PROGRAMS / "carries_libraries.so"}.get(other)
+    library = {
+        "jemalloc": next(Path("/usr/lib").glob("*/libjemalloc.so.2")),
+        "its own libraries": PROGRAMS / "carries_libraries.so",
+    }.get(other)
     order = [SHIM, library or run("cc", f"-print-file-name={other}").strip()][:: 1 if shim_first else -1]
     bench.configure("report: events")
-    variables = bench.variables({"LD_PRELOAD": preload(*order), "ASAN_OPTIONS": "verify_asan_link_order=0:detect_leaks=0"})
-    done = execute("setarch", "-R", "env", f"LD_PRELOAD={variables.pop('LD_PRELOAD')}", PROGRAMS / "hosts", "once",
-                   fatbin(module(), ["sm_121"], "--compress-mode=size"), env=variables)
+    variables = bench.variables(
+        {"LD_PRELOAD": preload(*order), "ASAN_OPTIONS": "verify_asan_link_order=0:detect_leaks=0"}
+    )
+    done = execute(
+        "setarch",
+        "-R",
+        "env",
+        f"LD_PRELOAD={variables.pop('LD_PRELOAD')}",
+        PROGRAMS / "hosts",
+        "once",
+        fatbin(module(), ["sm_121"], "--compress-mode=size"),
+        env=variables,
+    )
     assert done.returncode == 0 and launched(bench) == [edit], done.stderr
 
 
@@ -135,7 +172,13 @@ def each_in_turn(bench, scenario, failing, failed):
         for path in (bench.record, bench.directory / "dump"):
             shutil.rmtree(path, ignore_errors=True)
         bench.record.mkdir()
-        done = execute(PROGRAMS / "hosts", "several_launches", image, env=bench.variables(SCENARIOS[scenario] | failing(number)), cwd=bench.directory)
+        done = execute(
+            PROGRAMS / "hosts",
+            "several_launches",
+            image,
+            env=bench.variables(SCENARIOS[scenario] | failing(number)),
+            cwd=bench.directory,
+        )
         assert "violation" not in done.stderr and set(launched(bench)) <= {code_id(rebuilt), code_id(cubin(stateful()))}
         if not failed(done):
             assert number > 10 and code_id(rebuilt) in launched(bench)
@@ -160,16 +203,27 @@ def test_each_driver_call_fails_in_turn(bench, scenario):
     def failing(number):
         return {"TEST_DRIVER_FAIL_CALL": "*", "TEST_DRIVER_FAIL_NUMBER": number, "ASAN_OPTIONS": "detect_leaks=0"}
 
-    own = {"cuInit", "cuDevicePrimaryCtxRetain", "cuModuleLoadData", "cuModuleGetFunction", "cuLaunchKernel", "cuModuleUnload"}
+    own = {
+        "cuInit",
+        "cuDevicePrimaryCtxRetain",
+        "cuModuleLoadData",
+        "cuModuleGetFunction",
+        "cuLaunchKernel",
+        "cuModuleUnload",
+    }
     for done, spliced in each_in_turn(bench, scenario, failing, lambda done: bench.calls("injected")):
         call = bench.calls("injected")[0].call
         assert done.returncode == 0 or (done.returncode == 3 and call in own), f"{call}\n{done.stderr}"
-        assert spliced or done.returncode or "not swapped" in done.stderr or "not replaced" in done.stderr, f"{call}\n{done.stderr}"
+        assert spliced or done.returncode or "not swapped" in done.stderr or "not replaced" in done.stderr, (
+            f"{call}\n{done.stderr}"
+        )
 
 
 @pytest.mark.plain
 @pytest.mark.parametrize("settings", [{}, {"ab": 1, "profile": 1, "report": "events"}])
 def test_loads_and_unloads_leave_nothing_behind(bench, edit, settings):
-    done = bench.run("hosts", "many_loads", cubin(module()), 3000, TEST_DRIVER_LOG=None, TEST_DRIVER_REUSES_HANDLES=1, **settings)
+    done = bench.run(
+        "hosts", "many_loads", cubin(module()), 3000, TEST_DRIVER_LOG=None, TEST_DRIVER_REUSES_HANDLES=1, **settings
+    )
     before, after = map(int, done.stdout.split())
     assert after - before < 3000 * 32, "less than the smallest allocation for each"

@@ -11,7 +11,14 @@ from support.kernels import kernel, module
 from support.programs import BUILD, PROGRAMS, SHIM, execute, preload
 from support.toolkit import cubin, libraries, nvcc, real_driver, run
 
-LOADS = ["cuModuleLoad", "cuModuleLoadData", "cuModuleLoadDataEx", "cuModuleLoadFatBinary", "cuLibraryLoadData", "cuLibraryLoadFromFile"]
+LOADS = [
+    "cuModuleLoad",
+    "cuModuleLoadData",
+    "cuModuleLoadDataEx",
+    "cuModuleLoadFatBinary",
+    "cuLibraryLoadData",
+    "cuLibraryLoadFromFile",
+]
 HOOKED = re.findall(r'X\((cu\w+),\s*\\?\s*"(\w+)"', (toolkit.ROOT / "shim/hooks.h").read_text())
 
 on_the_real_driver = pytest.mark.skipif(not real_driver(), reason="NVIDIA's driver library is not installed")
@@ -42,9 +49,15 @@ def owners(bench, kind, driver, *names, **settings):
 @pytest.mark.portable
 def test_only_hooked_names_of_the_driver_are_answered(bench):
     assert owners(bench, "handle", "libcuda.so.1", "cuModuleLoadData", "cuInit", "cuNothing") == [
-        ("libcubinshim.so", "no-error"), ("libcuda.so.1", "no-error"), ("nobody", "error")]
+        ("libcubinshim.so", "no-error"),
+        ("libcuda.so.1", "no-error"),
+        ("nobody", "error"),
+    ]
     neighbour = PROGRAMS / "exports_driver_calls.so"
-    assert owners(bench, "handle", neighbour, "cuModuleLoadData", "cuLaunchKernel") == [(neighbour.name, "no-error"), ("nobody", "error")]
+    assert owners(bench, "handle", neighbour, "cuModuleLoadData", "cuLaunchKernel") == [
+        (neighbour.name, "no-error"),
+        ("nobody", "error"),
+    ]
 
 
 @pytest.mark.portable
@@ -57,8 +70,14 @@ def test_our_exports_do_not_pass_for_a_driver(bench, kind):
 @pytest.mark.parametrize("kind", ["handle", "default"])
 def test_a_call_that_the_driver_lacks_is_not_offered(bench, kind):
     old = {"LD_LIBRARY_PATH": PROGRAMS / "old-driver"}
-    assert owners(bench, kind, "libcuda.so.1", "cuLibraryLoadData", "cuModuleLoadData", **old) == [("nobody", "error"), ("libcubinshim.so", "no-error")]
-    assert all(line.endswith(" 1 - nobody") for line in bench.run("look_ups", "sweep", "libcuda.so.1", "cuLibraryLoadData", **old).stdout.splitlines())
+    assert owners(bench, kind, "libcuda.so.1", "cuLibraryLoadData", "cuModuleLoadData", **old) == [
+        ("nobody", "error"),
+        ("libcubinshim.so", "no-error"),
+    ]
+    assert all(
+        line.endswith(" 1 - nobody")
+        for line in bench.run("look_ups", "sweep", "libcuda.so.1", "cuLibraryLoadData", **old).stdout.splitlines()
+    )
 
 
 @pytest.mark.portable
@@ -105,7 +124,10 @@ def test_the_exports_are_the_table_and_dlsym():
 
 @pytest.mark.plain
 def test_it_needs_only_a_public_libc_of_ubuntu_22_04():
-    assert {name.split(".")[0][:8] for name in re.findall(r"NEEDED.*\[(.*)\]", run("readelf", "-d", SHIM))} <= {"libc", "ld-linux"}
+    assert {name.split(".")[0][:8] for name in re.findall(r"NEEDED.*\[(.*)\]", run("readelf", "-d", SHIM))} <= {
+        "libc",
+        "ld-linux",
+    }
     for program in (SHIM, BUILD / "cubinshim"):
         versions = set(re.findall(r"@GLIBC_(\S+)", run("readelf", "--dyn-syms", "-W", program)))
         assert "PRIVATE" not in versions and max(int(version.split(".")[1]) for version in versions) <= 35
@@ -114,7 +136,12 @@ def test_it_needs_only_a_public_libc_of_ubuntu_22_04():
 @pytest.mark.plain
 def test_a_program_without_cuda_gets_no_library_thread_or_message(bench):
     bench.patch(cubin(kernel("longer")))
-    done = execute("cat", "/proc/self/maps", "/proc/self/status", env=bench.variables({"live": 1, "report": bench.directory / "events"}))
+    done = execute(
+        "cat",
+        "/proc/self/maps",
+        "/proc/self/status",
+        env=bench.variables({"live": 1, "report": bench.directory / "events"}),
+    )
     assert set(re.findall(r"/(lib\w+)\.so", done.stdout)) == {"libc", "libcubinshim"}
     assert "Threads:\t1\n" in done.stdout and not done.stderr and not (bench.directory / "events").exists()
 
@@ -132,7 +159,9 @@ def hooks_given(done):
 @on_the_real_driver
 def test_each_version_of_each_call_keeps_its_symbol():
     names = sorted({name for _, name in HOOKED} | {"cuInit", "cuGraphAddNode"})
-    without, under = (done.stdout.splitlines() for done in with_and_without(PROGRAMS / "look_ups", "sweep", "libcuda.so.1", *names))
+    without, under = (
+        done.stdout.splitlines() for done in with_and_without(PROGRAMS / "look_ups", "sweep", "libcuda.so.1", *names)
+    )
     assert [line.split()[:6] for line in without] == [line.split()[:6] for line in under]
     assert {line.split()[5] for line in under if line.endswith("libcubinshim.so")} == {symbol for symbol, _ in HOOKED}
 
@@ -141,16 +170,31 @@ def test_each_version_of_each_call_keeps_its_symbol():
 @on_the_real_driver
 def test_the_tables_versions_are_the_drivers():
     rows = re.findall(r'X\((cu\w+),\s*\\?\s*"(\w+)",\s*(\d+)', (toolkit.ROOT / "shim/hooks.h").read_text())
-    lines = [line.split() for line in with_and_without(PROGRAMS / "look_ups", "sweep", "libcuda.so.1", *{row[1] for row in rows})[0].stdout.splitlines()]
-    assert {symbol: min(int(line[1]) for line in lines if line[5] == symbol) for symbol, _, _ in rows} == {symbol: int(first) for symbol, _, first in rows}
+    lines = [
+        line.split()
+        for line in with_and_without(PROGRAMS / "look_ups", "sweep", "libcuda.so.1", *{row[1] for row in rows})[
+            0
+        ].stdout.splitlines()
+    ]
+    assert {symbol: min(int(line[1]) for line in lines if line[5] == symbol) for symbol, _, _ in rows} == {
+        symbol: int(first) for symbol, _, first in rows
+    }
 
 
 def library_call(library, function):
-    return [sys.executable, "-c", f"import ctypes; print(ctypes.CDLL('{libraries()[library]}').{function}(ctypes.byref(ctypes.c_void_p())))"]
+    return [
+        sys.executable,
+        "-c",
+        f"import ctypes; print(ctypes.CDLL('{libraries()[library]}').{function}(ctypes.byref(ctypes.c_void_p())))",
+    ]
 
 
 def static_runtime_program():
-    source = "#include <cstdio>\n" + kernel("original") + 'int main() { work<<<1, 1>>>(0, 0, 0); printf("%d\\n", cudaDeviceSynchronize()); }'
+    source = (
+        "#include <cstdio>\n"
+        + kernel("original")
+        + 'int main() { work<<<1, 1>>>(0, 0, 0); printf("%d\\n", cudaDeviceSynchronize()); }'
+    )
     return [nvcc(source, "-cudart=static", "-arch=sm_90", output="app")]
 
 
@@ -158,7 +202,11 @@ CLIENTS = {
     "nvcc": static_runtime_program,
     "cuBLAS": lambda: library_call("libcublas", "cublasCreate_v2"),
     "cuDNN": lambda: library_call("libcudnn", "cudnnCreate"),
-    "cuda-bindings": lambda: [sys.executable, "-c", "from cuda.bindings import driver as d; print(d.cuInit(0), d.cuModuleLoadData(b'junk')[0])"],
+    "cuda-bindings": lambda: [
+        sys.executable,
+        "-c",
+        "from cuda.bindings import driver as d; print(d.cuInit(0), d.cuModuleLoadData(b'junk')[0])",
+    ],
 }
 
 
@@ -168,5 +216,7 @@ CLIENTS = {
 def test_real_clients_get_our_hooks_and_behave_as_before(client):
     without, under = with_and_without(*CLIENTS[client]())
     assert (under.returncode, under.stdout) == (without.returncode, without.stdout) and without.stdout
-    assert [line for line in under.stderr.splitlines() if not line.startswith("cubinshim: ")] == without.stderr.splitlines()
+    assert [
+        line for line in under.stderr.splitlines() if not line.startswith("cubinshim: ")
+    ] == without.stderr.splitlines()
     assert {"cuLibraryLoadData", "cuModuleLoadData", "cuModuleLoad", "cuLaunchKernel"} <= hooks_given(under)

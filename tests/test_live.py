@@ -9,7 +9,11 @@ from support.kernels import CALLER, STATE, helper, kernel, module, stateful
 from support.programs import wait_until
 from support.toolkit import cubin, fatbin, link, relocatable
 
-LAUNCHES = [call + suffix for call in ("cuLaunchKernel", "cuLaunchKernelEx", "cuLaunchCooperativeKernel") for suffix in ("", "_ptsz")]
+LAUNCHES = [
+    call + suffix
+    for call in ("cuLaunchKernel", "cuLaunchKernelEx", "cuLaunchCooperativeKernel")
+    for suffix in ("", "_ptsz")
+]
 
 
 def body(name):
@@ -34,10 +38,17 @@ def test_add_change_and_delete_by_every_call_and_handle(bench):
     client = bench.start(live=1)
     library_kernel = client.kernel(fatbin(module(), ["sm_121"], "--compress-mode=size"))
     library = client.library
-    handles = [client.function(cubin(module())), library_kernel, client.do("kernel_function", kernel=library_kernel),
-               client.do("get_function", module=client.do("get_module", library=library), name="work"),
-               client.do("first_function", module=client.do("load", path=cubin(kernel("original")))),
-               client.do("first_kernel", library=client.do("load", call="cuLibraryLoadData", path=cubin(kernel("original")), scribble=1))]
+    handles = [
+        client.function(cubin(module())),
+        library_kernel,
+        client.do("kernel_function", kernel=library_kernel),
+        client.do("get_function", module=client.do("get_module", library=library), name="work"),
+        client.do("first_function", module=client.do("load", path=cubin(kernel("original")))),
+        client.do(
+            "first_kernel",
+            library=client.do("load", call="cuLibraryLoadData", path=cubin(kernel("original")), scribble=1),
+        ),
+    ]
 
     def running():
         return {client.launch(handle, call=call).launch for handle in handles for call in LAUNCHES}
@@ -67,8 +78,11 @@ def test_a_torn_or_refused_file_or_configuration_changes_nothing(bench):
     client = bench.start(live=1)
     function = client.function(cubin(module()))
     swap(client, cubin(kernel("longer")))
-    for contents, reason in [(cubin(kernel("shorter")).read_bytes()[:900], "cut short"), (b"", "the file is empty"),
-                             (cubin(kernel("shorter", signature="float *out")), "keep the parameter list")]:
+    for contents, reason in [
+        (cubin(kernel("shorter")).read_bytes()[:900], "cut short"),
+        (b"", "the file is empty"),
+        (cubin(kernel("shorter", signature="float *out")), "keep the parameter list"),
+    ]:
         bench.patch(contents)
         client.wait_for(reason)
         assert client.launch(function).launch == body("longer")
@@ -95,7 +109,10 @@ def test_several_contexts_and_devices(bench):
     assert client.do("new_context", device=0) == second, "the handle comes back for another device"
     assert client.launch(function).launch == body("longer")
     client.do("unload", library=client.library)
-    assert sorted(call.module for call in bench.calls("cuModuleUnload")) == [there.module, bench.calls("launch")[-1].module]
+    assert sorted(call.module for call in bench.calls("cuModuleUnload")) == [
+        there.module,
+        bench.calls("launch")[-1].module,
+    ]
 
 
 @pytest.mark.parametrize("end", ["reset_primary", "release_primary"])
@@ -147,15 +164,25 @@ def test_the_variant_shares_the_programs_state(bench, owner):
     assert variant.by_name[".rela.nv.constant4"].size == variant.by_name[".nv.merc.rela.nv.constant.pic"].size == 24 * 4
 
     assert client.launch(function, stream=client.do("new_stream")).launch == code_id(cubin(stateful()))
-    assert "can follow on one stream only" in client.log() and client.launch(function).launch == code_id(cubin(stateful()))
+    assert "can follow on one stream only" in client.log() and client.launch(function).launch == code_id(
+        cubin(stateful())
+    )
 
 
 POINTERS = "__device__ __noinline__ float f(float x) { return x + 1; } __device__ __noinline__ float g(float x) { return x * 3; } __device__ float (*pick[2])(float) = {f, g};"
 
 UNSWAPPABLE = {
     "managed": (lambda factor: cubin("__managed__ int m;" + kernel(f"out[i] = m * {factor};")), "managed variable m"),
-    "function pointers": (lambda factor: cubin(POINTERS + kernel("out[i] = pick[n](1);", "other") + kernel(f"out[i] = pick[n](in[i]) * {factor};")), "function pointers"),
-    "linked": (lambda factor: link("sm_121", relocatable("__device__ int g;" + kernel(f"out[i] = g * {factor};"))), "address of g in its instructions"),
+    "function pointers": (
+        lambda factor: cubin(
+            POINTERS + kernel("out[i] = pick[n](1);", "other") + kernel(f"out[i] = pick[n](in[i]) * {factor};")
+        ),
+        "function pointers",
+    ),
+    "linked": (
+        lambda factor: link("sm_121", relocatable("__device__ int g;" + kernel(f"out[i] = g * {factor};"))),
+        "address of g in its instructions",
+    ),
 }
 
 
@@ -202,7 +229,10 @@ def test_lower_occupancy(bench, why):
     function = client.kernel(cubin(module()))
     if isinstance(why, int):
         client.do("occupancy", function=function, how=why)
-    words = {"cooperative": {"call": "cuLaunchCooperativeKernel"}, "attribute": {"call": "cuLaunchKernelEx", "attribute": 2}}.get(why, {})
+    words = {
+        "cooperative": {"call": "cuLaunchCooperativeKernel"},
+        "attribute": {"call": "cuLaunchKernelEx", "attribute": 2},
+    }.get(why, {})
     swap(client, cubin(kernel("shorter")))
     assert client.launch(function, **words).launch == body("shorter")
     swap(client, cubin(kernel("more registers")))
@@ -243,7 +273,9 @@ def test_a_graph_made_before_the_file_is_why_nothing_changes(bench, how):
     client.wait_for("runs inside a CUDA graph")
 
 
-@pytest.mark.parametrize("rejected, message", [("TEST_DRIVER_REJECT", "its load with"), ("TEST_DRIVER_REJECT_LAUNCH", "its launch with")])
+@pytest.mark.parametrize(
+    "rejected, message", [("TEST_DRIVER_REJECT", "its load with"), ("TEST_DRIVER_REJECT_LAUNCH", "its launch with")]
+)
 def test_the_original_runs_if_the_driver_rejects_a_variant(bench, rejected, message):
     client = bench.start(live=1, **{rejected: body("longer")})
     function = client.function(cubin(module()))
@@ -258,7 +290,9 @@ def test_an_attribute_that_the_variant_cannot_take(bench):
     function = client.function(cubin(module()))
     client.do("function_attribute", function=function, attribute=8, value=99 * 1024)
     swap(client, cubin(kernel("shared memory")))
-    assert client.launch(function).launch == body("original") and "an attribute that the program had set" in client.log()
+    assert (
+        client.launch(function).launch == body("original") and "an attribute that the program had set" in client.log()
+    )
 
 
 @pytest.mark.plain
@@ -277,7 +311,9 @@ def test_the_number_of_variants_is_limited(bench):
     function = client.function(cubin(module()))
     edit = Elf(cubin(kernel("shorter")))
     for number in range(257):
-        bench.patch(edit.put(edit.by_name[".text.work"].offset + edit.by_name[".text.work"].size - 12, "<I", number).bytes)
+        bench.patch(
+            edit.put(edit.by_name[".text.work"].offset + edit.by_name[".text.work"].size - 12, "<I", number).bytes
+        )
         wait_until(lambda: client.launch(function).launch == code_id(edit.bytes) or "256 variants" in client.log())
     assert "already has 256 variants loaded" in client.log()
 
@@ -287,6 +323,14 @@ def test_the_number_of_variants_is_limited(bench):
 def test_threads_launch_while_the_directory_changes_1000_times(bench, mode):
     """Each thread counts its launches against the driver's count, and the driver knows a stale module."""
     edits = [shutil.copy(cubin(kernel(edit)), bench.directory / edit) for edit in ("longer", "shorter")]
-    done = bench.run("hosts", "swap_storm", cubin(module()), bench.patches / "edit.cubin", *edits,
-                     TEST_DRIVER_COUNTS_LAUNCHES=1, TEST_DRIVER_LOG=None, **{mode: 1})
+    done = bench.run(
+        "hosts",
+        "swap_storm",
+        cubin(module()),
+        bench.patches / "edit.cubin",
+        *edits,
+        TEST_DRIVER_COUNTS_LAUNCHES=1,
+        TEST_DRIVER_LOG=None,
+        **{mode: 1},
+    )
     assert done.stderr.count("reverted") > 5 and "not swapped" not in done.stderr

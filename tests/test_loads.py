@@ -30,7 +30,10 @@ def test_the_driver_gets_a_rebuild_and_the_user_one_line(bench):
 def test_an_unmatched_image_is_the_callers_own_pointer(bench, settings):
     bench.patch(cubin(kernel("longer", name="elsewhere")))
     client = bench.start(**settings)
-    for words in [{"path": cubin(module())}, {"path": fatbin(module(), ["sm_121"]), "wrapper": 1, "call": "cuLibraryLoadData"}]:
+    for words in [
+        {"path": cubin(module())},
+        {"path": fatbin(module(), ["sm_121"]), "wrapper": 1, "call": "cuLibraryLoadData"},
+    ]:
         assert client.ask("load", **words).pointer == bench.calls("image")[-1].pointer
     client.do("load", call="cuModuleLoad", path=cubin(module()))
     assert bench.calls("path")[-1].path == str(cubin(module()))
@@ -40,8 +43,12 @@ def test_what_we_cannot_read_is_for_the_driver_to_judge(bench, tmp_path):
     bench.patch(cubin(kernel("longer")))
     damaged = Elf(cubin(module()))
     damaged.put(damaged.by_name[".nv.info.work"].offset + 2, "<H", 0xFFF0)
-    images = {"junk": (b"\x01\x02junk", 200), "empty": (b"", 200), "damaged": (damaged.bytes, 0),
-              "commented": (b"/* first */\n" + ptx(kernel("original", name="other")).read_bytes(), 0)}
+    images = {
+        "junk": (b"\x01\x02junk", 200),
+        "empty": (b"", 200),
+        "damaged": (damaged.bytes, 0),
+        "commented": (b"/* first */\n" + ptx(kernel("original", name="other")).read_bytes(), 0),
+    }
     client = bench.start(strict=0)
     for name, (contents, code) in images.items():
         (tmp_path / name).write_bytes(contents)
@@ -54,9 +61,11 @@ def test_what_we_cannot_read_is_for_the_driver_to_judge(bench, tmp_path):
 
 def mixed_fatbin(tmp_path):
     """A raw entry first, since a walk that stops at one misses the rest."""
-    parts = [fatbin(module(), ["sm_80"], "--compress-mode=none"),
-             fatbin(module(), ["sm_90"], "--compress-mode=speed", "-Xfatbin=-compress-all"),
-             fatbin(module(), ["sm_120", "compute_120"], "--compress-mode=size")]
+    parts = [
+        fatbin(module(), ["sm_80"], "--compress-mode=none"),
+        fatbin(module(), ["sm_90"], "--compress-mode=speed", "-Xfatbin=-compress-all"),
+        fatbin(module(), ["sm_120", "compute_120"], "--compress-mode=size"),
+    ]
     path = tmp_path / "mixed.fatbin"
     path.write_bytes(join_entries(entry.record for part in parts for entry in entries(part.read_bytes())))
     assert [entry.flags & (ZSTD | LZ4) for entry in entries(path.read_bytes())] == [0, LZ4, ZSTD, ZSTD]
@@ -138,7 +147,12 @@ def test_failures_after_a_splice_are_explained(bench):
     assert client.ask("launch", function=hungry, shared=48 * 1024).result == 1
     assert client.log().count("static shared memory grew from 0 to 2560 bytes") == 2
     before = client.log()
-    assert client.ask("launch", function=client.do("get_function", module=client.module, name="after"), shared=2**20).result == 1
+    assert (
+        client.ask(
+            "launch", function=client.do("get_function", module=client.module, name="after"), shared=2**20
+        ).result
+        == 1
+    )
     assert client.log() == before
 
 
@@ -148,15 +162,20 @@ def test_each_replacement_that_never_applied_has_its_nearest_miss(bench):
     bench.patch(cubin(kernel("longer", name="before")), "pinned.cubin")
     bench.patch(cubin(kernel("longer", name="before")), "excluded.cubin")
     bench.patch(cubin(kernel("longer", name="nowhere_at_all")), "absent.cubin")
-    bench.configure("templates:\n- {replacement: pinned.cubin, code: 0123456789abcdef}\n- {replacement: gone.cubin}\n"
-                    "- {replacement: excluded.cubin, arch: sm_90}\n")
+    bench.configure(
+        "templates:\n- {replacement: pinned.cubin, code: 0123456789abcdef}\n- {replacement: gone.cubin}\n"
+        "- {replacement: excluded.cubin, arch: sm_90}\n"
+    )
     client = bench.start()
     client.do("load", path=cubin(module()))
     bench.patch(cubin(kernel("longer", name="after")), "late.cubin")
     misses = dict(line.removeprefix("cubinshim: ").split(" never applied: ") for line in client.finish().splitlines())
     assert "a similar name is work" in misses["typo.cubin"] and "similar" not in misses["absent.cubin"]
     assert "no difference" in misses["same.cubin"] and "another code hash" in misses["pinned.cubin"]
-    assert "saved after the program had loaded after" in misses["late.cubin"] and "leave that out" in misses["excluded.cubin"]
+    assert (
+        "saved after the program had loaded after" in misses["late.cubin"]
+        and "leave that out" in misses["excluded.cubin"]
+    )
     assert "cubinshim.yaml:3 names it" in misses["gone.cubin"] and len(misses) == 7
 
 
@@ -174,7 +193,9 @@ def test_the_dump(bench, tmp_path):
     for line in index:
         assert_same(dump / line["file"], cubin(module(), line["arch"]))
         inspected = json.loads(cubinshim("inspect", dump / line["file"], "--json").stdout)["cubins"][0]["functions"]
-        assert line["functions"] == [{"name": f["name"], "code": f["code"]} for f in inspected] and line["library"] == str(image)
+        assert line["functions"] == [{"name": f["name"], "code": f["code"]} for f in inspected] and line[
+            "library"
+        ] == str(image)
     assert all(stat.S_IMODE(path.stat().st_mode) & 0o077 == 0 for path in [dump, *dump.iterdir()])
 
 
@@ -187,8 +208,14 @@ def test_the_event_file_and_the_log_file(bench, tmp_path):
     path = tmp_path / f"logs/events.{client.process.pid}.jsonl"
     events = [json.loads(line) for line in path.read_text().splitlines()]
     assert [event["event"] for event in events] == ["start", "refusal", "splice", "load", "miss"]
-    assert events[2]["after"]["size"] == Elf(bench.image()).by_name[".text.work"].size and stat.S_IMODE(path.stat().st_mode) == 0o600
-    assert "after not replaced" in (tmp_path / "shim.log").read_text() and "work replaced" not in (tmp_path / "shim.log").read_text()
+    assert (
+        events[2]["after"]["size"] == Elf(bench.image()).by_name[".text.work"].size
+        and stat.S_IMODE(path.stat().st_mode) == 0o600
+    )
+    assert (
+        "after not replaced" in (tmp_path / "shim.log").read_text()
+        and "work replaced" not in (tmp_path / "shim.log").read_text()
+    )
 
 
 def test_repeats_are_capped_and_still_counted(bench, tmp_path):

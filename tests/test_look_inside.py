@@ -31,7 +31,12 @@ def test_inspect_agrees_with_cuobjdump(body, arch):
     (found,) = inspect(path, "-f", "work")["cubins"]
     (work,), expected = found["functions"], resources(path)
     reserved = 1024 if expected["SHARED"] and arch == "sm_121" else 0
-    assert (found["arch"], work["registers"], work["stack"], work["shared"] + reserved) == (arch, expected["REG"], expected["STACK"], expected["SHARED"])
+    assert (found["arch"], work["registers"], work["stack"], work["shared"] + reserved) == (
+        arch,
+        expected["REG"],
+        expected["STACK"],
+        expected["SHARED"],
+    )
     assert work["size"] == len(Elf(path).data(".text.work"))
     assert [parameter["size"] for parameter in work["parameters"]] == [8, 8, 4]
 
@@ -45,7 +50,9 @@ def test_inspect_lists_architectures_and_ptx(make):
     assert len(inspect(make(), "-f", "work", "--arch", "9.0")["cubins"]) == 1
 
 
-@pytest.mark.parametrize("name", ["scale", "scale<3>", "*scale*", "_Z5scaleILi3EEvPfd", "void scale<3>(float*, double)"])
+@pytest.mark.parametrize(
+    "name", ["scale", "scale<3>", "*scale*", "_Z5scaleILi3EEvPfd", "void scale<3>(float*, double)"]
+)
 def test_a_function_goes_by_any_of_its_names(name):
     text = cubinshim("inspect", cubin(module() + TEMPLATED), "-f", name).stdout
     assert "void scale<3>(float*, double)" in text and "kernel work" not in text
@@ -58,10 +65,16 @@ def test_a_printed_template_pins_the_function(bench):
     assert "work replaced" not in bench.load(cubin(module("barriers"))).log
 
 
-@pytest.mark.parametrize("source", [
-    module(), TEMPLATED, kernel("original", attributes="__launch_bounds__(128) __cluster_dims__(2, 1, 1)"),
-    "struct Odd { char c[7]; }; struct Wide { double4 d; };\n" + kernel("out[0] = a.c[1] + b.d.x + c;", signature="Odd a, Wide b, short c, float *out"),
-])
+@pytest.mark.parametrize(
+    "source",
+    [
+        module(),
+        TEMPLATED,
+        kernel("original", attributes="__launch_bounds__(128) __cluster_dims__(2, 1, 1)"),
+        "struct Odd { char c[7]; }; struct Wide { double4 d; };\n"
+        + kernel("out[0] = a.c[1] + b.d.x + c;", signature="Odd a, Wide b, short c, float *out"),
+    ],
+)
 def test_a_stub_fits(splice, source):
     target, name = cubin(source), "scale" if source == TEMPLATED else "work"
     stub = cubin(cubinshim("inspect", target, "-f", name, "--stub").stdout)
@@ -71,10 +84,15 @@ def test_a_stub_fits(splice, source):
 def test_extract_agrees_with_cuobjdump(tmp_path):
     cubinshim("extract", program(), "-o", tmp_path / "ours")
     run(tool("cuobjdump"), "-xelf", "all", program(), cwd=tmp_path)
-    assert {path.read_bytes() for path in tmp_path.glob("ours/*.cubin")} == {path.read_bytes() for path in tmp_path.glob("*.cubin")}
+    assert {path.read_bytes() for path in tmp_path.glob("ours/*.cubin")} == {
+        path.read_bytes() for path in tmp_path.glob("*.cubin")
+    }
     (text,) = tmp_path.glob("ours/*.ptx")
     assert assemble(text.read_text(), "sm_120")
-    assert len(cubinshim("extract", program(), "-f", "work", "--arch", "sm_90", "-o", tmp_path / "one").stdout.split()) == 1
+    assert (
+        len(cubinshim("extract", program(), "-f", "work", "--arch", "sm_90", "-o", tmp_path / "one").stdout.split())
+        == 1
+    )
 
 
 def test_extract_finds_fatbins_outside_the_usual_section(tmp_path):
@@ -90,7 +108,9 @@ def test_a_shipped_library_is_read_whole():
     library = libraries()["libcurand"]
     found = inspect(library)
     assert len(found["cubins"]) >= len(run(tool("cuobjdump"), "-lelf", library).splitlines())
-    assert len({entry["source"] for entry in found["cubins"] + found["ptx"]}) == len(list(fatbins_in(library.read_bytes())))
+    assert len({entry["source"] for entry in found["cubins"] + found["ptx"]}) == len(
+        list(fatbins_in(library.read_bytes()))
+    )
 
 
 def test_diff_names_what_differs():
@@ -102,18 +122,27 @@ def test_diff_names_what_differs():
 
 
 def test_diff_says_when_nvdisasm_is_missing():
-    done = cubinshim("diff", cubin(module()), cubin(module("longer")), status=1, env={"PATH": "/nonexistent", "CUDA_HOME": "/nonexistent"})
+    done = cubinshim(
+        "diff",
+        cubin(module()),
+        cubin(module("longer")),
+        status=1,
+        env={"PATH": "/nonexistent", "CUDA_HOME": "/nonexistent"},
+    )
     assert "work (sm_121): differs" in done.stdout
     assert "nvdisasm" in done.stderr or os.path.exists("/usr/local/cuda/bin/nvdisasm")
 
 
-@pytest.mark.parametrize("source, arch, flags, status, said", [
-    (kernel("longer"), "sm_120", ["--arch", "sm_121"], 0, "work replaced (sm_120)"),
-    (kernel("longer"), "sm_120", ["--arch", "sm_90"], 1, "-arch=sm_90"),
-    (kernel("shorter", signature="float *out"), "sm_120", [], 1, "parameter"),
-    (kernel("longer", "wrok"), "sm_120", [], 1, "work"),
-    (kernel("longer", "wrok"), "sm_120", ["--allow-misses"], 0, "work"),
-])
+@pytest.mark.parametrize(
+    "source, arch, flags, status, said",
+    [
+        (kernel("longer"), "sm_120", ["--arch", "sm_121"], 0, "work replaced (sm_120)"),
+        (kernel("longer"), "sm_120", ["--arch", "sm_90"], 1, "-arch=sm_90"),
+        (kernel("shorter", signature="float *out"), "sm_120", [], 1, "parameter"),
+        (kernel("longer", "wrok"), "sm_120", [], 1, "work"),
+        (kernel("longer", "wrok"), "sm_120", ["--allow-misses"], 0, "work"),
+    ],
+)
 def test_check_has_a_status_for_ci(bench, source, arch, flags, status, said):
     bench.patch(cubin(source, arch))
     done = cubinshim("check", program(), "--dir", bench.patches, *flags, status=status)
@@ -135,7 +164,12 @@ def test_unreadable_input_is_named(tmp_path, bench, command):
     bench.patch(cubin(kernel("longer")))
     (tmp_path / "cut.cubin").write_bytes(cubin(module()).read_bytes()[:900])
     for name in ["cut.cubin", "absent.cubin"]:
-        done = cubinshim(command, tmp_path / name, *["--dir", bench.patches, "--arch", "sm_121"] * (command != "inspect"), status=None)
+        done = cubinshim(
+            command,
+            tmp_path / name,
+            *["--dir", bench.patches, "--arch", "sm_121"] * (command != "inspect"),
+            status=None,
+        )
         assert done.returncode in (1, 2) and name in done.stdout + done.stderr
 
 

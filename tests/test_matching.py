@@ -13,7 +13,9 @@ from support.toolkit import assemble, cubin, fatbin, gencodes, link, nvcc, reloc
 
 
 def kernels_of(path):
-    return {s.name: Elf(path).data(f".text.{s.name}") for s in Elf(path).symbols() if s.other & 0x10 and s.info & 0xF == 2}
+    return {
+        s.name: Elf(path).data(f".text.{s.name}") for s in Elf(path).symbols() if s.other & 0x10 and s.info & 0xF == 2
+    }
 
 
 def follow_the_advice(bench, image, **settings):
@@ -46,7 +48,9 @@ def test_names_that_change_from_build_to_build(bench, style, compile):
     advice, loaded = follow_the_advice(bench, original)
     assert "static or in an anonymous namespace" in advice
     assert_has_the_code_of(loaded.image, original, edited)
-    assert [s.name for s in Elf(loaded.image).symbols()] == [s.name for s in Elf(original).symbols()], "no private copy of a variable"
+    assert [s.name for s in Elf(loaded.image).symbols()] == [s.name for s in Elf(original).symbols()], (
+        "no private copy of a variable"
+    )
 
 
 THRUST = """
@@ -70,15 +74,22 @@ def test_thrust_and_cub_under_another_list_of_architectures(bench, tmp_path):
     bench.configure("templates: [{replacement: edit.cubin}]")
     loaded = bench.load(program)
     assert all("Scale" in line for line in loaded.log.splitlines())
-    (tmp_path / "result.cubin").write_bytes(next(entry.payload for entry in entries(loaded.image.read_bytes()) if entry.sm == 120))
+    (tmp_path / "result.cubin").write_bytes(
+        next(entry.payload for entry in entries(loaded.image.read_bytes()) if entry.sm == 120)
+    )
     assert_has_the_code_of(tmp_path / "result.cubin", original, edited)
 
 
 def test_a_key_that_two_functions_share_is_refused(refusal):
     def unit(number, factor):
-        return relocatable(f"static __global__ void init(int *p) {{ *p = {factor}; }} void launch{number}() {{ init<<<1, 1>>>(0); }}", name=f"unit{number}.cu")
+        return relocatable(
+            f"static __global__ void init(int *p) {{ *p = {factor}; }} void launch{number}() {{ init<<<1, 1>>>(0); }}",
+            name=f"unit{number}.cu",
+        )
 
-    assert "several functions of the module have this name" in refusal(link("sm_121", unit(1, 5), unit(2, 6)), unit(3, 7))
+    assert "several functions of the module have this name" in refusal(
+        link("sm_121", unit(1, 5), unit(2, 6)), unit(3, 7)
+    )
 
 
 TEMPLATES = """
@@ -121,7 +132,12 @@ def test_moved_slots_are_no_edit(bench):
     """A newcomer's first printf, in a plain copy of a file that prints elsewhere and has variables."""
 
     def source(body):
-        return "#include <cstdio>\n__device__ int hits;\n" + kernel('printf("first %d", hits++);', "first") + kernel(body) + kernel('printf("last");', "last")
+        return (
+            "#include <cstdio>\n__device__ int hits;\n"
+            + kernel('printf("first %d", hits++);', "first")
+            + kernel(body)
+            + kernel('printf("last");', "last")
+        )
 
     rebuilt = bench.patch(cubin(source('printf("mine %d", n);')))
     assert describe(rebuilt)[".text.last"] != describe(cubin(source("original")))[".text.last"]
@@ -137,7 +153,9 @@ void launch(float a, float b) { each<<<1, 1>>>(nullptr, [=] __device__ (float v)
 
 
 def test_a_closure_needs_same_captures_even_when_pinned(bench, refusal, splice):
-    original, edited = (cubin(LAMBDA.replace("@", body), "sm_121", "--extended-lambda") for body in ("a * v + b", "a * v * v + b"))
+    original, edited = (
+        cubin(LAMBDA.replace("@", body), "sm_121", "--extended-lambda") for body in ("a * v + b", "a * v * v + b")
+    )
     bench.patch(edited)
     bench.configure("templates: [{replacement: edit.cubin, code: any}]")
     advice, loaded = follow_the_advice(bench, original)
@@ -154,8 +172,11 @@ def test_a_name_that_only_looks_like_a_closure(bench):
 
 
 def triton_like(threads, value):
-    return assemble(f".version 9.0\n.target sm_121\n.address_size 64\n.visible .entry work(.param .u64 p) .reqntid {threads}\n"
-                    f"{{ .reg .b64 a; ld.param.u64 a, [p]; st.global.u32 [a], {value}; ret; }}", "sm_121")
+    return assemble(
+        f".version 9.0\n.target sm_121\n.address_size 64\n.visible .entry work(.param .u64 p) .reqntid {threads}\n"
+        f"{{ .reg .b64 a; ld.param.u64 a, [p]; st.global.u32 [a], {value}; ret; }}",
+        "sm_121",
+    )
 
 
 def test_a_required_block_size_needs_a_pin(bench):
@@ -178,7 +199,9 @@ def test_a_plain_name_with_a_second_body_needs_a_pin(bench):
 
 
 def hashes(path):
-    return {f["name"]: f["code"] for f in json.loads(cubinshim("inspect", path, "--json").stdout)["cubins"][0]["functions"]}
+    return {
+        f["name"]: f["code"] for f in json.loads(cubinshim("inspect", path, "--json").stdout)["cubins"][0]["functions"]
+    }
 
 
 def replaced(log):
@@ -241,7 +264,9 @@ def test_architectures(bench, case):
     if isinstance(expected, str):
         assert expected in loaded.log and loaded.image.read_bytes() == image.read_bytes()
     else:
-        assert sorted(re.findall(r"work replaced \((\w+)\)", loaded.log)) == expected and "not replaced" not in loaded.log
+        assert (
+            sorted(re.findall(r"work replaced \((\w+)\)", loaded.log)) == expected and "not replaced" not in loaded.log
+        )
 
 
 def test_device_functions_at_load(bench):
@@ -252,6 +277,10 @@ def test_device_functions_at_load(bench):
     loaded = bench.load(program)
     assert_same(loaded.image, link("sm_121", relocatable(CALLER), relocatable(helper("more registers"))))
     assert "work calls the new code" in loaded.log and "the largest block that fits falls" in loaded.log
-    copied = fatbin(helper().replace("__device__ float", "__device__ __noinline__ float") + CALLER, ["sm_121"], "--compress-mode=size")
+    copied = fatbin(
+        helper().replace("__device__ float", "__device__ __noinline__ float") + CALLER,
+        ["sm_121"],
+        "--compress-mode=size",
+    )
     assert "only as copies inside kernels; replace the kernels instead: work" in bench.load(copied).log
     assert "inlined" in bench.load(cubin(helper() + CALLER)).log

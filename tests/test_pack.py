@@ -36,20 +36,32 @@ class Unpacked:
         return message
 
 
-@pytest.mark.parametrize("make", [
-    lambda: cubin(stateful()), lambda: cubin(module(), "sm_75"), lambda: cubin(module(), "sm_100a", "-G"),
-    lambda: relocatable(helper("printf")), lambda: link("sm_121", relocatable(CALLER), relocatable(helper())),
-    lambda: assemble(ptx(module()).read_text(), "sm_90", cuda12=True),
-])
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: cubin(stateful()),
+        lambda: cubin(module(), "sm_75"),
+        lambda: cubin(module(), "sm_100a", "-G"),
+        lambda: relocatable(helper("printf")),
+        lambda: link("sm_121", relocatable(CALLER), relocatable(helper())),
+        lambda: assemble(ptx(module()).read_text(), "sm_90", cuda12=True),
+    ],
+)
 def test_untouched_it_is_byte_exact(tmp_path, make):
     assert Unpacked(make(), tmp_path).pack().read_bytes() == make().read_bytes()
 
 
-@pytest.mark.parametrize("save", [
-    lambda text: text.replace("\n", "\r\n").encode(), lambda text: text.encode("utf-8-sig"), lambda text: text.encode("utf-16"),
-    lambda text: text.replace("\n", "\n\n").encode(), lambda text: text.replace(", ", ",\t").rstrip().encode(),
-    lambda text: text.replace("REGCOUNT", "RegCount").encode(),
-])
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: text.replace("\n", "\r\n").encode(),
+        lambda text: text.encode("utf-8-sig"),
+        lambda text: text.encode("utf-16"),
+        lambda text: text.replace("\n", "\n\n").encode(),
+        lambda text: text.replace(", ", ",\t").rstrip().encode(),
+        lambda text: text.replace("REGCOUNT", "RegCount").encode(),
+    ],
+)
 def test_a_manifest_as_people_save_it(tmp_path, save):
     unpacked = Unpacked(cubin(module()), tmp_path)
     unpacked.manifest.write_bytes(save(unpacked.manifest.read_text()))
@@ -71,7 +83,9 @@ def test_sections_and_symbols_can_be_added_and_removed(tmp_path):
     original = cubin(kernel("original"), "sm_90")
     unpacked = Unpacked(original, tmp_path)
     (unpacked.directory / "mine.bin").write_bytes(b"hello")
-    unpacked.edit(r'^(?=  - \{label: "nv.info",)', '  - {label: mine, name: ".mine", type: 1, align: 1, file: mine.bin}\n')
+    unpacked.edit(
+        r'^(?=  - \{label: "nv.info",)', '  - {label: mine, name: ".mine", type: 1, align: 1, file: mine.bin}\n'
+    )
     unpacked.edit(r'^  - \{label: "rela.debug_frame".*\n', "")
     unpacked.edit(r"\Z", "  - {name: greeting, section: mine, size: 5, type: 1, binding: 1}\n")
     packed = Elf(unpacked.pack())
@@ -88,17 +102,20 @@ def test_a_stale_capsule_is_refused_or_dropped(tmp_path):
     assert not [name for name in Elf(unpacked.output).by_name if "merc" in name]
 
 
-@pytest.mark.parametrize("pattern, new, said", [
-    (r'file: "[^"]*"', 'file: "../secret"', "own directory"),
-    (r'file: "[^"]*"', 'file: "/etc/hostname"', "own directory"),
-    (r'file: "[^"]*"', 'file: "link"', "symbolic link"),
-    (r'file: "[^"]*"', 'file: "absent"', "absent"),
-    (r"align: 4", "aling: 4", "did you mean align"),
-    (r"align: 4", "align: 3", "power of two"),
-    (r'link: "symtab"', 'link: "symtba"', "symtba"),
-    (r"format: 1", "format: 2", "later release"),
-    (r'^  - \{index.*name: "work".*\n', "", "symbol"),
-])
+@pytest.mark.parametrize(
+    "pattern, new, said",
+    [
+        (r'file: "[^"]*"', 'file: "../secret"', "own directory"),
+        (r'file: "[^"]*"', 'file: "/etc/hostname"', "own directory"),
+        (r'file: "[^"]*"', 'file: "link"', "symbolic link"),
+        (r'file: "[^"]*"', 'file: "absent"', "absent"),
+        (r"align: 4", "aling: 4", "did you mean align"),
+        (r"align: 4", "align: 3", "power of two"),
+        (r'link: "symtab"', 'link: "symtba"', "symtba"),
+        (r"format: 1", "format: 2", "later release"),
+        (r'^  - \{index.*name: "work".*\n', "", "symbol"),
+    ],
+)
 def test_a_bad_manifest_is_explained(tmp_path, pattern, new, said):
     unpacked = Unpacked(cubin(kernel("original")), tmp_path)
     (tmp_path / "secret").write_text("secret")

@@ -41,7 +41,10 @@ def test_independent_splices_commute(tmp_path, arch, first, second):
 
 @given(architectures, st.lists(bodies, max_size=3))
 def test_read_and_write_is_the_identity(tmp_path, arch, edits):
-    path, scratch = spliced(tmp_path, cubin(module(), arch), arch, *(("work", body) for body in edits)), Path(tempfile.mkdtemp(dir=tmp_path))
+    path, scratch = (
+        spliced(tmp_path, cubin(module(), arch), arch, *(("work", body) for body in edits)),
+        Path(tempfile.mkdtemp(dir=tmp_path)),
+    )
     cubinshim("unpack", path, "-o", scratch / "files")
     cubinshim("pack", scratch / "files", "-o", scratch / "again")
     assert (scratch / "again").read_bytes() == path.read_bytes()
@@ -61,10 +64,10 @@ def many_kernels(count, value):
 
 @pytest.mark.plain
 def test_extended_section_numbering(splice):
-    target, edit = assemble(many_kernels(range(11000), 1), "sm_121"), assemble(many_kernels([7], 2), "sm_121")
+    target, edit = assemble(many_kernels(range(13200), 1), "sm_121"), assemble(many_kernels([7], 2), "sm_121")
     result = splice(target, edit)
     assert len(Elf(result).sections) > 0xFF00 and code_id(result, "k7") == code_id(edit, "k7")
-    for name, expected in [("k7", edit), ("k10999", target), ("k0", target)]:
+    for name, expected in [("k7", edit), ("k13199", target), ("k0", target)]:
         assert run("cuobjdump", "-sass", "-fun", name, result) == run("cuobjdump", "-sass", "-fun", name, expected)
 
 
@@ -108,4 +111,8 @@ def test_triton(splice, tmp_path, monkeypatch, sm):
     for name, body in [("a", "value * 2"), ("b", "tl.exp(value) / n")]:
         (tmp_path / f"{name}.py").write_text(TRITON.replace("BODY", body).replace("SM", sm))
         run(TOOLS / "venv/bin/python", tmp_path / f"{name}.py", tmp_path / name)
-    assert disassembly(splice(tmp_path / "a", tmp_path / "b")) == disassembly(tmp_path / "b") != disassembly(tmp_path / "a")
+    assert (
+        disassembly(splice(tmp_path / "a", tmp_path / "b"))
+        == disassembly(tmp_path / "b")
+        != disassembly(tmp_path / "a")
+    )

@@ -29,7 +29,13 @@ def test_a_fatbin_gains_the_spliced_cubin(bench, tmp_path, device):
 
     (tmp_path / "added.cubin").write_bytes(added.payload)
     assert code_id(tmp_path / "added.cubin") == code_id(edit) and len(disassembly(tmp_path / "added.cubin")) == 3
-    run(tool("fatbinary"), "--64", "--compress=false", f"--create={tmp_path}/x.fatbin", f"--image3=kind=elf,sm={device},file={tmp_path}/added.cubin")
+    run(
+        tool("fatbinary"),
+        "--64",
+        "--compress=false",
+        f"--create={tmp_path}/x.fatbin",
+        f"--image3=kind=elf,sm={device},file={tmp_path}/added.cubin",
+    )
     assert next(entries((tmp_path / "x.fatbin").read_bytes())).record == added.record
 
 
@@ -37,7 +43,9 @@ def test_bare_ptx_with_the_programs_options(bench):
     edit = bench.patch(cubin(kernel("longer")))
     client = bench.start()
     client.do("load", call="cuModuleLoadDataEx", path=ptx(module()), registers=40)
-    assert code_id(bench.image()) == code_id(edit) and bench.calls("options")[0].options == "-arch=sm_121 -maxrregcount=40"
+    assert (
+        code_id(bench.image()) == code_id(edit) and bench.calls("options")[0].options == "-arch=sm_121 -maxrregcount=40"
+    )
 
 
 def test_a_library_loaded_without_a_context(bench):
@@ -76,8 +84,21 @@ def test_dump_then_build_then_run(bench, tmp_path):
     bench.load(plain_nvcc(stateful()), dump=tmp_path / "dump")
     (line,) = map(json.loads, (tmp_path / "dump/index.jsonl").read_text().splitlines())
     assert ".entry work" in (tmp_path / "dump" / line["ptx"]).read_text() and line["arch"] == "sm_121"
-    cubinshim("build", tmp_path / "copy.cu", "--against", tmp_path / "dump", "--original", tmp_path / "app.cu", "-o", bench.patches / "copy.cubin")
+    cubinshim(
+        "build",
+        tmp_path / "copy.cu",
+        "--against",
+        tmp_path / "dump",
+        "--original",
+        tmp_path / "app.cu",
+        "-o",
+        bench.patches / "copy.cubin",
+    )
     loaded = bench.load(plain_nvcc(stateful()), strict=1)
-    (tmp_path / "result.cubin").write_bytes(next(entry.payload for entry in entries(loaded.image.read_bytes()) if entry.sm == 121))
-    assert Elf(tmp_path / "result.cubin").symbol("vprintf") and code_id(tmp_path / "result.cubin") == code_id(bench.patches / "copy.cubin")
+    (tmp_path / "result.cubin").write_bytes(
+        next(entry.payload for entry in entries(loaded.image.read_bytes()) if entry.sm == 121)
+    )
+    assert Elf(tmp_path / "result.cubin").symbol("vprintf") and code_id(tmp_path / "result.cubin") == code_id(
+        bench.patches / "copy.cubin"
+    )
     assert_same(tmp_path / "result.cubin", tmp_path / "dump" / line["file"], only="before|after|constant3")

@@ -74,7 +74,10 @@ def test_a_late_refusal_is_explained(bench, call):
     handle = client.do("load", call=call, path=cubin(module()))
     assert client.ask("get_function", module=handle, name="no_such_kernel").result == 500 and client.log() == ""
     assert client.ask("get_function", module=handle, name="work").result == 500
-    assert "for work, which its module defines" in client.log() and "CUDA_MODULE_LOADING=EAGER, or `fix_smem: always`" in client.log()
+    assert (
+        "for work, which its module defines" in client.log()
+        and "CUDA_MODULE_LOADING=EAGER, or `fix_smem: always`" in client.log()
+    )
     assert client.ask("launch", function=client.kernel(cubin(module()))).result == 500
     assert "its launch returned CUDA_ERROR_NOT_FOUND" in client.log()
 
@@ -94,6 +97,8 @@ def test_offline_by_name_and_section(tmp_path):
     cubinshim("fix-symbols", original, "vprintf", "--shndx", 4, "-o", tmp_path / "fixed.cubin")
     fixed = Elf(tmp_path / "fixed.cubin")
     assert (fixed.symbol("vprintf").section, fixed.symbol(RESERVED[0]).section) == (4, 0)
-    assert "did you mean vprintf?" in cubinshim("fix-symbols", original, "vprint", "-o", tmp_path / "x", status=1).stderr
+    assert (
+        "did you mean vprintf?" in cubinshim("fix-symbols", original, "vprint", "-o", tmp_path / "x", status=1).stderr
+    )
     assert "has only" in cubinshim("fix-symbols", original, "--shndx", 900, "-o", tmp_path / "x", status=2).stderr
     assert not (tmp_path / "x").exists()

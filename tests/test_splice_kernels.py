@@ -31,9 +31,17 @@ def test_the_edits_are_what_their_names_say():
     def parts(edit):
         return describe(cubin(module(edit), "sm_90"))
 
-    assert len(parts("shorter")[".text.work"]) < len(parts("original")[".text.work"]) < len(parts("longer")[".text.work"])
-    assert usage("more registers")["REG"] > 80 and usage("stack frame")["STACK"] >= 192 and usage("shared memory")["SHARED"] >= 2560
-    assert "INDIRECT_BRANCH_TARGETS" in str(parts("jump table")[".nv.info.work"]) and ".nv.constant2.work" in parts("jump table")
+    assert (
+        len(parts("shorter")[".text.work"]) < len(parts("original")[".text.work"]) < len(parts("longer")[".text.work"])
+    )
+    assert (
+        usage("more registers")["REG"] > 80
+        and usage("stack frame")["STACK"] >= 192
+        and usage("shared memory")["SHARED"] >= 2560
+    )
+    assert "INDIRECT_BRANCH_TARGETS" in str(parts("jump table")[".nv.info.work"]) and ".nv.constant2.work" in parts(
+        "jump table"
+    )
     assert sum("slowpath" in str(row) and ".text.work" in row for row in parts("float division")[".symtab"]) == 1
     assert "EIATTR_NUM_BARRIERS Format: EIFMT_BVAL Value: 0x4" in str(parts("barriers")[".nv.info.work"])
 
@@ -43,12 +51,16 @@ def test_the_oracles_notice_a_wrong_splice(splice, tmp_path):
     with pytest.raises(AssertionError):
         assert_same(cubin(module(), "sm_100"), rebuilt)
     wrong = Elf(splice(cubin(module(), "sm_100"), rebuilt))
-    wrong.put(wrong.by_name[".nv.capmerc.text.work"].offset, "<I", wrong.by_name[".text.before"].index).save(tmp_path / "wrong.cubin")
+    wrong.put(wrong.by_name[".nv.capmerc.text.work"].offset, "<I", wrong.by_name[".text.before"].index).save(
+        tmp_path / "wrong.cubin"
+    )
     with pytest.raises(AssertionError):
         assert refinalized(tmp_path / "wrong.cubin", "sm_103") == refinalized(rebuilt, "sm_103")
 
 
-@pytest.mark.parametrize("arch", ["sm_75", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_100f", "sm_103", "sm_110", "sm_120f", "sm_121a"])
+@pytest.mark.parametrize(
+    "arch", ["sm_75", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_100f", "sm_103", "sm_110", "sm_120f", "sm_121a"]
+)
 def test_other_architectures(splice, arch):
     rebuilt = cubin(module("jump table"), arch)
     assert_same(splice(cubin(module(), arch), rebuilt), rebuilt)
@@ -91,7 +103,10 @@ def test_debug_builds_keep_their_neighbours_lines(splice, arch, flag):
     elf = Elf(result)
     table = next(name for name in elf.by_name if name in (".rel.debug_line", ".rela.debug_line"))
     size = 24 if table.startswith(".rela") else 16
-    described = {elf.symbols()[int.from_bytes(elf.data(table)[at + 12 : at + 16], "little")].name for at in range(0, elf.by_name[table].size, size)}
+    described = {
+        elf.symbols()[int.from_bytes(elf.data(table)[at + 12 : at + 16], "little")].name
+        for at in range(0, elf.by_name[table].size, size)
+    }
     assert described == {"before", "after"}
 
 
@@ -124,7 +139,10 @@ def entry(directive="", body=""):
 
 
 def in_cuda(target="", replacement="", **options):
-    return lambda: (cubin(kernel("original", attributes=target), "sm_90"), cubin(kernel("shorter", attributes=replacement, **options), "sm_90"))
+    return lambda: (
+        cubin(kernel("original", attributes=target), "sm_90"),
+        cubin(kernel("shorter", attributes=replacement, **options), "sm_90"),
+    )
 
 
 def in_ptx(target, replacement):
@@ -132,9 +150,15 @@ def in_ptx(target, replacement):
 
 
 REFUSALS = {
-    "another architecture": (lambda: (cubin(module(), "sm_120"), cubin(kernel("shorter"), "sm_121")), "rebuild with -arch=sm_120"),
+    "another architecture": (
+        lambda: (cubin(module(), "sm_120"), cubin(kernel("shorter"), "sm_121")),
+        "rebuild with -arch=sm_120",
+    ),
     "an `a` replacement": (lambda: (cubin(module(), "sm_90"), cubin(kernel("shorter"), "sm_90a")), "built for sm_90a"),
-    "another ABI": (lambda: (assemble(entry(), "sm_90", cuda12=True), assemble(entry("", "membar.gl;"), "sm_90")), "CUDA 12 toolkit"),
+    "another ABI": (
+        lambda: (assemble(entry(), "sm_90", cuda12=True), assemble(entry("", "membar.gl;"), "sm_90")),
+        "CUDA 12 toolkit",
+    ),
     "finished code for a relocatable module": (lambda: (relocatable(module()), cubin(kernel("shorter"))), "-rdc=true"),
     "one more parameter": (in_cuda(signature="float *out, const float *in, int n, int m"), "(8@0, 8@8, 4@16, 4@20)"),
     "a wider parameter": (in_cuda(signature="float *out, const float *in, long n"), "keep the parameter list"),
@@ -146,8 +170,14 @@ REFUSALS = {
     "no required block size": (in_ptx(".reqntid 128", ""), "required block size is none"),
     "explicit clusters": (in_ptx("", ".explicitcluster"), "launched as clusters"),
     "a cluster limit": (in_ptx(".maxclusterrank 8", ".maxclusterrank 2"), "only 2 blocks"),
-    "no wait for the previous kernel": (lambda: (assemble(entry("", "griddepcontrol.wait;"), "sm_90"), assemble(entry(), "sm_90")), "keep the wait"),
-    "a device function for a kernel": (lambda: (cubin(module()), relocatable('extern "C" __device__ void work() {}')), "it is a kernel in the program"),
+    "no wait for the previous kernel": (
+        lambda: (assemble(entry("", "griddepcontrol.wait;"), "sm_90"), assemble(entry(), "sm_90")),
+        "keep the wait",
+    ),
+    "a device function for a kernel": (
+        lambda: (cubin(module()), relocatable('extern "C" __device__ void work() {}')),
+        "it is a kernel in the program",
+    ),
     "no difference": (lambda: (cubin(module()), cubin(kernel("original"))), "no difference"),
     "no namesake": (lambda: (cubin(module()), cubin(kernel("shorter", name="wrok"))), "did you mean work?"),
     "ptxas -ewp": (lambda: (assemble(entry(), "sm_90", "-ewp"), assemble(entry("", "membar.gl;"), "sm_90")), "-ewp"),
@@ -172,10 +202,15 @@ def test_exact_size(splice, refusal):
 
 
 def test_one_refused_kernel_refuses_the_file(refusal):
-    assert "work not replaced" in refusal(cubin(module()), cubin(module("shorter", after="longer", signature="float *out")))
+    assert "work not replaced" in refusal(
+        cubin(module()), cubin(module("shorter", after="longer", signature="float *out"))
+    )
 
 
-@pytest.mark.parametrize("damage", ["function attribute", "module attribute", "compatibility record", "section", "unwind record", "program header"])
+@pytest.mark.parametrize(
+    "damage",
+    ["function attribute", "module attribute", "compatibility record", "section", "unwind record", "program header"],
+)
 def test_content_that_is_not_understood(refusal, tmp_path, damage):
     elf = Elf(cubin(kernel("jump table")))
     first = {name: next(elf.attributes(name))[0] for name in (".nv.info.work", ".nv.info", ".nv.compat")}

@@ -45,7 +45,9 @@ def test_an_edited_copy_equals_its_rebuild(splice, arch, edit):
 def test_printf_in_a_module_without_any_state(splice, arch):
     edited = HEADERS + kernel('printf("%d\\n", n);')
     neighbour = kernel("shared memory", "neighbour")
-    assert_same(splice(cubin(neighbour + kernel("original"), arch), cubin(edited, arch)), cubin(neighbour + edited, arch))
+    assert_same(
+        splice(cubin(neighbour + kernel("original"), arch), cubin(edited, arch)), cubin(neighbour + edited, arch)
+    )
 
 
 def test_a_kernel_that_needs_no_state_fits_a_module_that_has_some(splice):
@@ -98,14 +100,46 @@ def test_state_before_linking(splice, arch):
 TABLE = "static const __device__ int steps[4] = {1, 2, 3, %d};"
 
 REFUSALS = {
-    "another initialiser": (stateful(), stateful("out[i] = counter;", STATE.replace("= 5", "= 6")), "counter has another initialiser"),
-    "only a constant's initialiser": (stateful(), stateful(declarations=STATE.replace("= 7", "= 8")), "bias has another initialiser"),
-    "only a table's entry": (TABLE % 4 + kernel("out[i] = steps[n];"), TABLE % 5 + kernel("out[i] = steps[n];"), "or rename it"),
-    "another size": (stateful(), stateful("out[i] = table[7];", STATE.replace("[4]", "[8]")), "16 bytes in the program and 32"),
-    "another memory space": (stateful(), "__constant__ int counter = 5;" + kernel("out[i] = counter;"), "__device__ in the program"),
-    "managed only here": (stateful(), "__managed__ int counter = 5;" + kernel("out[i] = counter;"), "__managed__ in the replacement"),
-    "a constant elsewhere": (stateful(), "__constant__ int bias = 7;" + kernel("out[i] = bias;"), "expects __constant__ bias at offset 0"),
-    "an address elsewhere": (stateful(), "__device__ float table[4];" + kernel("out[i] = table[1];"), "`cubinshim build`"),
+    "another initialiser": (
+        stateful(),
+        stateful("out[i] = counter;", STATE.replace("= 5", "= 6")),
+        "counter has another initialiser",
+    ),
+    "only a constant's initialiser": (
+        stateful(),
+        stateful(declarations=STATE.replace("= 7", "= 8")),
+        "bias has another initialiser",
+    ),
+    "only a table's entry": (
+        TABLE % 4 + kernel("out[i] = steps[n];"),
+        TABLE % 5 + kernel("out[i] = steps[n];"),
+        "or rename it",
+    ),
+    "another size": (
+        stateful(),
+        stateful("out[i] = table[7];", STATE.replace("[4]", "[8]")),
+        "16 bytes in the program and 32",
+    ),
+    "another memory space": (
+        stateful(),
+        "__constant__ int counter = 5;" + kernel("out[i] = counter;"),
+        "__device__ in the program",
+    ),
+    "managed only here": (
+        stateful(),
+        "__managed__ int counter = 5;" + kernel("out[i] = counter;"),
+        "__managed__ in the replacement",
+    ),
+    "a constant elsewhere": (
+        stateful(),
+        "__constant__ int bias = 7;" + kernel("out[i] = bias;"),
+        "expects __constant__ bias at offset 0",
+    ),
+    "an address elsewhere": (
+        stateful(),
+        "__device__ float table[4];" + kernel("out[i] = table[1];"),
+        "`cubinshim build`",
+    ),
 }
 
 
@@ -148,7 +182,9 @@ CALLS_IT = kernel(f"out[i] = {POINTER}(n);", "caller")
 
 def test_function_pointers_in_another_order(refusal):
     def source(first, second):
-        return FUNCTIONS + kernel(f"((void **)out)[0] = (void *){first}; ((void **)out)[1] = (void *){second};") + CALLS_IT
+        return (
+            FUNCTIONS + kernel(f"((void **)out)[0] = (void *){first}; ((void **)out)[1] = (void *){second};") + CALLS_IT
+        )
 
     assert "table of function pointers" in refusal(cubin(source("f", "g")), cubin(source("g", "h")), "-f", "work")
 
@@ -161,7 +197,9 @@ def test_an_address_taken_without_the_modules_table(refusal):
 
 def test_pointers_within_one_kernel(splice, refusal):
     def source(second, extra=""):
-        return FUNCTIONS + kernel(f"{POINTER} = n ? f : {second}; __threadfence(); out[i] = (*(float (*volatile *)(float))in)(n){extra};")
+        return FUNCTIONS + kernel(
+            f"{POINTER} = n ? f : {second}; __threadfence(); out[i] = (*(float (*volatile *)(float))in)(n){extra};"
+        )
 
     assert_same(splice(cubin(source("g")), cubin(source("g", " + 1"))), cubin(source("g", " + 1")))
     assert "table of function pointers" in refusal(cubin(source("g")), cubin(source("h")))

@@ -47,9 +47,22 @@ def trials(bench, scale, first_seed, shapes):
     """2,000 launches each, with 5% noise, a 10% drift, and 2% of launches 2 to 20 times as slow."""
     edit = bench.patch(cubin(kernel("longer")))
     for seed in range(first_seed, first_seed + TRIALS):
-        bench.run("hosts", "several_launches", cubin(module()), 2000, shapes, ab=1, report="events", TEST_DRIVER_LOG=None,
-                  TEST_DRIVER_SEED=seed, TEST_DRIVER_SCALED_CODE=code_id(edit), TEST_DRIVER_SCALE=scale, TEST_DRIVER_NOISE=0.05,
-                  TEST_DRIVER_DRIFT=0.1, TEST_DRIVER_OUTLIERS=0.02)
+        bench.run(
+            "hosts",
+            "several_launches",
+            cubin(module()),
+            2000,
+            shapes,
+            ab=1,
+            report="events",
+            TEST_DRIVER_LOG=None,
+            TEST_DRIVER_SEED=seed,
+            TEST_DRIVER_SCALED_CODE=code_id(edit),
+            TEST_DRIVER_SCALE=scale,
+            TEST_DRIVER_NOISE=0.05,
+            TEST_DRIVER_DRIFT=0.1,
+            TEST_DRIVER_OUTLIERS=0.02,
+        )
     events = map(json.loads, (bench.directory / "events").read_text().splitlines())
     results = [event for event in events if event["event"] == "ab" and not event["provisional"]]
     assert len(results) == TRIALS

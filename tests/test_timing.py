@@ -19,7 +19,9 @@ def report(*paths):
 def trial(bench, scale, launches, words=None, **settings):
     edit = bench.patch(cubin(kernel("longer")))
     events = bench.directory / f"events-{len(bench.clients)}"
-    client = bench.start(ab=1, report=events, TEST_DRIVER_SCALED_CODE=code_id(edit), TEST_DRIVER_SCALE=scale, **settings)
+    client = bench.start(
+        ab=1, report=events, TEST_DRIVER_SCALED_CODE=code_id(edit), TEST_DRIVER_SCALE=scale, **settings
+    )
     client.do("launch", function=client.function(cubin(module())), count=launches, **words or {})
     return client, events
 
@@ -38,13 +40,24 @@ def test_each_launch_runs_once_in_balanced_random_order(bench):
 @pytest.mark.portable
 @pytest.mark.parametrize("scale, verdict", [(0.9, "faster"), (1.1, "slower"), (1.0, "same")])
 def test_verdicts(bench, scale, verdict):
-    client, events = trial(bench, scale, 3000, {"shapes": 3}, TEST_DRIVER_OUTLIERS=0.02, TEST_DRIVER_DRIFT=0.2, TEST_DRIVER_LAG=40)
+    client, events = trial(
+        bench, scale, 3000, {"shapes": 3}, TEST_DRIVER_OUTLIERS=0.02, TEST_DRIVER_DRIFT=0.2, TEST_DRIVER_LAG=40
+    )
     assert f"A/B: edit.cubin: work: {verdict}: ratio" in client.finish()
     (result,) = report(events)["ab"]
-    assert (result["function"], result["verdict"], result["provisional"], result["launches"]) == ("work", verdict, False, 3000)
-    assert result["interval"][0] < result["ratio"] < result["interval"][1] and result["ratio"] == pytest.approx(scale, rel=0.01)
+    assert (result["function"], result["verdict"], result["provisional"], result["launches"]) == (
+        "work",
+        verdict,
+        False,
+        3000,
+    )
+    assert result["interval"][0] < result["ratio"] < result["interval"][1] and result["ratio"] == pytest.approx(
+        scale, rel=0.01
+    )
     assert sorted(shape["grid"][0] for shape in result["shapes"]) == [1, 4, 7]
-    assert all(shape["ratio"] == pytest.approx(scale, rel=0.02) and 480 < shape["pairs"] <= 497 for shape in result["shapes"])
+    assert all(
+        shape["ratio"] == pytest.approx(scale, rel=0.02) and 480 < shape["pairs"] <= 497 for shape in result["shapes"]
+    )
     table = cubinshim("report", events).stdout
     assert f"\n{verdict} " in table and table.count("replacement ") >= 3 and "█" in table
 
@@ -63,7 +76,14 @@ def test_a_kernel_of_a_few_timer_ticks(bench):
     assert report(events)["ab"][0]["verdict"] == "slower"
 
 
-@pytest.mark.parametrize("call, given, stream", [("cuLaunchKernel", False, "legacy"), ("cuLaunchKernelEx_ptsz", False, "per-thread"), ("cuLaunchKernel_ptsz", True, "own")])
+@pytest.mark.parametrize(
+    "call, given, stream",
+    [
+        ("cuLaunchKernel", False, "legacy"),
+        ("cuLaunchKernelEx_ptsz", False, "per-thread"),
+        ("cuLaunchKernel_ptsz", True, "own"),
+    ],
+)
 def test_events_go_on_the_programs_stream(bench, call, given, stream):
     bench.patch(cubin(kernel("longer")))
     client = bench.start(ab=1)
@@ -113,7 +133,11 @@ def test_processes_are_merged(bench):
     for client, _ in runs:
         client.finish()
     (one,), (both,) = report(runs[0][1])["ab"], report(runs[0][1], runs[1][1])["ab"]
-    assert (both["launches"], len(both["shapes"]), sum(both["shapes"][0]["histogram"]["original"])) == (800, 1, 2 * one["shapes"][0]["pairs"])
+    assert (both["launches"], len(both["shapes"]), sum(both["shapes"][0]["histogram"]["original"])) == (
+        800,
+        1,
+        2 * one["shapes"][0]["pairs"],
+    )
     assert 0.55 < (both["interval"][1] - both["interval"][0]) / (one["interval"][1] - one["interval"][0]) < 0.85
 
 
@@ -122,7 +146,11 @@ def test_memory_and_the_event_file_stay_bounded(bench):
     client.do("launch", function=client.do("get_function", module=client.module, name="work"), count=20000, shapes=500)
     client.finish()
     shapes = report(events)["ab"][0]["shapes"]
-    assert len(shapes) == 65 and max(shape["pairs"] for shape in shapes) == 4096 and sum(shape["launches"] for shape in shapes) == 80000
+    assert (
+        len(shapes) == 65
+        and max(shape["pairs"] for shape in shapes) == 4096
+        and sum(shape["launches"] for shape in shapes) == 80000
+    )
 
 
 @pytest.mark.portable
@@ -135,7 +163,10 @@ def test_the_profile(bench):
     assert client.do("threads") == threads < 3
     first, second = (line for line in client.finish().splitlines())
     assert "400 launches  after" in first and "30 launches  work" in second and "dynamic shared 512" in second
-    inspected = {f["name"]: f for f in json.loads(cubinshim("inspect", "--json", cubin(module())).stdout)["cubins"][0]["functions"]}
+    inspected = {
+        f["name"]: f
+        for f in json.loads(cubinshim("inspect", "--json", cubin(module())).stdout)["cubins"][0]["functions"]
+    }
     after, work = report(bench.directory / "events")["profile"]
     assert work["total_us"] == pytest.approx(inspected["work"]["size"] / 16 * 15 * (1 + 4), rel=1e-3)
     assert (after["code"], after["library"]) == (inspected["after"]["code"], str(cubin(module())))

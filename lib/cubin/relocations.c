@@ -6,7 +6,8 @@
 static const char *relocation_section_name(struct arena *arena, const struct section *section,
                                            enum relocation_form form)
 {
-    return arena_printf(arena, "%s%s%s", section->side == MERCURY ? ".nv.merc" : "", form == FORM_REL ? ".rel" : ".rela", name_without_twin_prefix(section->name));
+    return arena_printf(arena, "%s%s%s", section->side == MERCURY ? ".nv.merc" : "",
+                        form == FORM_REL ? ".rel" : ".rela", name_without_twin_prefix(section->name));
 }
 
 uint32_t relocation_section(struct cubin *cubin, uint32_t section, enum relocation_form form)

@@ -111,16 +111,18 @@ static text_list copies_in(struct arena *arena, const struct cubin *cubin, const
 
 static bool refuse_mismatch(struct splice *s, const text_list *theirs, const text_list *ours)
 {
-    return refuse(s->err, "its table of function pointers and virtual functions is [%s], but the program's is [%s]; compile "
-                          "it in a copy of the whole source file, with the same classes and address-taken functions",
+    return refuse(s->err,
+                  "its table of function pointers and virtual functions is [%s], but the program's is [%s]; compile "
+                  "it in a copy of the whole source file, with the same classes and address-taken functions",
                   text_join(s->arena, theirs, 4), text_join(s->arena, ours, 4));
 }
 
 /* Without a table, a body that only takes an address looks like one that calls the function. */
-static bool check_without_table(struct splice *s, const struct function *ours, const struct function *theirs, const struct pointer_use *before,
-                                const struct pointer_use *after)
+static bool check_without_table(struct splice *s, const struct function *ours, const struct function *theirs,
+                                const struct pointer_use *before, const struct pointer_use *after)
 {
-    const text_list old_copies = copies_in(s->arena, s->target, ours), new_copies = copies_in(s->arena, s->donor, theirs);
+    const text_list old_copies = copies_in(s->arena, s->target, ours),
+                    new_copies = copies_in(s->arena, s->donor, theirs);
     const bool same_copies = same_table(&old_copies, &new_copies);
 
     if (before->calls)
@@ -128,8 +130,10 @@ static bool check_without_table(struct splice *s, const struct function *ours, c
     if (!after->calls && (same_copies || !new_copies.count))
         return true;
 
-    const struct pointer_use module = module_pointer_use(s->arena, s->target), donor = module_pointer_use(s->arena, s->donor);
-    if (uses_pointers(&module) ? module.table.count && same_table(&module.table, &donor.table) && !after->calls : !after->calls || new_copies.count)
+    const struct pointer_use module = module_pointer_use(s->arena, s->target),
+                             donor = module_pointer_use(s->arena, s->donor);
+    if (uses_pointers(&module) ? module.table.count && same_table(&module.table, &donor.table) && !after->calls
+                               : !after->calls || new_copies.count)
         return true;
     return refuse_mismatch(s, &new_copies, &module.table);
 }
@@ -137,17 +141,23 @@ static bool check_without_table(struct splice *s, const struct function *ours, c
 bool check_function_pointers(struct splice *s, const struct move *move)
 {
     const struct function *theirs = function_at(s->donor, move->donor);
-    const struct function *ours = function_at(s->target, theirs->kernel && move->result < s->target->functions.count ? move->result : 0);
+    const struct function *ours =
+        function_at(s->target, theirs->kernel && move->result < s->target->functions.count ? move->result : 0);
     const struct pointer_use none = {0};
-    const struct pointer_use after = theirs->kernel && !cubin_is_relocatable(s->donor) ? pointer_use(s->arena, s->donor, theirs) : none;
-    const struct pointer_use before = ours->kernel && !cubin_is_relocatable(s->target) ? pointer_use(s->arena, s->target, ours) : none;
+    const struct pointer_use after =
+        theirs->kernel && !cubin_is_relocatable(s->donor) ? pointer_use(s->arena, s->donor, theirs) : none;
+    const struct pointer_use before =
+        ours->kernel && !cubin_is_relocatable(s->target) ? pointer_use(s->arena, s->target, ours) : none;
 
     if (!s->real_address_users)
         s->real_address_users = find_real_address_users(s->arena, s->donor);
 
     const bool real_addresses = s->real_address_users[move->donor];
-    const struct pointer_use module = !uses_pointers(&before) && (after.table.count || real_addresses) ? module_pointer_use(s->arena, s->target) : before;
-    if (uses_pointers(&after) ? find_real_address_users(s->arena, s->target)[0] : real_addresses && uses_pointers(&module))
+    const struct pointer_use module = !uses_pointers(&before) && (after.table.count || real_addresses)
+                                          ? module_pointer_use(s->arena, s->target)
+                                          : before;
+    if (uses_pointers(&after) ? find_real_address_users(s->arena, s->target)[0]
+                              : real_addresses && uses_pointers(&module))
         return refuse(s->err, "it uses function pointers, which are not the same with and without -rdc; compile it as "
                               "the program was compiled");
     /* Pointers are baked into data too, which the host may read and pass back. */
@@ -155,5 +165,6 @@ bool check_function_pointers(struct splice *s, const struct move *move)
         return false;
     if (!after.table.count && !before.table.count)
         return !theirs->kernel || check_without_table(s, ours, theirs, &before, &after);
-    return !uses_pointers(&module) || same_table(&module.table, &after.table) || refuse_mismatch(s, &after.table, &module.table);
+    return !uses_pointers(&module) || same_table(&module.table, &after.table) ||
+           refuse_mismatch(s, &after.table, &module.table);
 }

@@ -53,7 +53,8 @@ uint32_t splice_section_symbol(struct splice *s, const uint32_t sections[SIDES])
     /* Twins of code share a name, and those of constant banks have their own. */
     twin->symbol = sass->symbol;
     if (sass->role == ROLE_LITERALS || sass->role == ROLE_CONSTANTS || sass->role == ROLE_ADDRESSES)
-        symbol_at(s->result, sass->symbol)->entry[MERCURY].name_offset = cubin_add_string(s->result, name_without_twin_prefix(twin->name));
+        symbol_at(s->result, sass->symbol)->entry[MERCURY].name_offset =
+            cubin_add_string(s->result, name_without_twin_prefix(twin->name));
     return sass->symbol;
 }
 

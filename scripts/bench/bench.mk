@@ -2,7 +2,7 @@
 .PHONY: bench bench-programs
 bench:
 	scripts/setup.sh bench
-	$(MAKE) bench-programs
+	$(MAKE) $(PARALLEL) bench-programs
 	PYTHONPATH=tests $(TOOLS)/venv/bin/python scripts/bench/main.py $(PART)
 
 JIT_LINK := $(firstword $(wildcard $(CUDA_INCLUDE)/../lib*/libnvJitLink.so.13))

@@ -22,7 +22,8 @@ static void unpack_for_gb10(struct arena *arena, struct error *err)
 
     for (size_t i = 0; i < images.count; i++)
         FOR_EACH_ENTRY (entry, &images.items[i]) {
-            MUST(entry->header.kind != ENTRY_CUBIN || !sm_is_12x(entry->arch.sm) || entry_unpack(scratch, entry, &contents, err));
+            MUST(entry->header.kind != ENTRY_CUBIN || !sm_is_12x(entry->arch.sm) ||
+                 entry_unpack(scratch, entry, &contents, err));
             arena_release(scratch);
         }
     printf("unpack %g\n", now() - start);

@@ -50,7 +50,12 @@ def time_and_peak(command: Command, environment: Environment) -> tuple[float, fl
 def profile(command: Command, environment: Environment) -> str:
     """Callgrind's record of the main thread."""
     with tempfile.TemporaryDirectory() as scratch:
-        options = ["--compress-strings=no", "--compress-pos=no", "--separate-threads=yes", f"--callgrind-out-file={scratch}/out"]
+        options = [
+            "--compress-strings=no",
+            "--compress-pos=no",
+            "--separate-threads=yes",
+            f"--callgrind-out-file={scratch}/out",
+        ]
         settings = [f"{key}={value}" for key, value in environment.items()]
         wall_time(["valgrind", "--tool=callgrind", "--trace-children=yes", *options, "env", *settings, *command], {})
         return Path(scratch, "out-01").read_text()

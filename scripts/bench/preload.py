@@ -4,7 +4,18 @@ import statistics
 from collections.abc import Callable
 from pathlib import Path
 
-from measure import Command, Environment, all_instructions, figures, profile, row, shim_instructions, time_and_peak, wall_time
+from measure import (
+    Command,
+    Environment,
+    all_instructions,
+    figures,
+    profile,
+    row,
+    shim_instructions,
+    time_and_peak,
+    wall_time,
+)
+
 from support import toolkit
 from support.kernels import kernel
 from support.programs import BUILD, PROGRAMS, SHIM
@@ -24,25 +35,69 @@ def directory(path: Path, count: int, name: str = "absent0000") -> dict[str, obj
 
 
 def per_call(what: str, environment: Environment, count: Callable[[str], int]) -> float:
-    few, many = (count(profile([HOST, what, toolkit.cubin(kernel("original")), calls], environment)) for calls in (10000, 30000))
+    few, many = (
+        count(profile([HOST, what, toolkit.cubin(kernel("original")), calls], environment)) for calls in (10000, 30000)
+    )
     return (many - few) / 20000
 
 
 def instruction_counts(scratch: Path) -> None:
     edit = directory(scratch / "edit", 1, "work")
-    row("a launch with nothing to swap", per_call("launch", BARE | IDLE | {"CUBINSHIM_LIVE": 1, "CUBINSHIM_DIR": directory(scratch / "other", 1)["CUBINSHIM_DIR"]}, shim_instructions), "<=", 30, "instructions")
+    row(
+        "a launch with nothing to swap",
+        per_call(
+            "launch",
+            BARE | IDLE | {"CUBINSHIM_LIVE": 1, "CUBINSHIM_DIR": directory(scratch / "other", 1)["CUBINSHIM_DIR"]},
+            shim_instructions,
+        ),
+        "<=",
+        30,
+        "instructions",
+    )
     late = {"CUBINSHIM_LIVE": 1, "BENCH_LATE_FILE": scratch / "edit/0.cubin"}
-    row("a swapped launch", per_call("launch", BARE | directory(scratch / "late", 0) | late, shim_instructions), "<=", 150, "instructions")
-    row("a launch under A/B", per_call("launch", BARE | edit | {"CUBINSHIM_AB": 1}, shim_instructions), "<=", 600, "instructions")
-    row("a load with nothing configured", per_call("load", UNCHECKED | IDLE, shim_instructions), "<=", 200, "instructions")
-    row("dlsym of a foreign name", per_call("dlsym", BARE | IDLE, all_instructions) / per_call("dlsym", BARE, all_instructions), "<=", 1.1, "x glibc's instructions")
+    row(
+        "a swapped launch",
+        per_call("launch", BARE | directory(scratch / "late", 0) | late, shim_instructions),
+        "<=",
+        150,
+        "instructions",
+    )
+    row(
+        "a launch under A/B",
+        per_call("launch", BARE | edit | {"CUBINSHIM_AB": 1}, shim_instructions),
+        "<=",
+        600,
+        "instructions",
+    )
+    row(
+        "a load with nothing configured",
+        per_call("load", UNCHECKED | IDLE, shim_instructions),
+        "<=",
+        200,
+        "instructions",
+    )
+    row(
+        "dlsym of a foreign name",
+        per_call("dlsym", BARE | IDLE, all_instructions) / per_call("dlsym", BARE, all_instructions),
+        "<=",
+        1.1,
+        "x glibc's instructions",
+    )
 
 
 def library_loads(scratch: Path) -> None:
     libraries = toolkit.libraries()
     settings: list[Environment] = [{}, directory(scratch / "one", 1), directory(scratch / "thousand", 1000)]
-    bare, one, thousand = (figures([HOST, "libraries", libraries["libcublasLt"]], {**UNCHECKED, **each}, runs=3) for each in settings)
-    row("loading cuBLASLt, with a replacement that matches nothing", (one["load"] - bare["load"]) / bare["unpack"], "<=", 0.33, "x unpacking it")
+    bare, one, thousand = (
+        figures([HOST, "libraries", libraries["libcublasLt"]], {**UNCHECKED, **each}, runs=3) for each in settings
+    )
+    row(
+        "loading cuBLASLt, with a replacement that matches nothing",
+        (one["load"] - bare["load"]) / bare["unpack"],
+        "<=",
+        0.33,
+        "x unpacking it",
+    )
     row("the same with 1,000 replacements", thousand["load"] / one["load"], "<=", 1.5, "x that")
     paths = [path for name, path in libraries.items() if name.startswith(("libcublasLt", "libcudnn"))]
     without, with_shim = (figures([HOST, "libraries", *paths], {**UNCHECKED, **each})["kept"] for each in settings[:2])
@@ -50,8 +105,17 @@ def library_loads(scratch: Path) -> None:
 
 
 def start_up() -> None:
-    pairs = [[wall_time(["/bin/true"], {"LD_PRELOAD": path}) for path in (SHIM, BUILD / "bench/empty.so")] for _ in range(2000)]
-    row("starting a program that never uses CUDA", statistics.median(a / b for a, b in pairs), "<=", 1.1, "x an empty preload")
+    pairs = [
+        [wall_time(["/bin/true"], {"LD_PRELOAD": path}) for path in (SHIM, BUILD / "bench/empty.so")]
+        for _ in range(2000)
+    ]
+    row(
+        "starting a program that never uses CUDA",
+        statistics.median(a / b for a, b in pairs),
+        "<=",
+        1.1,
+        "x an empty preload",
+    )
 
 
 def growth(scratch: Path) -> None:
@@ -70,13 +134,22 @@ def growth(scratch: Path) -> None:
         return time_and_peak([HOST, "load", image, 1], edit | {"CUBINSHIM_CONFIG": scratch / "many.yaml"})
 
     def events(scale: int) -> tuple[float, float]:
-        lines = [f'{{"v": 1, "event": "splice", "pid": {i % 7}, "function": "k{i}", "file": "f"}}\n' for i in range(10000 * scale)]
+        lines = [
+            f'{{"v": 1, "event": "splice", "pid": {i % 7}, "function": "k{i}", "file": "f"}}\n'
+            for i in range(10000 * scale)
+        ]
         (scratch / "events").write_text("".join(lines))
         return time_and_peak([BUILD / "cubinshim", "report", scratch / "events"], {})
 
     for work in (modules, templates, events):
         small, big = work(1), work(10)
-        row(f"ten times the {work.__name__}", max(big[0] / small[0], big[1] / small[1]), "<=", 12, "x the time or memory")
+        row(
+            f"ten times the {work.__name__}",
+            max(big[0] / small[0], big[1] / small[1]),
+            "<=",
+            12,
+            "x the time or memory",
+        )
 
 
 def run(scratch: Path) -> None:

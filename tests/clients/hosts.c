@@ -80,13 +80,15 @@ static void once(void)
 /* Ten of one shape, unless the arguments give a count and a number of shapes. */
 static void several_launches(void)
 {
-    const long count = arguments[3] ? strtol(arguments[3], NULL, 10) : 10, shapes = arguments[3] ? strtol(arguments[4], NULL, 10) : 1;
+    const long count = arguments[3] ? strtol(arguments[3], NULL, 10) : 10,
+               shapes = arguments[3] ? strtol(arguments[4], NULL, 10) : 1;
     __typeof__(cuLaunchKernel) *launch = CALL(cuLaunchKernel);
     CUmodule module;
     CUfunction function = load(&module);
 
     for (long i = 0; i < count; i++)
-        REQUIRE(launch(function, (unsigned)(1 + 3 * (i % shapes)), 1, 1, 32, 1, 1, 0, NULL, NULL, NULL) == CUDA_SUCCESS);
+        REQUIRE(launch(function, (unsigned)(1 + 3 * (i % shapes)), 1, 1, 32, 1, 1, 0, NULL, NULL, NULL) ==
+                CUDA_SUCCESS);
     REQUIRE(CALL(cuModuleUnload)(module) == CUDA_SUCCESS);
 }
 
@@ -282,7 +284,8 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } hosts[] = {HOST(once), HOST(several_launches),
+    } hosts[] = {HOST(once),
+                 HOST(several_launches),
                  HOST(threads),
                  HOST(forks),
                  HOST(idle_child),

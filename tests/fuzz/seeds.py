@@ -27,7 +27,9 @@ def splices(arch):
 def manifest(path, scratch):
     directory = Path(tempfile.mkdtemp(dir=scratch)) / "unpacked"
     cubinshim("unpack", path, "-o", directory)
-    files = [file.name.encode() + b"\0" + file.read_bytes() for file in directory.iterdir() if file.name != "manifest.yaml"]
+    files = [
+        file.name.encode() + b"\0" + file.read_bytes() for file in directory.iterdir() if file.name != "manifest.yaml"
+    ]
     return parts((directory / "manifest.yaml").read_bytes(), *files, b"")
 
 
@@ -44,9 +46,15 @@ def events(scratch, **settings):
 
 def seeds(scratch):
     pairs = [*splices("sm_90"), *splices("sm_121")]
-    cubins = [*(path for pair in pairs for path in pair), assemble(ptx(kernel("shorter")).read_text(), "sm_80", cuda12=True)]
+    cubins = [
+        *(path for pair in pairs for path in pair),
+        assemble(ptx(kernel("shorter")).read_text(), "sm_80", cuda12=True),
+    ]
     modes = ["none", "speed", "size"]
-    fatbins = [fatbin(kernel("shared memory"), ["sm_121", "compute_75"], f"--compress-mode={mode}", "-Xfatbin=-compress-all") for mode in modes]
+    fatbins = [
+        fatbin(kernel("shared memory"), ["sm_121", "compute_75"], f"--compress-mode={mode}", "-Xfatbin=-compress-all")
+        for mode in modes
+    ]
     sample = (ROOT / "config/cubinshim.yaml").read_text()
     simple = cubin(kernel("barriers"))
     return {

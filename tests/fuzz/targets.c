@@ -87,8 +87,8 @@ static void fuzz_fatbin(struct arena *arena, struct span input, struct error *er
         image_entry_for_device(&image, 121);
     if (!image_open(arena, input, &image, err))
         return;
-    FOR_EACH_ENTRY(entry, &image)
-    entry_unpack(arena, entry, &contents, err);
+    FOR_EACH_ENTRY (entry, &image)
+        entry_unpack(arena, entry, &contents, err);
     if (image_define_reserved_symbols(arena, &image, &contents, err) && contents.data)
         require(image_open(arena, contents, &image, err), "a rewritten image can be opened", err);
 }
@@ -100,8 +100,8 @@ static void fuzz_scan(struct arena *arena, struct span input, struct error *err)
 
     cubin_start_function_names(arena, input, &names);
     if (image_open(arena, input, &image, err))
-        FOR_EACH_ENTRY(entry, &image)
-    entry_function_names(arena, entry, input.size % 2, &names, err);
+        FOR_EACH_ENTRY (entry, &image)
+            entry_function_names(arena, entry, input.size % 2, &names, err);
     for (size_t i = 0; i < names.count; i++)
         name_key(arena, names.items[i]);
 }

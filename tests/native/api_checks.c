@@ -111,10 +111,11 @@ static void allocator(void)
 
     for (int allowed = 0; !output.data; allowed++) {
         struct budget budget = {allowed, 0};
-        const cubinsplice_status status =
-            cubinsplice_splice(target, &replacement, 1, &(cubinsplice_allocator){allocate, release, &budget}, &output, NULL);
+        const cubinsplice_status status = cubinsplice_splice(
+            target, &replacement, 1, &(cubinsplice_allocator){allocate, release, &budget}, &output, NULL);
 
-        assert(status == (output.data ? CUBINSPLICE_OK : CUBINSPLICE_NO_MEMORY) && budget.outstanding == (output.data != NULL));
+        assert(status == (output.data ? CUBINSPLICE_OK : CUBINSPLICE_NO_MEMORY) &&
+               budget.outstanding == (output.data != NULL));
     }
     assert(memcmp(output.data, expected.data, expected.size) == 0);
     free(output.data);
@@ -152,7 +153,8 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } checks[] = {{"reports", reports}, {"refusals", refusals}, {"threads", threads}, {"allocator", allocator}, {"edits", edits}};
+    } checks[] = {
+        {"reports", reports}, {"refusals", refusals}, {"threads", threads}, {"allocator", allocator}, {"edits", edits}};
     size_t size, chosen = 0;
 
     assert(argc == 5);

@@ -36,12 +36,14 @@ static bool survives_the_manifest(struct arena *arena, const struct unit *unit, 
 {
     manifest_files files = {0};
     struct table by_name = {0};
-    const struct manifest_source source = {"manifest", manifest_write(arena, unit->cubin, &files), find_file, &by_name, {0}};
+    const struct manifest_source source = {
+        "manifest", manifest_write(arena, unit->cubin, &files), find_file, &by_name, {0}};
     struct span packed;
 
     for (size_t i = 0; i < files.count; i++)
         *table_slot(arena, &by_name, span_of_text(files.items[i].name)) = &files.items[i].contents;
-    return manifest_pack(arena, &source, &packed, err) && (span_equal(packed, unit->contents) || invalid(err, "pack changes it"));
+    return manifest_pack(arena, &source, &packed, err) &&
+           (span_equal(packed, unit->contents) || invalid(err, "pack changes it"));
 }
 
 static bool scan_finds_all(struct arena *arena, const struct unit *unit, struct error *err)
@@ -66,14 +68,16 @@ static bool waits(const struct cubin *cubin, uint32_t id)
 
 static bool is_contract(uint8_t id)
 {
-    static const uint8_t ids[] = {ATTR_KPARAM_INFO, ATTR_KPARAM_INFO_V2, ATTR_PARAM_CBANK, ATTR_REQNTID, ATTR_MAX_THREADS,
-                                  ATTR_CTA_PER_CLUSTER, ATTR_EXPLICIT_CLUSTER, ATTR_BLOCKS_ARE_CLUSTERS, ATTR_MAX_CLUSTER_RANK};
+    static const uint8_t ids[] = {ATTR_KPARAM_INFO,      ATTR_KPARAM_INFO_V2,      ATTR_PARAM_CBANK,
+                                  ATTR_REQNTID,          ATTR_MAX_THREADS,         ATTR_CTA_PER_CLUSTER,
+                                  ATTR_EXPLICIT_CLUSTER, ATTR_BLOCKS_ARE_CLUSTERS, ATTR_MAX_CLUSTER_RANK};
 
     return memchr(ids, id, sizeof ids);
 }
 
 /* Compiling a body for each kernel's parameters would take hours, so a ready one is given the kernel's records. */
-static struct cubin *with_contract_of(struct arena *arena, const struct cubin *body, const struct cubin *target, uint32_t kernel)
+static struct cubin *with_contract_of(struct arena *arena, const struct cubin *body, const struct cubin *target,
+                                      uint32_t kernel)
 {
     struct cubin *donor = cubin_clone(arena, body, 0);
     const uint32_t info = function_at(donor, 1)->own[SASS][ROLE_INFO];
@@ -94,11 +98,12 @@ static struct cubin *with_contract_of(struct arena *arena, const struct cubin *b
     return donor;
 }
 
-static struct cubin *splice_one(struct arena *arena, const struct cubin *target, uint32_t ours, const struct cubin *donor,
-                                uint32_t theirs, struct error *err)
+static struct cubin *splice_one(struct arena *arena, const struct cubin *target, uint32_t ours,
+                                const struct cubin *donor, uint32_t theirs, struct error *err)
 {
     struct pairing pairing = pairing_begin(arena, target, donor);
-    const struct cubin *result = splice_functions(&pairing, &(struct splice_pair){ours, theirs, false, false}, 1, &(size_t){0}, err);
+    const struct cubin *result =
+        splice_functions(&pairing, &(struct splice_pair){ours, theirs, false, false}, 1, &(size_t){0}, err);
 
     return result ? cubin_reread(arena, result, err) : NULL;
 }
@@ -111,17 +116,20 @@ static struct cubin *replace(struct arena *arena, const struct cubin *target, ui
     error_set(err, ERROR_REFUSED, "no compiler at hand makes code of its kind");
     for (size_t i = 0; !result && i < bodies.count; i++)
         if (waits(bodies.items[i], 1) == waits(target, kernel) && splice_check_modules(target, bodies.items[i], &unfit))
-            result = splice_one(arena, target, kernel, with_contract_of(arena, bodies.items[i], target, kernel), 1, err);
+            result =
+                splice_one(arena, target, kernel, with_contract_of(arena, bodies.items[i], target, kernel), 1, err);
     return result;
 }
 
-static bool is_restored(struct arena *arena, const struct cubin *restored, const struct cubin *original, struct error *err)
+static bool is_restored(struct arena *arena, const struct cubin *restored, const struct cubin *original,
+                        struct error *err)
 {
     struct pairing pairing = pairing_begin(arena, restored, original);
 
     for (uint32_t id = 1; id < original->functions.count; id++)
         if (function_at(original, id)->kernel && pairing_compare(&pairing, id)->likeness != LIKENESS_SAME)
-            return invalid(err, "%s differs in %s", function_at(original, id)->name, pairing_compare(&pairing, id)->difference);
+            return invalid(err, "%s differs in %s", function_at(original, id)->name,
+                           pairing_compare(&pairing, id)->difference);
     return true;
 }
 
@@ -133,7 +141,8 @@ static bool keep(struct arena *arena, uint64_t chance, const char *kind, const s
            write_output(arena, arena_printf(arena, "%s/%016lx.%s", arguments[KEEP], chance, kind), bytes, err);
 }
 
-static bool replace_and_restore(struct arena *arena, const struct cubin *original, uint32_t kernel, uint64_t chance, struct error *err)
+static bool replace_and_restore(struct arena *arena, const struct cubin *original, uint32_t kernel, uint64_t chance,
+                                struct error *err)
 {
     const struct cubin *replaced = replace(arena, original, kernel, err);
 
@@ -141,7 +150,8 @@ static bool replace_and_restore(struct arena *arena, const struct cubin *origina
         return false;
 
     const uint32_t again = symbol_function(replaced, function_at(original, kernel)->symbol);
-    if (span_equal(function_code(replaced, function_at(replaced, again)), function_code(original, function_at(original, kernel))))
+    if (span_equal(function_code(replaced, function_at(replaced, again)),
+                   function_code(original, function_at(original, kernel))))
         return invalid(err, "the splice changed nothing");
 
     const struct cubin *restored = splice_one(arena, replaced, again, original, kernel, err);
@@ -152,7 +162,8 @@ static bool replace_and_restore(struct arena *arena, const struct cubin *origina
 
 static bool visit(struct arena *arena, const struct unit *unit, void *unused, struct error *err)
 {
-    const uint64_t chance = XXH3_64bits_withSeed(unit->contents.data, unit->contents.size, strtoul(arguments[SEED], NULL, 10));
+    const uint64_t chance =
+        XXH3_64bits_withSeed(unit->contents.data, unit->contents.size, strtoul(arguments[SEED], NULL, 10));
     id_list kernels = {0};
     struct span written;
 
@@ -167,8 +178,12 @@ static bool visit(struct arena *arena, const struct unit *unit, void *unused, st
     const bool ok = cubin_write(arena, unit->cubin, &written, err) &&
                     (span_equal(written, unit->contents) || invalid(err, "writing changes it")) &&
                     survives_the_manifest(arena, unit, err) && scan_finds_all(arena, unit, err) &&
-                    (!kernels.count || replace_and_restore(arena, unit->cubin, kernels.items[(chance >> 32) % kernels.count], chance, err));
-    printf("%s\t%s %s\t%s\n", ok ? (kernels.count ? "spliced" : "empty") : err->code == ERROR_REFUSED ? "refused" : "wrong",
+                    (!kernels.count || replace_and_restore(arena, unit->cubin,
+                                                           kernels.items[(chance >> 32) % kernels.count], chance, err));
+    printf("%s\t%s %s\t%s\n",
+           ok                           ? (kernels.count ? "spliced" : "empty")
+           : err->code == ERROR_REFUSED ? "refused"
+                                        : "wrong",
            located_name(arena, unit->located), arch_name(unit->arch).text, ok ? "" : err->text);
     return true;
 }
@@ -183,13 +198,15 @@ static bool run(struct arena *arena, void *unused, struct error *err)
     if (!file_list_directory(arena, arguments[BODIES], &names, err))
         return false;
     for (size_t i = 0; i < names.count; i++) {
-        const struct cubin *body = input_read_cubin(arena, path_join(arena, arguments[BODIES], names.items[i]), &bytes, err);
+        const struct cubin *body =
+            input_read_cubin(arena, path_join(arena, arguments[BODIES], names.items[i]), &bytes, err);
 
         if (!body)
             return false;
         LIST_PUSH(arena, bodies, body);
     }
-    return input_open(arena, arguments[LIBRARY], true, &input, err) && input_walk(arena, &input, &(struct walk){.visit = visit}, err);
+    return input_open(arena, arguments[LIBRARY], true, &input, err) &&
+           input_walk(arena, &input, &(struct walk){.visit = visit}, err);
 }
 
 int main(int argc, char **argv)

@@ -78,7 +78,9 @@ __constant__ int bias = 7;
 
 
 def stateful(body="out[i] = in[i] * scale[1] + counter + bias;", declarations=STATE, **options):
-    return module(body, declarations, before="out[i] = table[i & 3] * scale[0];", after="atomicAdd(&counter, bias);", **options)
+    return module(
+        body, declarations, before="out[i] = table[i & 3] * scale[0];", after="atomicAdd(&counter, bias);", **options
+    )
 
 
 CALLER = "__device__ float helper(float x);\n" + kernel("out[i] = helper(in[i]) + n;")
@@ -86,7 +88,9 @@ CALLER = "__device__ float helper(float x);\n" + kernel("out[i] = helper(in[i]) 
 HELPERS = {
     "original": "return x * 2.0f;",
     "longer": "for (int j = 0; j < 9; j++) x = x * x * 0.125f + j; return x;",
-    "more registers": "const float *in = (const float *)&source; float out[1]; int i = 0, n = x;" + BODIES["more registers"] + "return out[0];",
+    "more registers": "const float *in = (const float *)&source; float out[1]; int i = 0, n = x;"
+    + BODIES["more registers"]
+    + "return out[0];",
     "stack frame": "float local[64]; for (int j = 0; j < 64; j++) local[j] = x + j; return local[(int)(x * 9) & 63];",
     "barriers": 'asm volatile("bar.sync 3, 128;" ::: "memory"); return x + 3;',
     "float division": "return 3.0f / (x + 1);",
@@ -97,4 +101,6 @@ HELPERS = {
 
 def helper(body="original", declarations=""):
     source = "__device__ float source[128];\n" if body == "more registers" else ""
-    return f"#include <cstdio>\n{declarations}{source}__device__ float helper(float x) {{ {HELPERS.get(body, body)} }}\n"
+    return (
+        f"#include <cstdio>\n{declarations}{source}__device__ float helper(float x) {{ {HELPERS.get(body, body)} }}\n"
+    )

@@ -9,7 +9,9 @@ from support.elf import MERCURY, Elf
 from support.toolkit import run, tool
 
 # Their sizes and order follow from the rest, or describe the compiler's run.
-UNDESCRIBED = re.compile(r"strtab|symtab|\.note\.|nv\.global|nv_debug|debug_(?!frame)|nv\.compat|nv\.rel\.action|merc\.nv\.shared\.reserved")
+UNDESCRIBED = re.compile(
+    r"strtab|symtab|\.note\.|nv\.global|nv_debug|debug_(?!frame)|nv\.compat|nv\.rel\.action|merc\.nv\.shared\.reserved"
+)
 UNUSED_WHEN_LEFT = re.compile(r"reservedSmem\.cap|^\(null\)$|^$|^\$str|^__unnamed_|^__cudart_|^(vprintf|__assertfail)$")
 
 
@@ -48,10 +50,22 @@ class Description:
 
     def add_sections(self):
         for s in self.elf.sections:
-            if not UNDESCRIBED.search(s.name) and s.size and s.name not in (".nv.prototype", ".nv.info", ".nv.merc.nv.info"):
+            if (
+                not UNDESCRIBED.search(s.name)
+                and s.size
+                and s.name not in (".nv.prototype", ".nv.info", ".nv.merc.nv.info")
+            ):
                 is_code = s.flags & 4 or s.type == 0x70000016
-                info = (s.info >> 24, self.name(s.info & 0xFFFFFF)) if is_code else stable(self.elf.sections[s.info].name)
-                self.parts[f"section {stable(s.name)}"] = (s.type, s.flags, s.size, self.elf.sections[s.link].name, info)
+                info = (
+                    (s.info >> 24, self.name(s.info & 0xFFFFFF)) if is_code else stable(self.elf.sections[s.info].name)
+                )
+                self.parts[f"section {stable(s.name)}"] = (
+                    s.type,
+                    s.flags,
+                    s.size,
+                    self.elf.sections[s.link].name,
+                    info,
+                )
 
     def read_block(self, name, body):
         if name.startswith(".nv.info"):
@@ -89,7 +103,11 @@ class Description:
         rows = []
         for s in self.elf.symbols(table):
             home = self.elf.sections[s.section].name if s.section < len(self.elf.sections) else str(s.section)
-            if not UNUSED_WHEN_LEFT.search(s.name) and not (s.info == 3 and UNDESCRIBED.search(home)) and "debug.shared" not in home:
+            if (
+                not UNUSED_WHEN_LEFT.search(s.name)
+                and not (s.info == 3 and UNDESCRIBED.search(home))
+                and "debug.shared" not in home
+            ):
                 rows.append((stable(s.name), s.info, s.other, stable(home), 0 if "global" in home else s.value, s.size))
         self.parts[table] = sorted(rows)
 
@@ -141,8 +159,12 @@ def assert_same(path, expected, only=None):
     assert frames_point_at_their_cies(path) or not frames_point_at_their_cies(expected)
     ours, theirs = describe(path, only), describe(expected, only)
     assert theirs, "nothing was compared"
-    differing = {name: (ours.get(name), theirs.get(name)) for name in ours | theirs if ours.get(name) != theirs.get(name)}
-    assert not differing, "\n".join(f"{name}:\n  got      {a}\n  expected {b}"[:3000] for name, (a, b) in differing.items())
+    differing = {
+        name: (ours.get(name), theirs.get(name)) for name in ours | theirs if ours.get(name) != theirs.get(name)
+    }
+    assert not differing, "\n".join(
+        f"{name}:\n  got      {a}\n  expected {b}"[:3000] for name, (a, b) in differing.items()
+    )
 
 
 def disassembly(path):
@@ -156,7 +178,10 @@ def disassembly(path):
 
 def instructions(path):
     """Likewise, without the encodings and the scheduling that only they show."""
-    return {name: ([word for word in words if not re.fullmatch(r"0x\w{16}", word)], usage) for name, (words, usage) in disassembly(path).items()}
+    return {
+        name: ([word for word in words if not re.fullmatch(r"0x\w{16}", word)], usage)
+        for name, (words, usage) in disassembly(path).items()
+    }
 
 
 def resources(path, function="work"):
@@ -167,8 +192,13 @@ def resources(path, function="work"):
 def as_relocatable(path):
     """nvlink takes a finished cubin once it is labelled as relocatable."""
     elf = Elf(path)
-    types = [(r"\.nv\.global\.init$", 0x70000008), (r"\.nv\.global$", 0x70000007), (r"\.nv\.shared\.reserved", 0x70000015),
-             (r"\.nv\.shared\.", 0x7000000A), *((rf"\.nv\.constant{bank}", 0x70000064 + bank) for bank in range(5))]
+    types = [
+        (r"\.nv\.global\.init$", 0x70000008),
+        (r"\.nv\.global$", 0x70000007),
+        (r"\.nv\.shared\.reserved", 0x70000015),
+        (r"\.nv\.shared\.", 0x7000000A),
+        *((rf"\.nv\.constant{bank}", 0x70000064 + bank) for bank in range(5)),
+    ]
     for section in elf.sections:
         new = next((kind for pattern, kind in types if re.match(pattern, section.name)), section.type)
         elf.put(section.header_at + 4, "<I", new)

@@ -6,7 +6,6 @@ import select
 import shutil
 import subprocess
 import time
-from pathlib import Path
 from types import SimpleNamespace
 
 from support import toolkit
@@ -20,7 +19,11 @@ PATIENCE = int(os.environ.get("CUBINSHIM_TEST_PATIENCE", "120"))  # seconds unti
 
 
 def clean_environment():
-    environment = {key: value for key, value in os.environ.items() if not key.startswith(("CUBINSHIM_", "LD_", "CUDA_MODULE"))}
+    environment = {
+        key: value for key, value in os.environ.items() if not key.startswith(("CUBINSHIM_", "LD_", "CUDA_MODULE"))
+    }
+    if "CUBINSHIM_TEST_LIBRARY_PATH" in os.environ:  # the GPU kit's libelf
+        environment["LD_LIBRARY_PATH"] = os.environ["CUBINSHIM_TEST_LIBRARY_PATH"]
     return environment | {"PATH": toolkit.SEARCH_PATH, "XDG_CONFIG_HOME": "/nonexistent"}
 
 
@@ -35,7 +38,9 @@ def command_line(words, variables):
 
 def execute(*words, env=None, **options):
     words, environment = command_line(words, env or {})
-    done = subprocess.run(words, env=environment, capture_output=True, text=True, errors="replace", timeout=PATIENCE * 5, **options)
+    done = subprocess.run(
+        words, env=environment, capture_output=True, text=True, errors="replace", timeout=PATIENCE * 5, **options
+    )
     assert "Sanitizer" not in done.stderr and "runtime error" not in done.stderr, done.stderr
     return done
 
@@ -128,9 +133,19 @@ class Client:
     def __init__(self, bench, route, settings):
         self.bench = bench
         self.errors = bench.directory / f"stderr-{len(bench.clients)}"
-        words, environment = command_line([PROGRAMS / ("client-linked" if route == "linked" else "client"), route], bench.variables(settings))
+        words, environment = command_line(
+            [PROGRAMS / ("client-linked" if route == "linked" else "client"), route], bench.variables(settings)
+        )
         with self.errors.open("w") as errors:
-            self.process = subprocess.Popen(words, env=environment, cwd=bench.directory, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors, text=True)
+            self.process = subprocess.Popen(
+                words,
+                env=environment,
+                cwd=bench.directory,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                text=True,
+            )
         self.context = self.ask("new_context").handle
 
     def ask(self, command, **words):
@@ -152,7 +167,9 @@ class Client:
         return self.do("get_function", module=self.module, name=name)
 
     def kernel(self, image, name="work"):
-        self.library = self.do("load", call="cuLibraryLoadData", path=image, preserve=1, wrapper=int(image.suffix == ".fatbin"))
+        self.library = self.do(
+            "load", call="cuLibraryLoadData", path=image, preserve=1, wrapper=int(image.suffix == ".fatbin")
+        )
         return self.do("get_kernel", library=self.library, name=name)
 
     def launch(self, function, **words):
@@ -169,5 +186,7 @@ class Client:
 
     def finish(self):
         self.process.communicate(timeout=PATIENCE)
-        assert self.process.returncode == 0 and "violation" not in self.log() and "Sanitizer" not in self.log(), self.log()
+        assert self.process.returncode == 0 and "violation" not in self.log() and "Sanitizer" not in self.log(), (
+            self.log()
+        )
         return self.log()

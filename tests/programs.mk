@@ -11,7 +11,7 @@ test-programs: all $(T)/driver/libcuda.so.1 $(T)/old-driver/libcuda.so.1 $(T)/cl
 	$(patsubst tests/native/%.c,$(T)/%,$(wildcard tests/native/*.c))
 
 # Never instrumented: it stands for NVIDIA's library.
-$(T)/driver/libcuda.so.1 $(T)/old-driver/libcuda.so.1: $(wildcard tests/driver/*)
+$(T)/driver/libcuda.so.1 $(T)/old-driver/libcuda.so.1: $(wildcard tests/driver/*.[ch])
 	@mkdir -p $(@D)
 	$(PLAIN_COMPILE) -O2 -fvisibility=hidden $(if $(findstring old-,$@),-DWITHOUT_LIBRARIES) -shared \
 		-Wl,-soname,libcuda.so.1,-Bsymbolic $(filter %.c,$^) $(BUNDLED) -lm -o $@
@@ -35,22 +35,3 @@ $(NEIGHBOURS:%=$(T)/%.so): $(T)/%.so: tests/clients/neighbours.c $(ROUTES)
 $(T)/%: tests/native/%.c $(CLI_PARTS) $(INTERNAL)
 	@mkdir -p $(@D)
 	$(COMPILE) -Icli -Wl,--gc-sections $^ $(BUNDLED) -liberty -lelf -o $@
-
-FUZZ_TARGETS := cubin attributes fatbin scan manifest config events splice
-FUZZ_SECONDS ?= 900
-FUZZ_FLAGS := -O1 -g -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all -DARENA_SEPARATE_BLOCKS
-
-$(BUILD)/fuzzer: tests/fuzz/targets.c $(CLI_PARTS) $(INTERNAL)
-	$(COMPILE) -Icli -fsanitize=fuzzer -Wl,--gc-sections $^ $(BUNDLED) -liberty -lelf -o $@
-	for target in $(FUZZ_TARGETS); do ln -sf fuzzer $(BUILD)/$$target; done
-
-.PHONY: fuzz fuzzers
-fuzzers: test-programs
-	$(MAKE) BUILD=build/fuzz CC=clang CFLAGS='$(FUZZ_FLAGS)' build/fuzz/fuzzer
-	PYTHONPATH=tests $(TOOLS)/venv/bin/python tests/fuzz/seeds.py build/fuzz/corpus
-
-# The largest block is that of an image at its stated limit.
-fuzz: $(FUZZ_TARGETS:%=fuzz-%)
-fuzz-%: fuzzers
-	build/fuzz/$* -max_total_time=$(FUZZ_SECONDS) -timeout=60 -malloc_limit_mb=2100 -rss_limit_mb=4096 -verbosity=0 \
-		-print_final_stats=1 -artifact_prefix=build/fuzz/found-$*- build/fuzz/corpus/$*

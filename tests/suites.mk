@@ -1,0 +1,64 @@
+# The suites. Each calls make again after the set-up, which may be what brings the compiler and cuda.h.
+PYTEST := $(TOOLS)/venv/bin/pytest -q
+EVERY_CORE := -n auto --dist worksteal
+GPU_PYTEST := $(PYTEST) -s -rs --confcutdir=tests/gpu tests/gpu
+KIT := build/gpu-kit
+
+.PHONY: test test-gpu rehearse-gpu gpu-kit corpus test-asan test-tsan test-aarch64 coverage lint
+test:
+	scripts/setup.sh test
+	$(MAKE) $(PARALLEL) test-programs
+	$(PYTEST) $(EVERY_CORE) tests
+
+test-gpu:
+	scripts/setup.sh test
+	$(MAKE) $(PARALLEL) all
+	$(GPU_PYTEST)
+
+rehearse-gpu: test-programs
+	CUBINSHIM_GPU_REHEARSAL=1 $(GPU_PYTEST) $(EVERY_CORE)
+
+gpu-kit: all
+	rm -rf $(KIT)
+	install -D -t $(KIT) tests/gpu/run
+	install -D -s -t $(KIT)/build $(BUILD)/cubinshim $(BUILD)/libcubinshim.so
+	install -D -m 644 -t $(KIT)/libelf $(foreach name,libelf.so.1 libz.so.1,$(shell $(CC) -print-file-name=$(name)))
+	install -D -m 644 -t $(KIT)/tests/gpu tests/gpu/*.py
+	install -D -m 644 -t $(KIT)/tests/support tests/support/*.py
+
+corpus:
+	scripts/setup.sh test
+	$(MAKE) $(PARALLEL) test-programs
+	CUBINSHIM_TEST_WHOLE_CORPUS=1 $(PYTEST) -s tests/test_corpus.py
+
+test-asan:
+	$(MAKE) $(PARALLEL) BUILD=build/asan CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all' test-programs
+	CUBINSHIM_TEST_BUILD=build/asan CUBINSHIM_TEST_SANITIZER=$(shell $(CC) -print-file-name=libasan.so) \
+		LSAN_OPTIONS=suppressions=$(CURDIR)/tests/driver/leaks.txt:print_suppressions=0 $(PYTEST) $(EVERY_CORE) -m 'not plain' tests
+
+test-tsan:
+	$(MAKE) $(PARALLEL) BUILD=build/tsan CFLAGS='-O1 -g -fsanitize=thread' test-programs
+	CUBINSHIM_TEST_BUILD=build/tsan CUBINSHIM_TEST_SANITIZER=$(shell $(CC) -print-file-name=libtsan.so) \
+		TSAN_OPTIONS=suppressions=$(CURDIR)/tests/driver/races.txt $(PYTEST) $(EVERY_CORE) -m 'threaded and not plain' tests
+
+test-aarch64:
+	scripts/setup.sh cross
+	$(MAKE) $(PARALLEL) BUILD=build/aarch64 CC=aarch64-linux-gnu-gcc test-programs
+	CUBINSHIM_TEST_BUILD=build/aarch64 CUBINSHIM_TEST_EMULATOR=qemu-aarch64 $(PYTEST) $(EVERY_CORE) -m 'portable and not plain' tests
+
+coverage:
+	$(MAKE) $(PARALLEL) BUILD=build/coverage CFLAGS='-O0 -g --coverage' test-programs
+	find build/coverage -name '*.gcda' -delete
+	CUBINSHIM_TEST_BUILD=build/coverage $(PYTEST) $(EVERY_CORE) -m 'not plain' tests
+	$(TOOLS)/venv/bin/gcovr --filter lib/ --filter shim/ --gcov-ignore-parse-errors=all --fail-under-line 90 build/coverage
+
+SOURCES = $(shell git ls-files -co --exclude-standard $(1))
+lint:
+	scripts/setup.sh lint
+	clang-format --dry-run -Werror $(call SOURCES,'*.c' '*.h' '*.cu')
+	printf '%s\n' $(call SOURCES,'*.c') | xargs -P$$(nproc) -n8 sh -c \
+		'clang-tidy --quiet "$$@" -- -std=gnu11 -D_GNU_SOURCE -DCUBINSHIM_VERSION=\"0\" -DHOST_TRIPLET=\"\" $(INCLUDES) -Icli -Itests/clients' -
+	$(TOOLS)/venv/bin/ruff format --check
+	$(TOOLS)/venv/bin/ruff check
+	$(TOOLS)/venv/bin/mypy
+	shellcheck $(call SOURCES,'*.sh' '*.bash') .ci/run tests/gpu/run
