@@ -25,7 +25,7 @@ static void append(const char *piece, size_t size, void *context)
     buffer_append(d->arena, &d->text, span_of(piece, size));
 }
 
-static const char *demangle_with(struct arena *arena, const char *name, int options)
+static const char *demangle_with(struct arena *arena, const char *volatile name, volatile int options)
 {
     struct demangling d = {.arena = arena};
 

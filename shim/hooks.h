@@ -12,7 +12,18 @@
 #include <stdbool.h>
 
 // clang-format off
-#define HOOKS(X)                                                                                                       \
+#define HOOKS(X) HANDLED_HOOKS(X) LAUNCH_HOOKS(X)
+
+/* These have their form in the place of a handler: a call more would show in the cost of every launch. */
+#define LAUNCH_HOOKS(X) \
+    X(cuLaunchKernel,                   "cuLaunchKernel",                4000, LEGACY,     LAUNCH_PLAIN, LAUNCH) \
+    X(cuLaunchKernel_ptsz,              "cuLaunchKernel",                7000, PER_THREAD, LAUNCH_PLAIN, LAUNCH) \
+    X(cuLaunchKernelEx,                 "cuLaunchKernelEx",             11060, LEGACY,     LAUNCH_CONFIGURED, LAUNCH_EX) \
+    X(cuLaunchKernelEx_ptsz,            "cuLaunchKernelEx",             11060, PER_THREAD, LAUNCH_CONFIGURED, LAUNCH_EX) \
+    X(cuLaunchCooperativeKernel,        "cuLaunchCooperativeKernel",     9000, LEGACY,     LAUNCH_COOPERATIVE, COOPERATIVE) \
+    X(cuLaunchCooperativeKernel_ptsz,   "cuLaunchCooperativeKernel",     9000, PER_THREAD, LAUNCH_COOPERATIVE, COOPERATIVE)
+
+#define HANDLED_HOOKS(X)                                                                                               \
     X(cuGetProcAddress,                 "cuGetProcAddress",             11030, ANY_STREAM, on_look_up_v1, LOOK_UP_V1) \
     X(cuGetProcAddress_v2,              "cuGetProcAddress",             12000, ANY_STREAM, on_look_up_v2, LOOK_UP_V2) \
     X(cuModuleLoad,                     "cuModuleLoad",                  2000, ANY_STREAM, on_module_file, MODULE_FILE) \
@@ -40,12 +51,6 @@
     X(cuFuncSetSharedMemConfig,         "cuFuncSetSharedMemConfig",      4020, ANY_STREAM, on_function_banks, FUNCTION_BANKS) \
     X(cuKernelSetAttribute,             "cuKernelSetAttribute",         12000, ANY_STREAM, on_kernel_attribute, KERNEL_ATTRIBUTE) \
     X(cuKernelSetCacheConfig,           "cuKernelSetCacheConfig",       12000, ANY_STREAM, on_kernel_cache, KERNEL_CACHE) \
-    X(cuLaunchKernel,                   "cuLaunchKernel",                4000, LEGACY,     on_launch, LAUNCH) \
-    X(cuLaunchKernel_ptsz,              "cuLaunchKernel",                7000, PER_THREAD, on_launch_ptsz, LAUNCH) \
-    X(cuLaunchKernelEx,                 "cuLaunchKernelEx",             11060, LEGACY,     on_launch_ex, LAUNCH_EX) \
-    X(cuLaunchKernelEx_ptsz,            "cuLaunchKernelEx",             11060, PER_THREAD, on_launch_ex_ptsz, LAUNCH_EX) \
-    X(cuLaunchCooperativeKernel,        "cuLaunchCooperativeKernel",     9000, LEGACY,     on_cooperative, COOPERATIVE) \
-    X(cuLaunchCooperativeKernel_ptsz,   "cuLaunchCooperativeKernel",     9000, PER_THREAD, on_cooperative_ptsz, COOPERATIVE) \
     X(cuStreamBeginCapture_v2,          "cuStreamBeginCapture",         10010, LEGACY,     on_begin_capture, BEGIN_CAPTURE) \
     X(cuStreamBeginCapture_v2_ptsz,     "cuStreamBeginCapture",         10010, PER_THREAD, on_begin_capture, BEGIN_CAPTURE) \
     X(cuStreamBeginCaptureToGraph,      "cuStreamBeginCaptureToGraph",  12030, LEGACY,     on_capture_to_graph, CAPTURE_TO_GRAPH) \
@@ -117,7 +122,7 @@
 #define FORWARD(SIGNATURE) ((CUresult(*)(SIGNATURE(DECLARED)))next)(SIGNATURE(PASSED))
 
 #define DECLARE_HANDLER(symbol, name, version, streams, handler, SIGNATURE) CUresult handler(HANDLER(SIGNATURE));
-HOOKS(DECLARE_HANDLER) // NOLINT(readability-redundant-declaration): several rows share a handler
+HANDLED_HOOKS(DECLARE_HANDLER) // NOLINT(readability-redundant-declaration): several rows share a handler
 
 #define HOOK_ID(symbol, ...) HOOK_##symbol,
 enum hook_id { HOOKS(HOOK_ID) HOOK_COUNT };

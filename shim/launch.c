@@ -63,7 +63,8 @@ static inline CUcontext context_of(const struct launch *launch, const struct han
 }
 
 /* If the driver rejects the variant's launch, nothing has run, and the original does. */
-static inline CUresult issue_variant(const struct launch *launch, struct instance *instance, bool *ran)
+static inline __attribute__((always_inline)) CUresult issue_variant(const struct launch *launch,
+                                                                    struct instance *instance, bool *ran)
 {
     const CUresult rejection = issue(launch, instance->function);
 
@@ -77,8 +78,8 @@ static inline CUresult issue_variant(const struct launch *launch, struct instanc
     return result;
 }
 
-static CUresult issue_timed(const struct launch *launch, struct kernel *kernel, struct instance *instance,
-                            CUcontext context, bool profile)
+__attribute__((noinline)) static CUresult issue_timed(const struct launch *launch, struct kernel *kernel,
+                                                      struct instance *instance, CUcontext context, bool profile)
 {
     struct sample sample = {0};
     bool ran = true;
@@ -102,8 +103,9 @@ static CUresult issue_timed(const struct launch *launch, struct kernel *kernel, 
     return result;
 }
 
-static inline CUresult issue_in_context(const struct launch *launch, struct kernel *kernel, struct variant *variant,
-                                        CUcontext context, bool profile)
+static inline __attribute__((always_inline)) CUresult issue_in_context(const struct launch *launch,
+                                                                       struct kernel *kernel, struct variant *variant,
+                                                                       CUcontext context, bool profile)
 {
     struct instance *instance = variant ? variant_instance(variant, launch, context) : NULL;
     bool ran;
@@ -126,7 +128,7 @@ __attribute__((noinline)) static CUresult issue_in_other_context(const struct la
     return result;
 }
 
-static CUresult launch_watched(const struct launch *launch)
+__attribute__((no_stack_protector)) CUresult launch_watched(const struct launch *launch)
 {
     const struct handle *handle = launching ? NULL : registry_find_kernel(launch->function);
 
@@ -156,61 +158,9 @@ static CUresult launch_watched(const struct launch *launch)
     return result;
 }
 
-static inline bool is_watched(void)
+CUresult launch_failed(CUresult result, CUfunction function, unsigned block_x, unsigned block_y, unsigned block_z,
+                       unsigned shared)
 {
-    return __builtin_expect(atomic_load_explicit(&launch_watchers, memory_order_relaxed) != 0, 0);
-}
-
-#define SHAPE                                                         \
-    {                                                                 \
-        {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, shared \
-    }
-
-#define DEFINE_LAUNCH_HANDLER(handler, SIGNATURE, form, per_thread, extra)                                             \
-    CUresult handler(HANDLER(SIGNATURE))                                                                               \
-    {                                                                                                                  \
-        if (is_watched())                                                                                              \
-            return launch_watched(                                                                                     \
-                &(struct launch){next, form, SHAPE, function, stream, per_thread, parameters, extra, NULL});           \
-                                                                                                                       \
-        const CUresult result = FORWARD(SIGNATURE);                                                                    \
-        if (result != CUDA_SUCCESS)                                                                                    \
-            explain_failed_launch(result, function, &(struct launch_shape){{0}, {block_x, block_y, block_z}, shared}); \
-        return result;                                                                                                 \
-    }
-
-DEFINE_LAUNCH_HANDLER(on_launch, LAUNCH, LAUNCH_PLAIN, false, extra)
-DEFINE_LAUNCH_HANDLER(on_launch_ptsz, LAUNCH, LAUNCH_PLAIN, true, extra)
-DEFINE_LAUNCH_HANDLER(on_cooperative, COOPERATIVE, LAUNCH_COOPERATIVE, false, NULL)
-DEFINE_LAUNCH_HANDLER(on_cooperative_ptsz, COOPERATIVE, LAUNCH_COOPERATIVE, true, NULL)
-
-static struct launch_shape shape_of(const CUlaunchConfig *c)
-{
-    return (struct launch_shape){
-        {c->gridDimX, c->gridDimY, c->gridDimZ}, {c->blockDimX, c->blockDimY, c->blockDimZ}, c->sharedMemBytes};
-}
-
-static inline CUresult launch_configured(HANDLER(LAUNCH_EX), bool per_thread)
-{
-    if (is_watched() && config)
-        return launch_watched(&(struct launch){next, LAUNCH_CONFIGURED, shape_of(config), function, config->hStream,
-                                               per_thread, parameters, extra, config});
-
-    const CUresult result = FORWARD(LAUNCH_EX);
-    if (result != CUDA_SUCCESS && config) {
-        const struct launch_shape shape = shape_of(config);
-
-        explain_failed_launch(result, function, &shape);
-    }
+    explain_failed_launch(result, function, &(struct launch_shape){{0}, {block_x, block_y, block_z}, shared});
     return result;
-}
-
-CUresult on_launch_ex(HANDLER(LAUNCH_EX))
-{
-    return launch_configured(next, config, function, parameters, extra, false);
-}
-
-CUresult on_launch_ex_ptsz(HANDLER(LAUNCH_EX))
-{
-    return launch_configured(next, config, function, parameters, extra, true);
 }

@@ -7,7 +7,7 @@
 #include <stdatomic.h>
 
 /* How many reasons there are to look at launches: swapped kernels, open captures, the profile. */
-extern _Atomic int launch_watchers;
+extern _Atomic int launch_watchers __attribute__((visibility("hidden")));
 
 static inline void launches_watch(int change)
 {
@@ -33,3 +33,10 @@ static inline CUstream launch_stream(const struct launch *launch)
 
 /* Whether cuLaunchKernelEx was given this attribute with a value other than 0. */
 bool launch_has_attribute(const struct launch *launch, CUlaunchAttributeID id);
+
+/* Makes the launch while something watches. */
+CUresult launch_watched(const struct launch *launch);
+
+/* Explains an unwatched launch's failure, if the kernel was spliced. Returns `result`. */
+__attribute__((cold)) CUresult launch_failed(CUresult result, CUfunction function, unsigned block_x, unsigned block_y,
+                                             unsigned block_z, unsigned shared);

@@ -1,5 +1,6 @@
 /* The entry points that the table of hooks gives. */
 #include "hooks.h"
+#include "launch.h"
 #include "look_up.h"
 
 #include <stdatomic.h>
@@ -48,7 +49,58 @@ void *hook_wrapper_for(enum hook_id id, void *real)
         return handler(atomic_load_explicit(&looked_up[HOOK_##symbol], memory_order_relaxed), SIGNATURE(PASSED)); \
     }
 
-HOOKS(DEFINE_WRAPPERS) // NOLINT(readability-redundant-declaration,readability-inconsistent-declaration-parameter-name)
+#define POSITIONAL_SHAPE                                              \
+    {                                                                 \
+        {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, shared \
+    }
+#define FIELDS_OF_LAUNCH POSITIONAL_SHAPE, function, stream, .parameters = parameters, .extra = extra
+#define FIELDS_OF_COOPERATIVE POSITIONAL_SHAPE, function, stream, .parameters = parameters
+#define FIELDS_OF_LAUNCH_EX                                     \
+    {{config->gridDimX, config->gridDimY, config->gridDimZ},    \
+     {config->blockDimX, config->blockDimY, config->blockDimZ}, \
+     config->sharedMemBytes},                                   \
+        function, config->hStream, .parameters = parameters, .extra = extra, .config = config
+
+#define READABLE_LAUNCH true
+#define READABLE_COOPERATIVE true
+#define READABLE_LAUNCH_EX config
+
+#define BLOCK_OF_LAUNCH block_x, block_y, block_z, shared
+#define BLOCK_OF_COOPERATIVE BLOCK_OF_LAUNCH
+#define BLOCK_OF_LAUNCH_EX config->blockDimX, config->blockDimY, config->blockDimZ, config->sharedMemBytes
+
+#define DEFINE_LAUNCH_ROUTE(entry, nexts, symbol, streams, form, SIGNATURE)                              \
+    __attribute__((noinline, no_stack_protector)) static CUresult watched_##entry(SIGNATURE(DECLARED))   \
+    {                                                                                                    \
+        void *next = atomic_load_explicit(&nexts[HOOK_##symbol], memory_order_relaxed);                  \
+        if (!next && !(next = hook_next(HOOK_##symbol)))                                                 \
+            return CUDA_ERROR_NOT_INITIALIZED;                                                           \
+        if (!READABLE_##SIGNATURE)                                                                       \
+            return FORWARD(SIGNATURE);                                                                   \
+        return launch_watched(                                                                           \
+            &(struct launch){next, form, FIELDS_OF_##SIGNATURE, .per_thread = (streams) == PER_THREAD}); \
+    }                                                                                                    \
+    __attribute__((no_stack_protector)) CUresult entry(SIGNATURE(DECLARED))                              \
+    {                                                                                                    \
+        void *next = atomic_load_explicit(&nexts[HOOK_##symbol], memory_order_relaxed);                  \
+        if (__builtin_expect(!next || atomic_load_explicit(&launch_watchers, memory_order_relaxed), 0))  \
+            return watched_##entry(SIGNATURE(PASSED));                                                   \
+        const CUresult result = FORWARD(SIGNATURE);                                                      \
+        return result == CUDA_SUCCESS || !READABLE_##SIGNATURE                                           \
+                   ? result                                                                              \
+                   : launch_failed(result, function, BLOCK_OF_##SIGNATURE);                              \
+    }
+
+#define DEFINE_LAUNCH_WRAPPERS(symbol, name, version, streams, form, SIGNATURE)  \
+    __attribute__((visibility("default"))) CUresult symbol(SIGNATURE(DECLARED)); \
+    static CUresult detour_##symbol(SIGNATURE(DECLARED));                        \
+    DEFINE_LAUNCH_ROUTE(symbol, linked, symbol, streams, form, SIGNATURE)        \
+    DEFINE_LAUNCH_ROUTE(detour_##symbol, looked_up, symbol, streams, form, SIGNATURE)
+
+// NOLINTBEGIN(readability-redundant-declaration)
+HANDLED_HOOKS(DEFINE_WRAPPERS)
+LAUNCH_HOOKS(DEFINE_LAUNCH_WRAPPERS)
+// NOLINTEND(readability-redundant-declaration)
 
 #define DESCRIBE(symbol, name, version, streams, ...) {#symbol, name, version, streams, symbol, detour_##symbol},
 const struct hook hooks[HOOK_COUNT] = {HOOKS(DESCRIBE)};

@@ -96,7 +96,9 @@ def test_cuobjdump_reads_a_rewritten_fatbin_as_a_rebuilt_one(splice):
     assert disassembly(result) == disassembly(rebuilt)
     for ours, theirs in zip(entries(result.read_bytes()), entries(rebuilt.read_bytes()), strict=True):
         header = len(ours.record) - len(ours.payload)
-        assert ours.record[:8] + ours.record[16:header] == theirs.record[:8] + theirs.record[16:header]
+        assert ours.record[:8] + ours.record[16:header][:57] == theirs.record[:8] + theirs.record[16:header][:57]
+        for entry in (ours, theirs) if header > 64 else ():
+            assert entry.record[73:header].startswith(Elf(entry.payload).data(".nv.compat"))
 
 
 @pytest.mark.parametrize("lazy", [None, 1])

@@ -6,6 +6,9 @@
 #include "cubin/names.h"
 #include "cubin/write.h"
 
+#define LEAST_RESERVED_BYTES (16u << 10)
+#define MOST_RESERVED_BYTES (24u << 20)
+
 struct request {
     const cubinsplice_cubin *target;
     cubinsplice_replacement *replacements;
@@ -110,11 +113,21 @@ static const struct cubin *apply(struct arena *arena, struct request *r, const s
     return result;
 }
 
+/* glibc keeps one large block for the next call, where it gives many small ones back and faults them in again. */
+static size_t likely_working_memory(const struct request *r)
+{
+    const struct cubin *target = r->target->graph;
+    const size_t brought = r->count ? min64(r->replacements[0].size, MOST_RESERVED_BYTES) : 0;
+
+    return min64(LEAST_RESERVED_BYTES + 8 * brought + 512 * target->sections.count, MOST_RESERVED_BYTES);
+}
+
 static bool splice_all(struct arena *arena, void *context, struct error *err)
 {
     struct request *r = context;
     const struct cubin *current = r->target->graph;
 
+    arena_reserve(arena, likely_working_memory(r));
     for (size_t i = 0; current && i < r->count; i++)
         if (i == 0 || (current = cubin_reread(arena, current, err)))
             current = apply(arena, r, current, &r->replacements[i], err);

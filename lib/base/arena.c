@@ -63,6 +63,14 @@ static uint8_t *add_block(struct arena *arena, size_t size)
     return (uint8_t *)(block + 1);
 }
 
+void arena_reserve(struct arena *arena, size_t size)
+{
+    if (ARENA_SHARES_BLOCKS) {
+        arena->unused_size = align_up(size, ARENA_ALIGNMENT);
+        arena->unused = add_block(arena, arena->unused_size);
+    }
+}
+
 void *arena_grow(struct arena *arena, size_t size)
 {
     const size_t block_size =
@@ -122,6 +130,22 @@ void *arena_copy(struct arena *arena, struct span bytes)
     void *copy = arena_alloc(arena, bytes.size);
 
     return bytes.size ? memcpy(copy, bytes.data, bytes.size) : copy;
+}
+
+struct span arena_take(struct arena *arena, struct arena *from, struct span bytes)
+{
+    for (struct arena_block **link = &from->blocks; bytes.size > LARGEST_SHARED_BLOCK_SIZE && *link;
+         link = &(*link)->next) {
+        struct arena_block *block = *link;
+
+        if ((const uint8_t *)(block + 1) == bytes.data) {
+            *link = block->next;
+            block->next = arena->blocks;
+            arena->blocks = block;
+            return bytes;
+        }
+    }
+    return span_of(arena_copy(arena, bytes), bytes.size);
 }
 
 char *arena_text(struct arena *arena, struct span bytes)

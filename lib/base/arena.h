@@ -48,6 +48,8 @@ struct arena *arena_child(struct arena *parent);
 void *arena_defer(struct arena *arena, void (*cleanup)(void *object), size_t size);
 
 _Noreturn void arena_exhausted(struct arena *arena);
+/* Starts an empty arena with one block of this size. */
+void arena_reserve(struct arena *arena, size_t size);
 void *arena_grow(struct arena *arena, size_t size) __attribute__((returns_nonnull));
 
 #define ARENA_ALIGNMENT 16u
@@ -79,6 +81,8 @@ static inline void *arena_zeroed(struct arena *arena, size_t size)
 #define ARENA_NEW(arena, type, count) ((type *)arena_zeroed(arena, sizeof(type) * (size_t)(count)))
 
 void *arena_copy(struct arena *arena, struct span bytes);
+/* A copy of one allocation of a child arena, or if it is large, the allocation itself. */
+struct span arena_take(struct arena *arena, struct arena *from, struct span bytes);
 char *arena_text(struct arena *arena, struct span bytes); /* adds the NUL */
 char *arena_strdup(struct arena *arena, const char *text);
 char *arena_printf(struct arena *arena, const char *format, ...) __attribute__((format(printf, 2, 3)));

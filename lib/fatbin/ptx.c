@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 
+#define SKIP_WINDOW_BYTES 16384u
+
 static bool is_word_character(uint8_t c)
 {
     return ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || is_digit((char)c) || c == '_' || c == '$' || c == '%' ||
@@ -78,9 +80,32 @@ unsigned ptx_version(struct span text)
     return number;
 }
 
+/* Nearly all of PTX is instructions. A star may belong to a comment that hides the lines after it. */
+static void skip_lines_without_functions(struct span *rest)
+{
+    static const char *const marks[] = {"*", ".entry", ".func"};
+
+    for (;;) {
+        size_t clear = min64(rest->size, SKIP_WINDOW_BYTES);
+
+        for (size_t i = 0; i < COUNT_OF(marks); i++) {
+            const uint8_t *mark = memmem(rest->data, clear, marks[i], strlen(marks[i]));
+
+            clear = mark ? (size_t)(mark - rest->data) : clear;
+        }
+
+        const uint8_t *last = memrchr(rest->data, '\n', clear);
+        if (!last)
+            return;
+        *rest = span_of(last + 1, rest->size - (size_t)(last + 1 - rest->data));
+    }
+}
+
 bool ptx_next_function(struct span *rest, struct span *name, bool *kernel)
 {
     while (ptx_next_token(rest, name)) {
+        if (name->data[0] == ';' && rest->size && rest->data[0] == '\n')
+            skip_lines_without_functions(rest);
         *kernel = ptx_token_is(*name, ".entry");
         if (!*kernel && !ptx_token_is(*name, ".func"))
             continue;

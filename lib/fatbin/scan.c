@@ -19,11 +19,15 @@ static bool opens_with_section_names(struct span start)
 
 static const uint8_t *end_of_section_names(struct span start)
 {
-    const size_t from = sizeof(Elf64_Ehdr) + 1;
+    if (!opens_with_section_names(start))
+        return NULL;
 
-    return opens_with_section_names(start)
-               ? memmem(start.data + from, start.size - from, table_opening, sizeof table_opening)
-               : NULL;
+    /* Names are long, so going from NUL to NUL is several times as fast as memmem. */
+    const uint8_t *at = start.data + sizeof(Elf64_Ehdr), *last = start.data + start.size - sizeof table_opening;
+    while (at < last && (at = memchr(at + 1, '\0', (size_t)(last - at))))
+        if (memcmp(at, table_opening, sizeof table_opening) == 0)
+            return at;
+    return NULL;
 }
 
 static bool holds_section_names(struct span start)

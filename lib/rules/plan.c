@@ -377,6 +377,10 @@ static void write_image(struct arena *arena, struct planner *p, struct plan *pla
     for (size_t i = 0; i < p->sites.count; i++)
         if (p->sites.items[i].spliced.data)
             LIST_PUSH(p->arena, changes, (struct entry_change){p->sites.items[i].entry, p->sites.items[i].spliced});
+    if (changes.count && p->image->kind == IMAGE_CUBIN) {
+        plan->image = arena_take(arena, p->arena, changes.items[0].cubin);
+        return;
+    }
     if (!changes.count || image_rewrite(arena, p->image, &changes, &plan->image, &err))
         return;
     plan->image = span_of(NULL, 0);

@@ -116,7 +116,11 @@ static void merge_prototypes(struct call_merge *m)
     for (size_t at = 0; at < theirs.size; at += CALL_ROW_BYTES) {
         const uint32_t symbol = s->symbol_map[load32(theirs.data + at)];
 
-        if (symbol && !(m->listed[symbol] & LISTED_PROTOTYPE))
+        /* nvlink lists a function for its callers' sake, and a new body gives it none. */
+        const bool replaced =
+            s->links && symbol < s->target->symbols.count && s->source[symbol_function(s->target, symbol)];
+
+        if (symbol && !replaced && !(m->listed[symbol] & LISTED_PROTOTYPE))
             add_row(m, &rows, symbol, bind_prototype(m, load32(theirs.data + at + 4)));
     }
     if (rows.size || ours.size)

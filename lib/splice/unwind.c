@@ -14,6 +14,7 @@ struct frames {
     const struct cubin *cubin;
     uint32_t section;
     LIST(struct record) records;
+    size_t last_found; /* relocations mostly come in order, forwards or backwards */
 };
 
 static bool split_records(struct arena *arena, struct frames *frames)
@@ -37,10 +38,12 @@ static bool split_records(struct arena *arena, struct frames *frames)
     return true;
 }
 
-static struct record *record_at(const struct frames *frames, uint64_t offset)
+static struct record *record_at(struct frames *frames, uint64_t offset)
 {
-    size_t low = 0, high = frames->records.count;
+    size_t low = frames->last_found ? frames->last_found - 1 : 0, high = min64(low + 3, frames->records.count);
 
+    if (low >= high || offset < frames->records.items[low].start || offset >= frames->records.items[high - 1].end)
+        low = 0, high = frames->records.count;
     while (low < high) {
         const size_t middle = (low + high) / 2;
 
@@ -49,6 +52,7 @@ static struct record *record_at(const struct frames *frames, uint64_t offset)
         else
             high = middle;
     }
+    frames->last_found = low;
     return low < frames->records.count && offset + sizeof(uint64_t) > offset &&
                    offset + sizeof(uint64_t) <= frames->records.items[low].end
                ? &frames->records.items[low]
@@ -93,7 +97,7 @@ static void copy_records(struct splice *s, struct frames *frames, struct buffer 
     }
 }
 
-static bool copy_relocations(struct splice *s, const struct frames *frames, uint32_t into)
+static bool copy_relocations(struct splice *s, struct frames *frames, uint32_t into)
 {
     const bool from_donor = frames->cubin == s->donor;
     const uint32_t own_symbol = section_at(frames->cubin, frames->section)->symbol;

@@ -72,6 +72,7 @@ static void repeat(const char *what, const char *image, long count)
 {
     __typeof__(cuLaunchKernel) *launch = CALL(cuLaunchKernel);
     __typeof__(cuModuleLoadData) *load = CALL(cuModuleLoadData);
+    __typeof__(cuCtxSynchronize) *synchronize = CALL(cuCtxSynchronize);
     void *libc = dlopen("libc.so.6", RTLD_NOW);
     const size_t before = heap_in_use();
     const double start = now();
@@ -81,10 +82,14 @@ static void repeat(const char *what, const char *image, long count)
     MUST(!load(&module, image) && !CALL(cuModuleGetFunction)(&function, module, "work"));
     if (getenv("BENCH_LATE_FILE"))
         deliver_late(getenv("BENCH_LATE_FILE"));
-    for (long i = 0; i < count; i++)
+    for (long i = 0; i < count; i++) {
+        /* As a program does, or the simulated GPU would fall so far behind that most launches go untimed. */
+        if (i % 50 == 0 && strcmp(what, "launch") == 0)
+            synchronize();
         MUST(strcmp(what, "launch") == 0 ? !launch(function, 1, 1, 1, 32, 1, 1, 0, NULL, NULL, NULL)
              : strcmp(what, "load") == 0 ? !load(&module, image)
                                          : dlsym(libc, "qsort") != NULL);
+    }
     if (getenv("BENCH_LATE_FILE"))
         unlink("late.cubin");
     printf("time %g\nkept %zu\n", now() - start, heap_in_use() - before);
