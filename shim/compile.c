@@ -52,9 +52,11 @@ static void borrow_context(struct link *link, unsigned sm)
 {
     CUcontext context;
 
-    for (int ordinal = 0; !link->retained && DRIVER(cuDeviceGet)(&link->device, ordinal) == CUDA_SUCCESS; ordinal++)
-        link->retained = driver_device_sm(link->device) == sm &&
-                         DRIVER(cuDevicePrimaryCtxRetain)(&context, link->device) == CUDA_SUCCESS;
+    /* First one that is in use: a new context takes memory on what may be another process's GPU. */
+    for (int any = 0; any < 2; any++)
+        for (int ordinal = 0; !link->retained && DRIVER(cuDeviceGet)(&link->device, ordinal) == CUDA_SUCCESS; ordinal++)
+            link->retained = driver_device_sm(link->device) == sm && (any || driver_primary_is_active(link->device)) &&
+                             DRIVER(cuDevicePrimaryCtxRetain)(&context, link->device) == CUDA_SUCCESS;
     if (link->retained)
         link->scope = driver_enter(context);
 }

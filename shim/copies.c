@@ -23,14 +23,16 @@ static bool find_original(const struct copying *c, const struct symbol *symbol, 
 {
     const struct module *module = c->module;
     size_t size = 0;
+
+    /* The driver may know the name all the same, from an earlier replacement that was spliced at load. */
+    if (table_get(&c->code->own_variables, span_of_text(symbol->name)))
+        return true;
+
     const CUresult result = module->is_library
                                 ? DRIVER(cuLibraryGetGlobal)(address, &size, module->handle, symbol->name)
                                 : DRIVER(cuModuleGetGlobal_v2)(address, &size, module->handle, symbol->name);
 
-    if (result == CUDA_SUCCESS && size == symbol->entry[SASS].size)
-        return true;
-    *address = 0;
-    return table_get(&c->code->own_variables, span_of_text(symbol->name)) ||
+    return (result == CUDA_SUCCESS && size == symbol->entry[SASS].size) ||
            refuse(err, "the address of variable " NAME_FORMAT " cannot be had (%s)", symbol->name,
                   driver_error_name(result));
 }

@@ -26,6 +26,14 @@ const char *driver_error_name(CUresult result)
     return DRIVER(cuGetErrorName)(result, &name) == CUDA_SUCCESS && name ? name : "an error";
 }
 
+bool driver_primary_is_active(CUdevice device)
+{
+    unsigned flags;
+    int active = 0;
+
+    return DRIVER(cuDevicePrimaryCtxGetState)(device, &flags, &active) != CUDA_SUCCESS || active;
+}
+
 unsigned driver_device_sm(CUdevice device)
 {
     int major = 0, minor = 0;

@@ -9,7 +9,7 @@
 // clang-format off
 #define DRIVER_CALLS(X)                                                                                                \
     X(cuGetErrorName) X(cuDeviceGetCount) X(cuDeviceGet) X(cuDeviceGetAttribute)                                       \
-    X(cuCtxGetCurrent) X(cuCtxGetDevice) X(cuCtxPushCurrent_v2) X(cuCtxPopCurrent_v2)                                  \
+    X(cuCtxGetCurrent) X(cuCtxGetDevice) X(cuCtxPushCurrent_v2) X(cuCtxPopCurrent_v2) X(cuCtxFromGreenCtx)             \
     X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxRelease_v2) X(cuDevicePrimaryCtxGetState)                          \
     X(cuLinkCreate_v2) X(cuLinkAddData_v2) X(cuLinkComplete) X(cuLinkDestroy)                                          \
     X(cuModuleLoadData) X(cuModuleUnload) X(cuModuleGetFunction) X(cuModuleGetGlobal_v2) X(cuModuleGetFunctionCount)   \
@@ -39,6 +39,9 @@ static inline void *driver_function(enum driver_call call)
 #define DRIVER(name) ((__typeof__(name) *)driver_function(CALL_##name))
 
 const char *driver_error_name(CUresult result);
+
+/* True also if the driver does not say. */
+bool driver_primary_is_active(CUdevice device);
 
 #define MOST_DEVICE_KINDS 16
 

@@ -36,6 +36,8 @@
     X(cuLibraryUnload,                  "cuLibraryUnload",              12000, ANY_STREAM, on_library_unload, LIBRARY) \
     X(cuCtxDestroy,                     "cuCtxDestroy",                  2000, ANY_STREAM, on_context_destroy, CONTEXT) \
     X(cuCtxDestroy_v2,                  "cuCtxDestroy",                  4000, ANY_STREAM, on_context_destroy, CONTEXT) \
+    X(cuCtxDetach,                      "cuCtxDetach",                   2000, ANY_STREAM, on_context_detach, CONTEXT) \
+    X(cuGreenCtxDestroy,                "cuGreenCtxDestroy",            12040, ANY_STREAM, on_green_destroy, GREEN_CONTEXT) \
     X(cuDevicePrimaryCtxReset,          "cuDevicePrimaryCtxReset",       7000, ANY_STREAM, on_primary_reset, DEVICE) \
     X(cuDevicePrimaryCtxReset_v2,       "cuDevicePrimaryCtxReset",      11000, ANY_STREAM, on_primary_reset, DEVICE) \
     X(cuDevicePrimaryCtxRelease,        "cuDevicePrimaryCtxRelease",     7000, ANY_STREAM, on_primary_release, DEVICE) \
@@ -82,6 +84,7 @@
 #define MODULE(P) P(CUmodule, module)
 #define LIBRARY(P) P(CUlibrary, library)
 #define CONTEXT(P) P(CUcontext, context)
+#define GREEN_CONTEXT(P) P(CUgreenCtx, green)
 #define DEVICE(P) P(CUdevice, device)
 #define GET_FUNCTION(P) P(CUfunction *, function), MODULE(P), P(const char *, name)
 #define LIST_FUNCTIONS(P) P(CUfunction *, functions), P(unsigned, count), MODULE(P)

@@ -43,7 +43,7 @@ bool libelf_open(struct error *err)
 #define DEFINE_FORWARDER(result, name, parameters, arguments) \
     result name parameters                                    \
     {                                                         \
-        return real_##name arguments;                         \
+        return atomic_load(&real_##name) arguments;           \
     }
 LIBELF_CALLS(DEFINE_FORWARDER)
 // NOLINTEND(readability-inconsistent-declaration-parameter-name,bugprone-macro-parentheses)

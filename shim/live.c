@@ -13,6 +13,7 @@
 #include "versions.h"
 
 #define SEVERAL_KERNELS 1u
+#define MAY_DEPEND "the file changes several kernels, which may depend on each other; set `independent` if they do not"
 
 /* From a file's hash to the name of the one kernel that it changes, in whichever module. */
 static struct tally_cell changed_kernels[1 << 12];
@@ -94,10 +95,8 @@ static void change_kernel(const struct update *u, const struct planned *p, struc
 
     if (hash == (running ? running->file_hash : 0))
         return;
-    if (must_change_together(wanted) || (!old && must_change_together(running))) {
-        refuse_live(
-            u, subject, !wanted,
-            "the file changes several kernels, which may depend on each other; set `independent` if they do not");
+    if (must_change_together(wanted) || must_change_together(running)) {
+        refuse_live(u, subject, !wanted, MAY_DEPEND);
         return;
     }
 
@@ -155,17 +154,54 @@ static text_list changed_kernels_of(const struct update *u, const struct module 
     return names;
 }
 
+/* The files that bear on one kernel: its own, and those of the device functions that it calls. */
+struct bearing {
+    const struct outcome *first;
+    uint64_t hashes;
+    bool several;
+};
+
+static void add_bearings(struct arena *arena, struct table *by_kernel, const outcome_list *outcomes)
+{
+    for (const struct outcome *o = outcomes->items; o && o < outcomes->items + outcomes->count; o++) {
+        if (o->kind != OUTCOME_SPLICED || !o->kernel)
+            continue;
+
+        void **slot = table_slot(arena, by_kernel, span_of_text(o->function));
+        struct bearing *bearing = *slot = *slot ? *slot : ARENA_NEW(arena, struct bearing, 1);
+        bearing->first = bearing->first ? bearing->first : o;
+        bearing->hashes += o->file_hash;
+        bearing->several |= o->file_hash != bearing->first->file_hash;
+    }
+}
+
+/* What a kernel runs is known by one file's hash, so one that several files bear on stays as it is. */
+static bool is_held_by_several(const struct update *u, const struct table bearings[2], const char *name)
+{
+    const struct bearing *loaded = table_get(&bearings[0], span_of_text(name)),
+                         *now = table_get(&bearings[1], span_of_text(name));
+
+    if (!(loaded && loaded->several) && !(now && now->several))
+        return false;
+    if (!loaded || !now || loaded->hashes != now->hashes)
+        refuse_live(u, now ? now->first : loaded->first, !now, "several files change it or its callees; make them one");
+    return true;
+}
+
 static void apply(const struct update *u, const struct planned *p)
 {
     const text_list changed = changed_kernels_of(u, p->module);
-    struct table handled = {0};
+    struct table handled = {0}, bearings[2] = {0};
 
+    add_bearings(u->arena, &bearings[0], &p->module->splices);
+    add_bearings(u->arena, &bearings[1], &p->plan.outcomes);
     for (size_t i = 0; i < p->plan.outcomes.count; i++) {
         const struct outcome *outcome = &p->plan.outcomes.items[i];
 
         if (outcome->kind != OUTCOME_SPLICED)
             ledger_record(u->arena, outcome);
-        else if (outcome->kernel && table_add(u->arena, &handled, span_of_text(outcome->function)))
+        else if (outcome->kernel && table_add(u->arena, &handled, span_of_text(outcome->function)) &&
+                 !is_held_by_several(u, bearings, outcome->function))
             change_kernel(u, p, kernel_named(u, p->module, outcome->function), outcome);
     }
     /* A torn or refused file changes nothing. */
@@ -174,7 +210,7 @@ static void apply(const struct update *u, const struct planned *p)
         const struct outcome *running = running_splice(kernel);
 
         if (running && table_add(u->arena, &handled, span_of_text(kernel->name)) &&
-            !file_is_kept(u, &p->plan, running->file))
+            !file_is_kept(u, &p->plan, running->file) && !is_held_by_several(u, bearings, kernel->name))
             change_kernel(u, p, kernel, NULL);
     }
 }
@@ -248,6 +284,28 @@ static bool hold(struct arena *arena, struct module *module)
     return *held;
 }
 
+/* A module that has just been loaded can show that a file which already alternates changes a second kernel. */
+static void stop_halves(const struct update *u, const outcome_list *outcomes)
+{
+    bool shown = false;
+
+    for (size_t i = 0; i < outcomes->count; i++)
+        shown |= outcomes->items[i].kind == OUTCOME_SPLICED && outcomes->items[i].kernel &&
+                 must_change_together(&outcomes->items[i]);
+
+    const module_list modules = shown ? registry_modules(u->arena) : (module_list){0};
+    for (size_t i = 0; i < modules.count; i++) {
+        if (!modules.items[i]->versions || !hold(u->arena, modules.items[i]))
+            continue;
+        for (const struct version *version = modules.items[i]->versions; version; version = version->next)
+            for (const struct variant *variant = version->variants; variant; variant = variant->next)
+                if (variant->kernel->variant == variant && must_change_together(&variant->outcome)) {
+                    kernel_set_variant(variant->kernel, NULL);
+                    refuse_live(u, &variant->outcome, false, MAY_DEPEND);
+                }
+    }
+}
+
 struct request {
     const struct snapshot *snapshot;
     struct module *only;
@@ -275,6 +333,8 @@ static bool update(struct arena *arena, void *context, struct error *err)
     }
     for (size_t i = 0; i < planned.count; i++)
         apply(&u, &planned.items[i]);
+    if (request->only && planned.count)
+        stop_halves(&u, &planned.items[0].plan.outcomes);
     return true;
 }
 

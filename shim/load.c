@@ -246,33 +246,30 @@ static CUresult attempt_under_policy(struct loading *l, struct span bytes, CUres
     return result;
 }
 
-static bool means_bad_image(CUresult result)
-{
-    return result == CUDA_ERROR_INVALID_IMAGE || result == CUDA_ERROR_INVALID_SOURCE ||
-           result == CUDA_ERROR_SHARED_OBJECT_SYMBOL_NOT_FOUND || result == CUDA_ERROR_SHARED_OBJECT_INIT_FAILED;
-}
-
 /* Under lazy loading the driver looks at a kernel only when it is needed, which is too late to fall back. */
 static CUresult confirm_splices(struct loading *l)
 {
     void *handle = *(void **)l->call->handle;
     CUresult result = CUDA_SUCCESS;
+    CUdevice device;
 
-    if (graphs_capturing() || !driver_current_context())
+    if (graphs_capturing() || DRIVER(cuCtxGetDevice)(&device) != CUDA_SUCCESS)
         return result;
-    for (size_t i = 0; i < l->plan.outcomes.count && !means_bad_image(result); i++) {
+
+    const unsigned sm = driver_device_sm(device);
+    for (size_t i = 0; i < l->plan.outcomes.count && result == CUDA_SUCCESS; i++) {
         const struct outcome *outcome = &l->plan.outcomes.items[i];
         CUfunction function;
         CUkernel kernel;
 
-        if (outcome->kind != OUTCOME_SPLICED || !outcome->kernel)
+        if (outcome->kind != OUTCOME_SPLICED || !outcome->kernel || !arch_cubin_runs_on(outcome->arch, sm))
             continue;
         if (l->call->form != LOAD_LIBRARY)
             result = DRIVER(cuModuleGetFunction)(&function, handle, outcome->function);
         else if ((result = DRIVER(cuLibraryGetKernel)(&kernel, handle, outcome->function)) == CUDA_SUCCESS)
             result = DRIVER(cuKernelGetFunction)(&function, kernel);
     }
-    if (!means_bad_image(result))
+    if (result == CUDA_SUCCESS)
         return CUDA_SUCCESS;
     if ((l->call->form == LOAD_LIBRARY ? DRIVER(cuLibraryUnload)(handle) : DRIVER(cuModuleUnload)(handle)) !=
         CUDA_SUCCESS)

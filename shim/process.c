@@ -6,6 +6,7 @@
 #include "log.h"
 #include "look_up.h"
 #include "measures.h"
+#include "registry.h"
 #include "timers.h"
 #include "watcher.h"
 
@@ -68,6 +69,7 @@ __attribute__((constructor)) static void note_start(void)
 
 static void resume_in_child(void)
 {
+    registry_forget_holds();
     shim_unlock();
     loading_pid = 0;
     watcher_forget();

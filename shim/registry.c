@@ -189,6 +189,12 @@ void registry_restore(struct module *module)
     shim_unlock();
 }
 
+void registry_forget_holds(void)
+{
+    for (struct module *module = modules; module; module = module->next)
+        module->busy = 0;
+}
+
 static void forget_context_in(struct module *module, CUcontext context)
 {
     for (struct handle **link = &module->handles, *handle; (handle = *link);) {

@@ -114,3 +114,6 @@ void registry_restore(struct module *module);
 
 /* Forgets the handles of a context that is gone, and returns its modules, withdrawn, one at a time. */
 struct module *registry_withdraw_from(CUcontext context);
+
+/* In a forked child, under the lock: the threads that held modules busy are gone. */
+void registry_forget_holds(void);

@@ -72,12 +72,30 @@ CUresult on_context_destroy(HANDLER(CONTEXT))
     return end_context(context, result == CUDA_SUCCESS, result);
 }
 
-static bool primary_is_active(CUdevice device)
+CUresult on_context_detach(HANDLER(CONTEXT))
 {
-    unsigned flags;
-    int active = 0;
+    if (!follows_anything() || !context)
+        return FORWARD(CONTEXT);
+    timers_pause(true);
 
-    return DRIVER(cuDevicePrimaryCtxGetState)(device, &flags, &active) != CUDA_SUCCESS || active;
+    /* It must be current to be detached, and stays so unless that was its last use. */
+    const CUresult result = FORWARD(CONTEXT);
+    return end_context(context, result == CUDA_SUCCESS && driver_current_context() != context, result);
+}
+
+CUresult on_green_destroy(HANDLER(GREEN_CONTEXT))
+{
+    CUcontext context;
+
+    if (!follows_anything() || DRIVER(cuCtxFromGreenCtx)(&context, green) != CUDA_SUCCESS)
+        return FORWARD(GREEN_CONTEXT);
+    timers_pause(true);
+
+    /* Its modules may live on in the primary context, so their images are not released. */
+    const CUresult result = FORWARD(GREEN_CONTEXT);
+    while (result == CUDA_SUCCESS && registry_withdraw_from(context))
+        continue;
+    return end_context(context, result == CUDA_SUCCESS, result);
 }
 
 /* NULL if it is not active: asking would create it. */
@@ -104,7 +122,8 @@ static CUresult end_primary(HANDLER(DEVICE), bool always_destroys)
     timers_pause(true);
 
     const CUresult result = FORWARD(DEVICE);
-    return end_context(context, result == CUDA_SUCCESS && (always_destroys || !primary_is_active(device)), result);
+    return end_context(context, result == CUDA_SUCCESS && (always_destroys || !driver_primary_is_active(device)),
+                       result);
 }
 
 CUresult on_primary_reset(HANDLER(DEVICE))

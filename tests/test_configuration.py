@@ -73,6 +73,7 @@ ERRORS = {
     "no functions": (CLEAN.replace('["wor*"]', "[]"), "5: functions is empty"),
     "a list for a value": (CLEAN.replace("patches", "[a, b]"), "1: dir needs a single value"),
     "no directory": (CLEAN.replace("dir: patches", "log: info"), "4: templates need a directory"),
+    "a no-break space": (CLEAN.replace("arch: ", "arch:\u00a0"), "no-break space"),
     "tabs": (CLEAN.replace("    arch", "\tarch"), "indent with spaces"),
     "a bare glob": (CLEAN.replace('["wor*"]', "[*work*]"), "put a pattern that starts with * in quotes"),
     "Latin-1": (CLEAN.encode() + b"# caf\xe9\n", "8: incomplete UTF-8 octet sequence; save the file as UTF-8"),

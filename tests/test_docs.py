@@ -25,9 +25,15 @@ def test_the_tutorial(tmp_path):
 
 
 def test_options_docs_and_sample_agree():
-    table = re.findall(r"^\| `(CUBINSHIM_\w+)` \|(?: `(\w+)`)? \| `--([\w-]+)`", (DOCS / "configuration.md").read_text(), re.M)
+    table = re.findall(
+        r"^\| `(CUBINSHIM_\w+)` \|(?: `(\w+)`)? \| `--([\w-]+)`", (DOCS / "configuration.md").read_text(), re.M
+    )
     assert table == OPTIONS and len(OPTIONS) > 10
-    sample, page, flags = (ROOT / "config/cubinshim.yaml").read_text(), run("man", "-l", DOCS / "cubinshim.1"), cubinshim("run", "--help").stdout
+    sample, page, flags = (
+        (ROOT / "config/cubinshim.yaml").read_text(),
+        run("man", "-l", DOCS / "cubinshim.1"),
+        cubinshim("run", "--help").stdout,
+    )
     for variable, key, flag in OPTIONS:
         assert variable in page and f"--{flag} " in flags and (not key or re.search(rf"^(# )?{key}:", sample, re.M))
 

@@ -95,7 +95,8 @@ def test_a_torn_or_refused_file_or_configuration_changes_nothing(bench):
     assert client.launch(function).launch == body("original")
 
 
-def test_several_contexts_and_devices(bench):
+@pytest.mark.parametrize("end", ["destroy_context", "detach_context", "destroy_green"])
+def test_several_contexts_and_devices(bench, end):
     client = bench.start(live=1, TEST_DRIVER_DEVICES="121,90")
     function = client.kernel(fatbin(module(), ["sm_90", "sm_121"]))
     first_stream = client.do("new_stream")
@@ -105,7 +106,7 @@ def test_several_contexts_and_devices(bench):
     assert (here.device, here.launch) == (1, code_id(cubin(kernel("longer"), "sm_90")))
     assert (there.device, there.launch) == (0, body("longer"))
 
-    client.do("destroy_context", context=second)
+    client.do(end, context=second)
     assert client.do("new_context", device=0) == second, "the handle comes back for another device"
     assert client.launch(function).launch == body("longer")
     client.do("unload", library=client.library)
@@ -221,6 +222,41 @@ def test_several_kernels_must_be_independent(bench):
     bench.configure("templates: [{replacement: edit.cubin, independent: true}]")
     client.wait_for("swapped live", 2)
     assert client.launch(function).launch == body("longer")
+
+
+def test_an_edit_of_the_replacements_own_data(bench):
+    def edit(value):
+        return cubin(f"__constant__ int own = {value};" + kernel("out[i] = own;"))
+
+    bench.patch(edit(1))
+    client = bench.start(live=1)
+    function = client.function(cubin(module()))
+    assert client.launch(function).constant == 1
+    swap(client, edit(2))
+    assert client.launch(function).constant == 2
+
+
+@pytest.mark.parametrize("mode", ["live", "ab"])
+def test_a_second_kernel_that_shows_in_a_later_module(bench, mode):
+    bench.configure("templates: [{replacement: edit.cubin}]")
+    client = bench.start(**{mode: 1})
+    first = client.function(cubin(kernel("original")))
+    edit = bench.patch(cubin(kernel("longer") + kernel("shorter", "consumer")))
+    client.wait_for("work replaced")
+    client.function(cubin(kernel("original", "consumer")), "consumer")
+    if mode == "live":
+        edit.unlink()
+    client.wait_for("set `independent`", 2)
+    assert {client.launch(first).launch for _ in range(8)} == {body("longer" if mode == "live" else "original")}
+
+
+def test_a_kernel_that_two_files_bear_on(bench):
+    bench.configure("templates: [{replacement: edit.cubin, separate: true}]")
+    bench.patch(relocatable(helper("longer")))
+    client = bench.start(live=1)
+    client.function(link("sm_121", relocatable(CALLER), relocatable(helper())))
+    bench.patch(relocatable(CALLER.replace("+ n", "- n")), "kernel.cubin")
+    client.wait_for("several files change it or its callees")
 
 
 @pytest.mark.parametrize("why", ["cooperative", "attribute", *range(5), None])

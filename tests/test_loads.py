@@ -231,3 +231,14 @@ def test_repeats_are_capped_and_still_counted(bench, tmp_path):
 def test_forcing_ptx_is_not_taken_for_a_splice(bench):
     bench.patch(cubin(kernel("longer")))
     assert "CUDA_FORCE_PTX_JIT" in bench.load(fatbin(module(), ["sm_121", "compute_121"]), CUDA_FORCE_PTX_JIT=1).log
+
+
+def test_any_late_failure_of_a_splice_falls_back(bench):
+    bench.patch(cubin(kernel("longer")))
+    loaded = bench.load(
+        cubin(module()),
+        TEST_DRIVER_FAIL_CALL="cuModuleGetFunction",
+        TEST_DRIVER_FAIL_NUMBER=1,
+        TEST_DRIVER_FAIL_CODE=500,
+    )
+    assert code_id(loaded.image) == code_id(cubin(module())) and "the original was loaded instead" in loaded.log

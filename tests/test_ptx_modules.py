@@ -28,7 +28,9 @@ def test_a_fatbin_gains_the_spliced_cubin(bench, tmp_path, device):
     assert [entry for entry in received if entry != added] == list(entries(plain_nvcc(module()).read_bytes()))
 
     (tmp_path / "added.cubin").write_bytes(added.payload)
-    assert code_id(tmp_path / "added.cubin") == code_id(edit) and len(disassembly(tmp_path / "added.cubin")) == 3
+    assert code_id(tmp_path / "added.cubin") == code_id(edit) and {"before", "after"} < set(
+        disassembly(tmp_path / "added.cubin")
+    )
     run(
         tool("fatbinary"),
         "--64",

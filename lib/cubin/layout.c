@@ -71,8 +71,10 @@ uint64_t layout_section_size(const struct cubin *cubin, const struct section *se
     if (section->role != ROLE_SYMBOLS && section->role != ROLE_SYMBOL_SECTIONS)
         return (section->alias_of ? section_at(cubin, section->alias_of) : section)->bytes.size;
 
-    const uint64_t symbols = section->side == MERCURY ? cubin->mercury_symbols : cubin->symbols.count;
-    return symbols * (section->role == ROLE_SYMBOLS ? sizeof(Elf64_Sym) : sizeof(Elf32_Word));
+    /* Mercury's symbol table may stop short, but its table of extended indices does not. */
+    if (section->role == ROLE_SYMBOL_SECTIONS)
+        return cubin->symbols.count * sizeof(Elf32_Word);
+    return (section->side == MERCURY ? cubin->mercury_symbols : cubin->symbols.count) * sizeof(Elf64_Sym);
 }
 
 enum segment { SEGMENT_CONSTANTS, SEGMENT_CODE, SEGMENT_DATA, SEGMENT_PARAMETERS, SECTION_SEGMENTS };

@@ -13,6 +13,7 @@ enum {
     OPCODE_IMAD_MOV_IMMEDIATE = 0x424,
     OPCODE_UMOV_IMMEDIATE = 0x882,
     OPCODE_ACQBULK = 0x82e,
+    OPCODE_BAR = 0xb1d, /* it has the form of a constant operand, with the barrier for the bank */
     OPCODE_LDC = 0xb82,
     OPCODE_LDCU = 0x7ac,
     OPCODE_ULDC_INDEXED = 0xabb,
@@ -24,7 +25,8 @@ bool sass_constant_operand(uint64_t word, unsigned bank, struct constant_operand
 {
     const uint64_t form = field_get(word, FIELD_OPERAND_FORM), opcode = field_get(word, FIELD_OPCODE);
 
-    if (field_get(word, FIELD_BANK) != bank || (form != FORM_CONSTANT_LAST && form != FORM_CONSTANT_MIDDLE))
+    if (field_get(word, FIELD_BANK) != bank || opcode == OPCODE_BAR ||
+        (form != FORM_CONSTANT_LAST && form != FORM_CONSTANT_MIDDLE))
         return false;
     operand->offset_field = opcode == OPCODE_LDCU ? (struct field){37, 17} : (struct field){38, 16};
     operand->offset = (uint32_t)field_get(word, operand->offset_field);

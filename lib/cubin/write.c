@@ -15,7 +15,8 @@ static bool needs_extended_index(uint32_t index)
 static void emit_symbols(const struct cubin *cubin, const struct layout *layout, const struct section *table,
                          uint8_t *at)
 {
-    const size_t count = table->side == MERCURY ? cubin->mercury_symbols : cubin->symbols.count;
+    const size_t count =
+        table->side == MERCURY && table->role == ROLE_SYMBOLS ? cubin->mercury_symbols : cubin->symbols.count;
 
     for (size_t id = 0; id < count; id++) {
         const struct symbol_entry *entry = &cubin->symbols.items[id].entry[table->side];

@@ -57,6 +57,8 @@ static bool syntax_error(const struct yaml_file *file, const yaml_parser_t *pars
         hint = "; YAML does not allow a tab here, so indent with spaces";
     } else if (parser->context && strstr(parser->context, "alias")) {
         hint = "; put a pattern that starts with * in quotes";
+    } else if (text.size && memmem(text.data, text.size, "\u00a0", strlen("\u00a0"))) {
+        hint = "; the file has a no-break space, which YAML does not take for a space";
     }
     return invalid(file->err, "%s:%zu: %s%s", file->name, line, parser->problem, hint);
 }

@@ -177,6 +177,8 @@ static CUresult obey(const char *command)
     ON("kernel_cache", CALL(cuKernelSetCacheConfig)(handle("kernel"), number("value", 0), 0));
     ON("new_context", CALL(cuCtxCreate_v2)((CUcontext *)&made, 0, (CUdevice)number("device", 0)));
     ON("use_context", CALL(cuCtxSetCurrent)(handle("context")));
+    ON("detach_context", ((__typeof__(cuCtxDestroy_v2) *)route_find("cuCtxDetach"))(handle("context")));
+    ON("destroy_green", CALL(cuGreenCtxDestroy)(handle("context")));
     ON("destroy_context", CALL(cuCtxDestroy_v2)(handle("context")));
     ON("retain_primary", CALL(cuDevicePrimaryCtxRetain)((CUcontext *)&made, 0));
     ON("release_primary", CALL(cuDevicePrimaryCtxRelease_v2)(0));

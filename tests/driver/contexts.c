@@ -90,6 +90,24 @@ API cuCtxDestroy_v2(CUcontext context)
     return destroy(context);
 }
 
+API cuCtxDetach(CUcontext context)
+{
+    stack[depth] = NULL;
+    return cuCtxDestroy_v2(context);
+}
+
+/* Any context stands in for a green one. */
+API cuCtxFromGreenCtx(CUcontext *context, CUgreenCtx green)
+{
+    *context = (CUcontext)green;
+    return CUDA_SUCCESS;
+}
+
+API cuGreenCtxDestroy(CUgreenCtx green)
+{
+    return cuCtxDestroy_v2((CUcontext)green);
+}
+
 API cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
 {
     BEGIN_CALL;

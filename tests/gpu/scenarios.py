@@ -48,7 +48,12 @@ class Work:
         return self.read()
 
     def set(self, name, value):
-        call("cuMemcpyHtoD_v2", get("cuModuleGetGlobal_v2", None, self.module, name), byref(c_int(value)), c_size_t(4))
+        call(
+            "cuMemcpyHtoD_v2",
+            get("cuModuleGetGlobal_v2", byref(c_size_t()), self.module, name),
+            byref(c_int(value)),
+            c_size_t(4),
+        )
 
 
 def deliver(path):
