@@ -45,7 +45,7 @@ static bool build(const struct invocation *call, int *status)
     if (b.original && source_is_ptx(b.original) != source_is_ptx(b.source))
         return invalid(call->err, "the source and --original must both be PTX, or both CUDA");
     if (output && flag_arch(call, FLAG_ARCH, &b.only_arch) &&
-        input_open(call->arena, against, false, &b.target, call->err) &&
+        input_open_running_code(call->arena, against, &b.target, call->err) &&
         toolchain_open(call->arena, flag_value(call, FLAG_NVCC), &call->passed_on, b.original ? b.original : b.source,
                        &b.tools, call->err) &&
         build_find_sites(&b, &call->values[FLAG_FUNCTION], flag_value(call, FLAG_AS), &sites) &&

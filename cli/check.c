@@ -147,7 +147,7 @@ static bool check(const struct invocation *call, int *status)
     for (size_t i = 0; i < c.snapshot->warnings.count; i++)
         print_coloured(RED, "%s", c.snapshot->warnings.items[i]);
     for (size_t i = 0; i < call->operands.count; i++)
-        if (!input_open(call->arena, call->operands.items[i], false, &input, call->err) ||
+        if (!input_open_running_code(call->arena, call->operands.items[i], &input, call->err) ||
             !check_input(&c, &input, call->err))
             return false;
     if ((report_misses(&c) && !flag_value(call, FLAG_ALLOW_MISSES)) || c.refused || c.snapshot->warnings.count)

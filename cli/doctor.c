@@ -123,7 +123,7 @@ static bool examine_file(struct examination *e, const char *name, struct error *
 static bool doctor(const struct invocation *call, int *status)
 {
     struct examination e = {.arena = call->arena};
-    struct arch arch, version;
+    struct arch arch, version = {0};
 
     if (!flag_arch(call, FLAG_ARCH, &arch))
         return false;

@@ -8,6 +8,7 @@
 #include "output.h"
 
 #include <fcntl.h>
+#include <libelf.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -22,8 +23,10 @@ static void unmap(void *object)
 
 static void on_truncation(int signal_number)
 {
-    (void)signal_number;
-    file_write_all(STDERR_FILENO, span_of_text("cubinshim: an input file was truncated while it was being read\n"));
+    static const char message[] = "cubinshim: an input file was truncated while it was being read\n";
+    const ssize_t written = write(STDERR_FILENO, message, sizeof message - 1);
+
+    (void)signal_number, (void)written;
     _exit(EXIT_BAD_INPUT);
 }
 
@@ -104,6 +107,40 @@ bool input_open(struct arena *arena, const char *path, bool may_be_empty, struct
            invalid(err,
                    "%s: it holds no GPU code; `cubinshim run --dump DIR` saves what a program loads from elsewhere",
                    path);
+}
+
+/* Empty if the file has none. libelf may write to what it is given, but not for these calls. */
+static struct span host_section(struct span file, const char *wanted)
+{
+    Elf *elf = elf_version(EV_CURRENT) ? elf_memory((char *)file.data, file.size) : NULL;
+    struct span bytes = {0};
+    size_t names;
+
+    for (Elf_Scn *section = NULL; elf_getshdrstrndx(elf, &names) == 0 && (section = elf_nextscn(elf, section));) {
+        const Elf64_Shdr *header = elf64_getshdr(section);
+        const char *name = header ? elf_strptr(elf, names, header->sh_name) : NULL;
+
+        if (name && text_equal(name, wanted))
+            span_slice(file, header->sh_offset, header->sh_size, &bytes);
+    }
+    elf_end(elf);
+    return bytes;
+}
+
+bool input_open_running_code(struct arena *arena, const char *path, struct input *input, struct error *err)
+{
+    if (!input_open(arena, path, false, input, err))
+        return false;
+    if (!input->images.items[0].number || !host_section(input->bytes, ".nv_fatbin").size)
+        return true;
+
+    const struct span unlinked = host_section(input->bytes, "__nv_relfatbin");
+    size_t kept = 0;
+    for (size_t i = 0; i < input->images.count; i++)
+        if ((uintptr_t)input->images.items[i].image.bytes.data - (uintptr_t)unlinked.data >= unlinked.size)
+            input->images.items[kept++] = input->images.items[i];
+    input->images.count = kept;
+    return true;
 }
 
 const char *located_name(struct arena *arena, const struct located_image *located)

@@ -20,6 +20,9 @@ struct input {
 /* With `may_be_empty`, a host file without GPU code is no error. */
 bool input_open(struct arena *arena, const char *path, bool may_be_empty, struct input *input, struct error *err);
 
+/* Without the code that a program built with -rdc also holds as it was before linking, which never runs. */
+bool input_open_running_code(struct arena *arena, const char *path, struct input *input, struct error *err);
+
 /* "app" or "libx.so#12". */
 const char *located_name(struct arena *arena, const struct located_image *located);
 

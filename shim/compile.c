@@ -50,7 +50,7 @@ static void end_link(void *object)
 /* A library can be loaded with no context, and the linker needs one. Releasing it leaves things as they were. */
 static void borrow_context(struct link *link, unsigned sm)
 {
-    CUcontext context;
+    CUcontext context = NULL;
 
     /* First one that is in use: a new context takes memory on what may be another process's GPU. */
     for (int any = 0; any < 2; any++)

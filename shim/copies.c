@@ -1,6 +1,7 @@
 /* Loads a version as a second module that shares the first one's variables, and unloads it again. */
 #include "cubin/write.h"
 #include "driver.h"
+#include "splice/pairing.h"
 #include "splice/share_state.h"
 #include "variants.h"
 
@@ -84,6 +85,9 @@ static bool load_copy(struct arena *arena, void *context, struct error *err)
         if (state_is_global(cubin, id) && !(symbol_at(cubin, id)->entry[SASS].other & STO_CUDA_MANAGED) &&
             !find_original(c, symbol_at(cubin, id), &address, err))
             return false;
+        if (address && address % variable_alignment(cubin, symbol_at(cubin, id)))
+            return refuse(err, "variable " NAME_FORMAT " may need more alignment than it has in the running program",
+                          symbol_at(cubin, id)->name);
         addresses[id] = address;
     }
     if (!state_bind_addresses(cubin, addresses, err) || !cubin_write(arena, cubin, &image, err))

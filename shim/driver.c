@@ -16,7 +16,9 @@ void *driver_resolve(enum driver_call call)
     static const char *const names[] = {DRIVER_CALLS(DRIVER_CALL_NAME)};
     void *function = driver_export(names[call]);
 
-    return driver_functions[call] = function ? function : (void *)unsupported;
+    function = function ? function : (void *)unsupported;
+    driver_functions[call] = function;
+    return function;
 }
 
 const char *driver_error_name(CUresult result)

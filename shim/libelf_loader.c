@@ -31,7 +31,11 @@ bool libelf_open(struct error *err)
 
     void *library = dlopen("libelf.so.1", RTLD_NOW | RTLD_LOCAL);
     bool complete = library;
-#define RESOLVE(result, name, parameters, arguments) complete = complete && (real_##name = plain_dlsym(library, #name));
+#define RESOLVE(result, name, parameters, arguments) \
+    if (complete) {                                  \
+        real_##name = plain_dlsym(library, #name);   \
+        complete = atomic_load(&real_##name);        \
+    }
     LIBELF_CALLS(RESOLVE)
     if (!complete)
         return invalid(err, "elfutils' libelf is needed (the package libelf1): %s", dlerror());

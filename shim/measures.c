@@ -36,7 +36,8 @@ static struct measure *add_measure(const struct measure *draft)
         return NULL;
     }
     measure->next = all_measures;
-    return all_measures = measure;
+    all_measures = measure;
+    return measure;
 }
 
 /* A module that is loaded again and again adds to the same measures. */
@@ -89,7 +90,8 @@ __attribute__((noinline)) static struct measure *start_profile(struct kernel *ke
             draft.cubin = module->code_hashes.items[i].cubin;
         }
 
-    struct measure *measure = kernel->profile = find_measure(&draft);
+    struct measure *measure = find_measure(&draft);
+    kernel->profile = measure;
     if (!measure)
         say_once(LOG_WARN, "some launches are not timed: out of memory");
     host_state_restore(host);

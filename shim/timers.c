@@ -199,7 +199,8 @@ static void empty_pool(struct pool *pool)
         pool->queue[i] = NULL;
         pool->timers[i].start = pool->timers[i].end = NULL;
     }
-    pool->collected = pool->queued = 0;
+    pool->collected = 0;
+    pool->queued = 0;
     pool->context = NULL;
 }
 

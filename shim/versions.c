@@ -82,7 +82,8 @@ struct version *module_version(struct module *module, struct span image, struct 
     }
     version->hash = hash;
     version->next = module->versions;
-    return module->versions = version;
+    module->versions = version;
+    return version;
 }
 
 static bool make_variant(struct arena *arena, void *context, struct error *err)

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -159,3 +160,18 @@ def test_more_dynamic_shared_memory_than_triton_gives(build, tmp_path):
     for name, shared in [("cached", 1024), ("edit", 2048)]:
         (tmp_path / f"{name}.json").write_text(json.dumps({"shared": shared, "num_warps": 4}))
     assert "num_stages" in build(ptx(kernel("longer")).read_text(), "cached.cubin", name="edit.ptx", status=1).stderr
+
+
+@pytest.mark.parametrize("arch", ["sm_90", "sm_121"])
+def test_a_program_built_with_rdc_gets_a_patch_for_its_linked_code(build, bench, arch):
+    app = nvcc(
+        module("shared memory") + "int main() { work<<<1, 1>>>(0, 0, 0); }", f"-arch={arch}", "-rdc=true", output="app"
+    )
+    bench.patch(build(kernel("longer"), app).output)
+    assert cubinshim("check", app, "--dir", bench.patches).stdout.count(" replaced") == 1
+    (linked,) = (
+        path
+        for path in cubinshim("extract", app, "-f", "work", "-o", bench.directory / "code").stdout.split()
+        if path.endswith("cubin") and Elf(Path(path)).bytes[16] == 2
+    )
+    assert "work replaced" in bench.load(linked, TEST_DRIVER_DEVICES=arch[3:]).log

@@ -202,6 +202,17 @@ def test_state_that_cannot_be_shared(bench, case):
     assert client.launch(function).launch == code_id(make(5))
 
 
+def test_a_running_variable_cannot_be_realigned(bench):
+    def compiled(alignment):
+        declarations = f"__device__ int a; __device__ __align__({alignment}) float v[4]; __device__ int z;"
+        return cubin(declarations + kernel("out[i] = v[0] + v[1] * v[2] + v[3] + a + z;"))
+
+    client = bench.start(live=1)
+    function = client.function(compiled(4))
+    swap(client, compiled(16))
+    assert client.launch(function).launch == code_id(compiled(4)) and "more alignment" in client.log()
+
+
 def test_a_device_function_swaps_its_kernel(bench):
     bench.configure("templates: [{replacement: edit.cubin, separate: true}]")
     client = bench.start(live=1)

@@ -210,3 +210,30 @@ def test_virtual_calls_in_linked_code(splice, arch):
     edited = relocatable(SHAPES + MAKER + kernel("out[i] = shape->area(in[i]) + n;"), arch)
     original = link(arch, relocatable(SHAPES + MAKER + kernel("out[i] = shape->area(in[i]);"), arch))
     assert_same(splice(original, edited), link(arch, edited))
+
+
+@pytest.mark.parametrize("arch", ["sm_90", "sm_121"])
+@pytest.mark.parametrize(
+    "space, initialiser, flags",
+    [
+        ("__device__", "", ()),
+        ("__device__", " = {1, 2, 3, 4}", ()),
+        ("__device__", "", ("-rdc=true",)),
+        ("__constant__", " = {1, 2, 3, 4}", ("-rdc=true",)),
+        ("__shared__", "", ("-rdc=true",)),
+    ],
+)
+def test_a_raised_alignment(splice, arch, space, initialiser, flags):
+    def compiled(alignment):
+        declarations = f"{space} int count{initialiser and ' = 1'}; {space} {alignment} float v[4]{initialiser}; {space} int last{initialiser and ' = 2'};"
+        return cubin(
+            declarations + kernel("out[i] = v[0] + v[1] * v[2] + v[3] + count + last" + " + 1" * bool(alignment) + ";"),
+            arch,
+            *flags,
+        )
+
+    before, after = Elf(compiled("")), Elf(splice(compiled(""), compiled("__align__(16)")))
+    v = after.symbol("v")
+    assert before.symbol("v").value % 16, "the case needs a variable that starts out unaligned"
+    assert v.value % 16 == 0 and after.bytes[after.sections[v.section].header_at + 48] >= 16
+    assert not initialiser or after.contents(v) == before.contents(before.symbol("v"))

@@ -24,9 +24,11 @@ static bool read_entry(struct span rest, struct entry *entry)
         !span_slice(rest, header->header_size, header->stored_size, &entry->payload))
         return false;
     entry->record = span_of(rest.data, header->header_size + header->stored_size);
-    entry->arch = (struct arch){header->sm, (header->flags & ENTRY_FLAG_ARCH_SPECIFIC) ? 'a'
-                                            : (header->flags & ENTRY_FLAG_FAMILY)      ? 'f'
-                                                                                       : '\0'};
+    entry->arch = (struct arch){header->sm, '\0'};
+    if (header->flags & ENTRY_FLAG_FAMILY)
+        entry->arch.suffix = 'f';
+    if (header->flags & ENTRY_FLAG_ARCH_SPECIFIC)
+        entry->arch.suffix = 'a';
     return true;
 }
 

@@ -63,6 +63,9 @@ bool pairing_check_variables(const struct pairing *pairing, struct error *err);
 /* Defined at module level, in global, constant or shared memory. */
 bool symbol_is_variable(const struct cubin *cubin, const struct symbol *symbol);
 
+/* The most that code compiled with it can rely on. */
+uint64_t variable_alignment(const struct cubin *cubin, const struct symbol *symbol);
+
 /* Its initialiser; no data, but its size, if it starts as zeros. False if it lies outside its section. */
 bool variable_bytes(const struct cubin *cubin, const struct symbol *symbol, struct span *bytes);
 

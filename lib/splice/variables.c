@@ -1,4 +1,5 @@
 /* Module state: the target's variables are shared with the new code, and the donor's own are added. */
+#include "base/limits.h"
 #include "cubin/names.h"
 #include "splice/passes.h"
 
@@ -46,6 +47,74 @@ static uint32_t add_variable(struct splice *s, uint32_t donor_symbol)
     return id;
 }
 
+uint64_t variable_alignment(const struct cubin *cubin, const struct symbol *symbol)
+{
+    uint64_t alignment = alignment_of(symbol_section(cubin, symbol), &symbol->entry[SASS]);
+
+    /* No access is wider than the variable. */
+    while (alignment / 2 >= max64(symbol->entry[SASS].size, 1))
+        alignment /= 2;
+    return alignment;
+}
+
+static bool refuse_alignment(struct splice *s, const struct symbol *variable)
+{
+    return refuse(s->err,
+                  "variable " NAME_FORMAT " may need more alignment than the program gives it; declare the variables "
+                                          "as the program does, or rename it to get one of your own",
+                  variable->name);
+}
+
+/* Code and the host find a global variable by its symbol, so it can move to where the new code may expect it. */
+static bool move_variable(struct splice *s, uint32_t id, uint64_t alignment)
+{
+    const struct symbol *old = symbol_at(s->target, id);
+    const uint64_t start = old->entry[SASS].value;
+    struct section *section = section_at(s->result, old->entry[SASS].section);
+    const uint64_t offset = align_up(section->bytes.size, alignment);
+    struct span contents;
+
+    if (!variable_bytes(s->target, old, &contents) ||
+        relocations_sorted(s->arena, s->target, old->entry[SASS].section, start, start + contents.size).count)
+        return refuse_alignment(s, old);
+    if (section_is_memory_only(section))
+        section->bytes.size = offset + contents.size;
+    else
+        buffer_put(s->arena, &section->bytes, offset, contents);
+    FOR_EACH_SIDE (side)
+        if (old->entry[side].info)
+            symbol_at(s->result, id)->entry[side].value = offset;
+    return true;
+}
+
+/* An edit can raise a variable's alignment, for wider loads. */
+static bool keep_aligned(struct splice *s, uint32_t id, const struct symbol *from)
+{
+    struct symbol *ours = symbol_at(s->result, id);
+    const enum role role = symbol_section(s->donor, from)->role;
+    const uint64_t needed =
+        role == ROLE_SHARED ? max64(from->entry[SASS].value, 1) : variable_alignment(s->donor, from);
+
+    if (symbol_is_undefined(ours) ||
+        (role != ROLE_GLOBAL && role != ROLE_GLOBAL_INIT && !cubin_is_relocatable(s->donor)))
+        return true;
+    if (role == ROLE_SHARED && !cubin_is_relocatable(s->result))
+        return ours->entry[SASS].value % needed == 0 || refuse_alignment(s, from);
+    FOR_EACH_SIDE (side) {
+        if (!ours->entry[side].section || ours->entry[side].section >= s->result->sections.count)
+            continue;
+
+        struct section *section = section_at(s->result, ours->entry[side].section);
+        section->alignment = (uint32_t)max64(section->alignment, min64(needed, LIMIT_ALIGNMENT));
+        if (role == ROLE_SHARED)
+            ours->entry[side].value = max64(ours->entry[side].value, needed);
+    }
+    if (role == ROLE_SHARED || ours->entry[SASS].value % needed == 0)
+        return true;
+    return role == ROLE_CONSTANTS && !cubin_is_relocatable(s->result) ? refuse_alignment(s, from)
+                                                                      : move_variable(s, id, needed);
+}
+
 uint32_t bind_variable(struct splice *s, uint32_t donor_symbol)
 {
     const struct symbol *from = symbol_at(s->donor, donor_symbol);
@@ -71,7 +140,9 @@ uint32_t bind_variable(struct splice *s, uint32_t donor_symbol)
                                symbol_at(s->target, namesake)->entry[SASS].size != from->entry[SASS].size;
     if (!namesake || resized_local)
         return add_variable(s, donor_symbol);
-    return pairing_check_variable(s->pairing, namesake, donor_symbol, s->err) ? namesake : 0;
+    return pairing_check_variable(s->pairing, namesake, donor_symbol, s->err) && keep_aligned(s, namesake, from)
+               ? namesake
+               : 0;
 }
 
 bool fill_variable(struct splice *s, uint32_t donor_symbol)

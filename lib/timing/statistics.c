@@ -159,7 +159,7 @@ struct judgement judge_estimates(const struct estimate *estimates, size_t count)
     if (pairs < FEWEST_PAIRS || time_before < LEAST_TIME_COVERED * all_time) {
         uint64_t have = 0;
 
-        for (size_t i = 0; i < count; i++)
+        for (size_t i = 0; estimates && i < count; i++)
             have += estimates[i].pairs;
         judgement.launches_needed = 2 * max64(max64(missing, 1), FEWEST_PAIRS - min64(have, FEWEST_PAIRS));
         return judgement;

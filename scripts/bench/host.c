@@ -64,7 +64,9 @@ static bool libraries(struct arena *arena, void *paths, struct error *err)
 /* A file that is there at the load is spliced in, and only a later one makes the shim redirect launches. */
 static void deliver_late(const char *path)
 {
-    MUST(chdir(getenv("CUBINSHIM_DIR")) == 0 && link(path, "late.cubin") == 0);
+    const char *directory = getenv("CUBINSHIM_DIR");
+
+    MUST(directory && chdir(directory) == 0 && link(path, "late.cubin") == 0);
     sleep(3);
 }
 
@@ -73,6 +75,7 @@ static void repeat(const char *what, const char *image, long count)
     __typeof__(cuLaunchKernel) *launch = CALL(cuLaunchKernel);
     __typeof__(cuModuleLoadData) *load = CALL(cuModuleLoadData);
     __typeof__(cuCtxSynchronize) *synchronize = CALL(cuCtxSynchronize);
+    const char *late = getenv("BENCH_LATE_FILE");
     void *libc = dlopen("libc.so.6", RTLD_NOW);
     const size_t before = heap_in_use();
     const double start = now();
@@ -80,8 +83,8 @@ static void repeat(const char *what, const char *image, long count)
     CUmodule module;
 
     MUST(!load(&module, image) && !CALL(cuModuleGetFunction)(&function, module, "work"));
-    if (getenv("BENCH_LATE_FILE"))
-        deliver_late(getenv("BENCH_LATE_FILE"));
+    if (late)
+        deliver_late(late);
     for (long i = 0; i < count; i++) {
         /* As a program does, or the simulated GPU would fall so far behind that most launches go untimed. */
         if (i % 50 == 0 && strcmp(what, "launch") == 0)
@@ -90,7 +93,7 @@ static void repeat(const char *what, const char *image, long count)
              : strcmp(what, "load") == 0 ? !load(&module, image)
                                          : dlsym(libc, "qsort") != NULL);
     }
-    if (getenv("BENCH_LATE_FILE"))
+    if (late)
         unlink("late.cubin");
     printf("time %g\nkept %zu\n", now() - start, heap_in_use() - before);
 }
