@@ -217,11 +217,10 @@ static bool find_changes(struct job *j, const struct site *site)
     if (original) {
         const size_t reproduced = count_reproduced(j, j->module->cubin, original, &total);
 
-        print_message(
-            "%s: your flags reproduce %zu of %zu kernels%s", arch_name(j->arch).text, reproduced, total,
-            reproduced < total
-                ? "; the program was built with other flags or another toolkit, and A/B would measure those too"
-                : "");
+        print_message("%s: your flags reproduce %zu of %zu kernels%s", arch_name(j->arch).text, reproduced, total,
+                      reproduced < total ? "; the program was built with other flags or another toolkit, or linking "
+                                           "changed them; A/B would measure that too"
+                                         : "");
         if (!check_host_code(j))
             return false;
     }

@@ -8,7 +8,7 @@
 #include "cubin/sass.h"
 #include "splice/passes.h"
 
-#define WAY_OUT "compile it with `cubinshim build`, which lays it out to fit"
+#define WAY_OUT "compile it with `cubinshim build`, which lays it out to fit, and keep the variables' alignment"
 
 static bool slot_is_padding(const struct splice *s, size_t slot)
 {
