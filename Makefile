@@ -54,8 +54,8 @@ $(BUILD)/cubinshim: $(CLI_OBJECTS) $(INTERNAL)
 
 # One object with only the public names global, so that ours cannot clash with the program's.
 $(BUILD)/libcubinsplice.a: $(API_OBJECTS) $(INTERNAL)
-	$(CC) -r -nostdlib $^ -o $(BUILD)/obj/cubinsplice.o
-	$(shell $(CC) -print-prog-name=objcopy) --localize-hidden $(BUILD)/obj/cubinsplice.o
+	$(CC) -r -nostdlib $^ -l:libxxhash.a -o $(BUILD)/obj/cubinsplice.o
+	$(shell $(CC) -print-prog-name=objcopy) --wildcard --keep-global-symbol='cubinsplice_*' $(BUILD)/obj/cubinsplice.o
 	@rm -f $@
 	$(AR) qcs $@ $(BUILD)/obj/cubinsplice.o
 
