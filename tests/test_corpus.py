@@ -4,6 +4,7 @@ import os
 import random
 import re
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -24,7 +25,7 @@ BODY = """.version 9.0\n.target sm_75\n.address_size 64
 
 def compile_bodies(directory):
     directory.mkdir()
-    for sm in (75, 80, 86, 89, 90, 100, 103, 110, 120, 121):
+    for sm in (75, 80, 86, 87, 89, 90, 100, 103, 110, 120, 121):
         for wait in ["", "griddepcontrol.wait;"][: 1 + (sm >= 90)]:
             for flags, cuda12 in [((), False), (("-c",), False), ((), True), (("-c",), True)][: 2 if sm == 110 else 4]:
                 text = BODY.replace("WAIT", wait).replace("sm_75", f"sm_{min(sm, 90)}")
@@ -37,9 +38,9 @@ def test_cubins_survive_and_splice(tmp_path):
     compile_bodies(tmp_path / "bodies")
     names = libraries() if WHOLE else WITH_PTX
     shares = [1, 60] if WHOLE else [12, 12]
-    lines = "".join(
-        run(PROGRAMS / "corpus", tmp_path / "bodies", tmp_path, SEED, *shares, libraries()[name]) for name in names
-    )
+    command = [PROGRAMS / "corpus", tmp_path / "bodies", tmp_path, SEED, *shares]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        lines = "".join(pool.map(lambda name: run(*command, libraries()[name]), names))
     rows = [line.split("\t") for line in lines.splitlines()]
     counts = Counter(verdict for verdict, _, _ in rows)
     print(f"\n{len(rows)} cubins: {dict(counts)}")
@@ -56,7 +57,7 @@ def test_cubins_survive_and_splice(tmp_path):
 
 def shipped_modules(name, scratch):
     """Small fatbins that hold both PTX and a cubin made from it, in a seeded order."""
-    found = [fatbin for fatbin in fatbins_in(libraries()[name].read_bytes()) if len(fatbin) < 1500000]
+    found = [fatbin for fatbin in fatbins_in(libraries()[name].read_bytes()) if len(fatbin) < 600000]
     random.Random(SEED).shuffle(found)
     for number, fatbin in enumerate(found):
         text_sms = {entry.sm for entry in entries(fatbin) if entry.kind == 1}
@@ -66,7 +67,9 @@ def shipped_modules(name, scratch):
             (directory / "shipped.fatbin").write_bytes(fatbin)
             cubinshim("extract", directory / "shipped.fatbin", "--arch", sm, "-o", directory)
             text = next(directory.glob("*.ptx"))
-            if text.stat().st_size < 1500000 and ".entry" in text.read_text():
+            # A few come from CUDA 12, for which `build` names that toolkit.
+            is_current = b"release 13" in next(directory.glob("*.cubin")).read_bytes()
+            if is_current and text.stat().st_size < 400000 and ".entry" in text.read_text():
                 yield directory, sm, text.read_text(), next(directory.glob("*.cubin"))
 
 

@@ -113,7 +113,9 @@ static struct cubin *replace(struct arena *arena, const struct cubin *target, ui
     struct cubin *result = NULL;
     struct error unfit;
 
-    error_set(err, ERROR_REFUSED, "no compiler at hand makes code of its kind");
+    if (!splice_check_modules(target, target, err))
+        return NULL;
+    error_set(err, ERROR_REFUSED, "there is no body for %s, ABI %u", arch_name(target->arch).text, cubin_abi(target));
     for (size_t i = 0; !result && i < bodies.count; i++)
         if (waits(bodies.items[i], 1) == waits(target, kernel) && splice_check_modules(target, bodies.items[i], &unfit))
             result =

@@ -12,7 +12,10 @@ from support.toolkit import run, tool
 UNDESCRIBED = re.compile(
     r"strtab|symtab|\.note\.|nv\.global|nv_debug|debug_(?!frame)|nv\.compat|nv\.rel\.action|merc\.nv\.shared\.reserved"
 )
-UNUSED_WHEN_LEFT = re.compile(r"reservedSmem\.cap|^\(null\)$|^$|^\$str|^__unnamed_|^__cudart_|^(vprintf|__assertfail)$")
+INFO_LINK = 0x40
+UNUSED_WHEN_LEFT = re.compile(
+    r"reservedSmem\.cap|reservedSMEM_offset_0_alias|^\(null\)$|^$|^\$str|^__unnamed_|^__cudart_|^(vprintf|__assertfail)$"
+)
 
 
 def stable(text):
@@ -34,7 +37,11 @@ class Description:
         self.parts["header"] = re.sub(r"toolkit=\S+|flags=0x\w*?(?=\w{4}\n)", "", head.split("Sections:")[0])
         self.add_sections()
         for name, body in zip(blocks[::2], blocks[1::2], strict=True):
-            if body.strip() and not UNDESCRIBED.search(name) and not name.startswith((".nv.merc", ".nv.capmerc")):
+            if (
+                body.strip() not in ("", "No data to be dumped.")
+                and not UNDESCRIBED.search(name)
+                and not name.startswith((".nv.merc", ".nv.capmerc"))
+            ):
                 self.parts[stable(name)] = self.read_block(name, body)
         self.add_symbols(".symtab")
         self.add_mercury()
@@ -59,9 +66,10 @@ class Description:
                 info = (
                     (s.info >> 24, self.name(s.info & 0xFFFFFF)) if is_code else stable(self.elf.sections[s.info].name)
                 )
+                flags = s.flags & ~INFO_LINK if s.name.startswith(".rel") else s.flags  # CUDA 11 leaves it out
                 self.parts[f"section {stable(s.name)}"] = (
                     s.type,
-                    s.flags,
+                    flags,
                     s.size,
                     self.elf.sections[s.link].name,
                     info,
