@@ -176,3 +176,11 @@ def test_unreadable_input_is_named(tmp_path, bench, command):
 def test_files_without_gpu_code_say_so():
     assert "cubinshim" in cubinshim("inspect", BUILD / "cubinshim", status=2).stderr
     assert "work" in cubinshim("inspect", ptx(module())).stdout
+
+
+@pytest.mark.parametrize("shift", range(0, 18, 3))
+def test_functions_in_ptx_and_not_in_its_comments(tmp_path, shift):
+    body = "()\n{\n" + "mov.u32 %r1, 1;\n" * 9 + " " * shift + "ret;\n}\n"
+    text = f".entry a{body}/*\n.entry hidden{body}*/\n.visible .func b{body}// .func c\n.entry d{body}"
+    (tmp_path / "x.ptx").write_text(f".version 9.0\n.target sm_75\n{text}")
+    assert inspect(tmp_path / "x.ptx")["ptx"][0]["functions"] == ["a", "b", "d"]

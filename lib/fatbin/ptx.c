@@ -2,7 +2,8 @@
 
 #include "base/text.h"
 
-#define SKIP_WINDOW_BYTES 16384u
+typedef uint8_t byte_vector __attribute__((vector_size(16), aligned(1), may_alias));
+typedef uint64_t word_vector __attribute__((vector_size(16)));
 
 static bool is_word_character(uint8_t c)
 {
@@ -80,25 +81,25 @@ unsigned ptx_version(struct span text)
     return number;
 }
 
-/* Nearly all of PTX is instructions. A star may belong to a comment that hides the lines after it. */
+/* Nearly all of PTX is instructions. Stops before .entry, .func, or a star, which may open a comment of many lines. */
 static void skip_lines_without_functions(struct span *rest)
 {
-    static const char *const marks[] = {"*", ".entry", ".func"};
+    size_t clear = 0;
 
-    for (;;) {
-        size_t clear = min64(rest->size, SKIP_WINDOW_BYTES);
+    for (; clear + sizeof(byte_vector) + 2 <= rest->size; clear += sizeof(byte_vector)) {
+        const uint8_t *at = rest->data + clear;
+        const byte_vector a = *(const byte_vector *)at, b = *(const byte_vector *)(at + 1),
+                          c = *(const byte_vector *)(at + 2);
+        const word_vector marks =
+            (word_vector)((a == '*') | ((a == '.') & (((b == 'e') & (c == 'n')) | ((b == 'f') & (c == 'u')))));
 
-        for (size_t i = 0; i < COUNT_OF(marks); i++) {
-            const uint8_t *mark = memmem(rest->data, clear, marks[i], strlen(marks[i]));
-
-            clear = mark ? (size_t)(mark - rest->data) : clear;
-        }
-
-        const uint8_t *last = memrchr(rest->data, '\n', clear);
-        if (!last)
-            return;
-        *rest = span_of(last + 1, rest->size - (size_t)(last + 1 - rest->data));
+        if (marks[0] | marks[1])
+            break;
     }
+
+    const uint8_t *last = memrchr(rest->data, '\n', clear);
+    if (last)
+        *rest = span_of(last + 1, rest->size - (size_t)(last + 1 - rest->data));
 }
 
 bool ptx_next_function(struct span *rest, struct span *name, bool *kernel)
