@@ -60,8 +60,8 @@ uint64_t variable_alignment(const struct cubin *cubin, const struct symbol *symb
 static bool refuse_alignment(struct splice *s, const struct symbol *variable)
 {
     return refuse(s->err,
-                  "variable " NAME_FORMAT " may need more alignment than the program gives it; declare the variables "
-                                          "as the program does, or rename it to get one of your own",
+                  "variable " NAME_FORMAT " may need more alignment than the program gives it; "
+                  "declare the variables as the program does, or rename it to get one of your own",
                   variable->name);
 }
 
