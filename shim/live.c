@@ -34,8 +34,7 @@ struct planned {
 static void count_kernels(const outcome_list *outcomes)
 {
     for (const struct outcome *o = outcomes->items; o && o < outcomes->items + outcomes->count; o++) {
-        struct tally_cell *cell =
-            o->kind == OUTCOME_SPLICED && o->kernel ? TALLY_FIND(changed_kernels, o->file_hash, true) : NULL;
+        struct tally_cell *cell = outcome_splices_kernel(o) ? TALLY_FIND(changed_kernels, o->file_hash, true) : NULL;
         const uint64_t name = cell ? hash_bytes(span_of_text(o->function)) : 0;
         uint64_t first = 0;
 
@@ -164,7 +163,7 @@ struct bearing {
 static void add_bearings(struct arena *arena, struct table *by_kernel, const outcome_list *outcomes)
 {
     for (const struct outcome *o = outcomes->items; o && o < outcomes->items + outcomes->count; o++) {
-        if (o->kind != OUTCOME_SPLICED || !o->kernel)
+        if (!outcome_splices_kernel(o))
             continue;
 
         void **slot = table_slot(arena, by_kernel, span_of_text(o->function));
@@ -290,8 +289,7 @@ static void stop_halves(const struct update *u, const outcome_list *outcomes)
     bool shown = false;
 
     for (size_t i = 0; i < outcomes->count; i++)
-        shown |= outcomes->items[i].kind == OUTCOME_SPLICED && outcomes->items[i].kernel &&
-                 must_change_together(&outcomes->items[i]);
+        shown |= outcome_splices_kernel(&outcomes->items[i]) && must_change_together(&outcomes->items[i]);
 
     const module_list modules = shown ? registry_modules(u->arena) : (module_list){0};
     for (size_t i = 0; i < modules.count; i++) {

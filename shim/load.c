@@ -262,7 +262,7 @@ static CUresult confirm_splices(struct loading *l)
         CUfunction function;
         CUkernel kernel;
 
-        if (outcome->kind != OUTCOME_SPLICED || !outcome->kernel || !arch_cubin_runs_on(outcome->arch, sm))
+        if (!outcome_splices_kernel(outcome) || !arch_cubin_runs_on(outcome->arch, sm))
             continue;
         if (l->call->form != LOAD_LIBRARY)
             result = DRIVER(cuModuleGetFunction)(&function, handle, outcome->function);

@@ -26,6 +26,11 @@ struct outcome {
 
 typedef LIST(struct outcome) outcome_list;
 
+static inline bool outcome_splices_kernel(const struct outcome *outcome)
+{
+    return outcome->kind == OUTCOME_SPLICED && outcome->kernel;
+}
+
 /* One for each pair, and one for each other kernel that calls a replaced function. Each starts as `common`. */
 void outcomes_add_splices(struct arena *arena, outcome_list *outcomes, struct outcome common,
                           const struct cubin *before, const struct cubin *after, const struct splice_pair *pairs,

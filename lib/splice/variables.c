@@ -11,6 +11,14 @@ static uint64_t alignment_of(const struct section *section, const struct symbol_
     return limits & (0 - limits);
 }
 
+static void put_contents(struct splice *s, struct section *section, uint64_t offset, struct span contents)
+{
+    if (section_is_memory_only(section))
+        section->bytes.size = offset + contents.size;
+    else
+        buffer_put(s->arena, &section->bytes, offset, contents);
+}
+
 static uint32_t add_variable(struct splice *s, uint32_t donor_symbol)
 {
     const struct symbol *from = symbol_at(s->donor, donor_symbol);
@@ -30,10 +38,7 @@ static uint32_t add_variable(struct splice *s, uint32_t donor_symbol)
         baked ? from->entry[SASS].value : align_up(section->bytes.size, alignment_of(home, &from->entry[SASS]));
     struct symbol_entry entry[SIDES];
 
-    if (section_is_memory_only(section))
-        section->bytes.size = offset + contents.size;
-    else
-        buffer_put(s->arena, &section->bytes, offset, contents);
+    put_contents(s, section, offset, contents);
     splice_convert_symbol(s, from, sections, entry);
     /* Until it is linked, a shared variable's value is its alignment. */
     FOR_EACH_SIDE (side)
@@ -77,10 +82,7 @@ static bool move_variable(struct splice *s, uint32_t id, uint64_t alignment)
     if (!variable_bytes(s->target, old, &contents) ||
         relocations_sorted(s->arena, s->target, old->entry[SASS].section, start, start + contents.size).count)
         return refuse_alignment(s, old);
-    if (section_is_memory_only(section))
-        section->bytes.size = offset + contents.size;
-    else
-        buffer_put(s->arena, &section->bytes, offset, contents);
+    put_contents(s, section, offset, contents);
     FOR_EACH_SIDE (side)
         if (old->entry[side].info)
             symbol_at(s->result, id)->entry[side].value = offset;
