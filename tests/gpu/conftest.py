@@ -1,77 +1,99 @@
-"""Only this suite runs kernels. A rehearsal compiles all of it, and runs what it can on the test driver."""
+"""This suite runs kernels through NVIDIA's driver: on the machine's GPU, or without one on the simulated GPU."""
 
 import json
 import os
 import subprocess
 import sys
+import tempfile
+from functools import cache
 from pathlib import Path
 
 import pytest
 
-from support.programs import PROGRAMS, SHIM
-from support.toolkit import SEARCH_PATH, libraries
+from support.programs import PATIENCE, SHIM, clean_environment
+from support.simulator import read_launches, simulated
 
-REHEARSAL = "CUBINSHIM_GPU_REHEARSAL" in os.environ
 SCENARIOS = Path(__file__).with_name("scenarios.py")
+HARDWARE = "CUBINSHIM_TEST_HARDWARE" in os.environ or Path("/dev/nvidiactl").exists()
+USUAL_CHIPS = (90, 121)
 
 
 class Gpu:
-    def __init__(self, directory, device):
-        self.directory, self.patches, self.sm, self.arch = (
-            directory,
-            directory / "patches",
-            device["sm"],
-            f"sm_{device['sm']}",
-        )
+    def __init__(self, directory, sm):
+        self.directory, self.patches, self.sm, self.arch = directory, directory / "patches", sm, f"sm_{sm}"
+        self.simulated = not HARDWARE
         self.patches.mkdir()
 
     def patch(self, path):
         (self.patches / "edit.cubin").write_bytes(path.read_bytes())
 
-    def run(self, *command, shim=True, **settings):
-        """Gives the JSON on the program's last line. Lower-case settings are the shim's."""
-        variables = {
-            f"CUBINSHIM_{key.upper()}" if key.islower() else key: str(value) for key, value in settings.items()
-        }
-        variables |= {"LD_PRELOAD": str(SHIM), "CUBINSHIM_DIR": str(self.patches)} if shim else {}
+    def attempt(self, *command, shim=True, execute=True, patience=PATIENCE * 3, **settings):
+        """Gives the exit status. Lower-case settings are the shim's. Without `execute`, the simulated GPU runs nothing."""
+        variables = environment() | {"CUDA_CACHE_PATH": self.directory / "compute-cache"}
+        variables |= {"LD_PRELOAD": SHIM, "CUBINSHIM_DIR": self.patches} if shim else {}
+        variables |= {f"CUBINSHIM_{key.upper()}" if key.islower() else key: value for key, value in settings.items()}
+        if self.simulated:
+            self.record = Path(tempfile.mkdtemp(prefix="submitted-", dir=self.directory))
+            command = simulated(self.sm, *command, log=self.record, execute=execute)
         done = subprocess.run(
             list(map(str, command)),
-            env=environment() | variables,
+            env={key: str(value) for key, value in variables.items() if value is not None},
             cwd=self.directory,
             capture_output=True,
             text=True,
-            timeout=300,
+            errors="replace",
+            timeout=patience,
         )
-        assert done.returncode == 0 and "violation" not in done.stderr, done.stderr
         self.log, self.output = done.stderr, done.stdout
-        return json.loads(done.stdout.splitlines()[-1])
+        return done.returncode
+
+    def run(self, *command, **settings):
+        """The program must succeed. Gives the JSON on its last line."""
+        status = self.attempt(*command, **settings)
+        assert status == 0, f"exit status {status}\n{self.output[-2000:]}{self.log}"
+        return json.loads(self.output.splitlines()[-1])
 
     def scenario(self, *arguments, **settings):
         return self.run(sys.executable, SCENARIOS, *arguments, **settings)
 
-    def needs_real_results(self):
-        if REHEARSAL:
-            pytest.skip("rehearsed up to where a kernel must really run")
+    @property
+    def launches(self):
+        """What the last program submitted."""
+        self.needs_simulator()
+        return read_launches(self.record)
+
+    def needs_hardware(self, reason):
+        if self.simulated:
+            pytest.skip(f"only a GPU can check {reason}")
+
+    def needs_simulator(self):
+        if not self.simulated:
+            pytest.skip("only the simulated GPU shows what is submitted")
 
 
 def environment():
-    simulated = (
-        {"LD_LIBRARY_PATH": str(PROGRAMS / "driver"), "TEST_DRIVER_NVJITLINK": str(libraries()["libnvJitLink"])}
-        if REHEARSAL
-        else {}
-    )
-    return os.environ | {"PATH": SEARCH_PATH} | simulated
+    """A real GPU's driver may be found through LD_LIBRARY_PATH."""
+    return clean_environment() | {key: value for key, value in os.environ.items() if key == "LD_LIBRARY_PATH"}
 
 
-@pytest.fixture(scope="session")
-def device():
+@cache
+def real_device():
     done = subprocess.run([sys.executable, SCENARIOS, "device"], env=environment(), capture_output=True, text=True)
-    if done.returncode and not REHEARSAL:
-        pytest.skip(f"NO KERNEL RAN: there is no usable GPU ({done.stderr.splitlines()[-1]})")
+    assert done.returncode == 0, f"the GPU cannot be used: exit status {done.returncode}\n{done.stderr}"
     print(f"\nrunning on {done.stdout}")
     return json.loads(done.stdout)
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "chips(*numbers): the simulated GPUs to run on, instead of sm_90 and sm_121")
+
+
+def pytest_generate_tests(metafunc):
+    if "gpu" in metafunc.fixturenames and not HARDWARE:
+        marker = metafunc.definition.get_closest_marker("chips")
+        metafunc.parametrize("gpu", marker.args if marker else USUAL_CHIPS, indirect=True, ids="sm_{}".format)
+
+
 @pytest.fixture
-def gpu(tmp_path, device):
-    return Gpu(tmp_path, device)
+def gpu(tmp_path, request):
+    return Gpu(tmp_path, real_device()["sm"] if HARDWARE else request.param)
