@@ -66,5 +66,5 @@ $(BUILD)/libcubinsplice.so: $(API_OBJECTS) $(INTERNAL)
 clean:
 	rm -rf $(BUILD)
 
-include tests/programs.mk tests/suites.mk tests/fuzz/fuzz.mk scripts/install.mk scripts/bench/bench.mk examples/demo.mk
+include tests/programs.mk tests/simgpu/simgpu.mk tests/suites.mk tests/fuzz/fuzz.mk scripts/install.mk scripts/bench/bench.mk examples/demo.mk
 -include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d)
