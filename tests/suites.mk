@@ -1,10 +1,11 @@
 # The suites. Each calls make again after the set-up, which may be what brings the compiler and cuda.h.
 PYTEST := $(TOOLS)/venv/bin/pytest -q
 EVERY_CORE := -n auto --dist worksteal
-GPU_PYTEST := $(PYTEST) -s -rs --confcutdir=tests/gpu tests/gpu
+# NVIDIA's driver library is native code that no sanitizer has seen.
+WITHOUT_GPU := --ignore=tests/gpu tests
 KIT := build/gpu-kit
 
-.PHONY: test test-gpu rehearse-gpu gpu-kit corpus test-asan test-tsan test-aarch64 coverage lint
+.PHONY: test test-gpu gpu-kit corpus test-asan test-tsan test-aarch64 coverage lint
 test:
 	scripts/setup.sh test
 	$(MAKE) $(PARALLEL) test-programs
@@ -13,18 +14,14 @@ test:
 test-gpu:
 	scripts/setup.sh test
 	$(MAKE) $(PARALLEL) all
-	$(GPU_PYTEST)
-
-rehearse-gpu: test-programs
-	CUBINSHIM_GPU_REHEARSAL=1 $(GPU_PYTEST) $(EVERY_CORE)
+	CUBINSHIM_TEST_HARDWARE=1 $(PYTEST) -s tests/gpu
 
 gpu-kit: all
 	rm -rf $(KIT)
 	install -D -t $(KIT) tests/gpu/run
 	install -D -s -t $(KIT)/build $(BUILD)/cubinshim $(BUILD)/libcubinshim.so
 	install -D -m 644 -t $(KIT)/libelf $(foreach name,libelf.so.1 libz.so.1,$(shell $(CC) -print-file-name=$(name)))
-	install -D -m 644 -t $(KIT)/tests/gpu tests/gpu/*.py
-	install -D -m 644 -t $(KIT)/tests/support tests/support/*.py
+	cp --parents tests/gpu/*.py tests/gpu/frameworks/*.py tests/support/*.py $(KIT)
 
 corpus:
 	scripts/setup.sh test
@@ -34,17 +31,17 @@ corpus:
 test-asan:
 	$(MAKE) $(PARALLEL) BUILD=build/asan CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all' test-programs
 	CUBINSHIM_TEST_BUILD=build/asan CUBINSHIM_TEST_SANITIZER=$(shell $(CC) -print-file-name=libasan.so) \
-		LSAN_OPTIONS=suppressions=$(CURDIR)/tests/driver/leaks.txt:print_suppressions=0 $(PYTEST) $(EVERY_CORE) -m 'not plain' tests
+		LSAN_OPTIONS=suppressions=$(CURDIR)/tests/driver/leaks.txt:print_suppressions=0 $(PYTEST) $(EVERY_CORE) -m 'not plain' $(WITHOUT_GPU)
 
 test-tsan:
 	$(MAKE) $(PARALLEL) BUILD=build/tsan CFLAGS='-O1 -g -fsanitize=thread' test-programs
 	CUBINSHIM_TEST_BUILD=build/tsan CUBINSHIM_TEST_SANITIZER=$(shell $(CC) -print-file-name=libtsan.so) \
-		TSAN_OPTIONS=suppressions=$(CURDIR)/tests/driver/races.txt $(PYTEST) $(EVERY_CORE) -m 'threaded and not plain' tests
+		TSAN_OPTIONS=suppressions=$(CURDIR)/tests/driver/races.txt $(PYTEST) $(EVERY_CORE) -m 'threaded and not plain' $(WITHOUT_GPU)
 
 test-aarch64:
 	scripts/setup.sh cross
 	$(MAKE) $(PARALLEL) BUILD=build/aarch64 CC=aarch64-linux-gnu-gcc test-programs
-	CUBINSHIM_TEST_BUILD=build/aarch64 CUBINSHIM_TEST_EMULATOR=qemu-aarch64 $(PYTEST) $(EVERY_CORE) -m 'portable and not plain' tests
+	CUBINSHIM_TEST_BUILD=build/aarch64 CUBINSHIM_TEST_EMULATOR=qemu-aarch64 $(PYTEST) $(EVERY_CORE) -m 'portable and not plain' $(WITHOUT_GPU)
 
 coverage:
 	$(MAKE) $(PARALLEL) BUILD=build/coverage CFLAGS='-O0 -g --coverage' test-programs
