@@ -103,6 +103,14 @@ bool function_uses_tensor_memory(const struct cubin *cubin, const struct functio
     return false;
 }
 
+const struct function *cubin_find_tcgen05(const struct cubin *cubin)
+{
+    for (uint32_t id = 1; id < cubin->functions.count; id++)
+        if (function_uses_tensor_memory(cubin, function_at(cubin, id)))
+            return function_at(cubin, id);
+    return NULL;
+}
+
 unsigned cubin_toolkit(const struct cubin *cubin)
 {
     for (uint32_t id = 1; id < cubin->functions.count; id++) {
