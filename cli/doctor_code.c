@@ -80,12 +80,16 @@ static void examine_symbols(struct code_check *c, const struct cubin *cubin, boo
     for (uint32_t id = 1; id < cubin->symbols.count; id++) {
         const struct symbol *symbol = symbol_at(cubin, id);
 
+        if (symbol_is_misdefined(symbol) && cubin->functions.count > 1)
+            finding(c->e, FINDING_PROBLEM,
+                    NAME_FORMAT " is defined in SHN_ABS, which the driver answers with CUDA_ERROR_INVALID_IMAGE; "
+                                "`cubinshim fix-symbols` mends that",
+                    symbol->name);
         if (!symbol_is_undefined(symbol))
             continue;
         if (symbol_is_reserved_shared(symbol) && sm_is_12x(c->sm))
             finding(c->e, FINDING_NOTE,
-                    "%s is undefined, as in nearly all compiler output; if a load returns CUDA_ERROR_NOT_FOUND, "
-                    "the shim retries with it defined",
+                    "%s is undefined, as in nearly all compiler output; that is not known to stop any load",
                     symbol->name);
         /* A library also holds the relocatable parts that it was linked from. */
         else if (!symbol_is_defined_by_loader(symbol) && ELF64_ST_BIND(symbol->entry[SASS].info) != STB_WEAK &&

@@ -10,10 +10,11 @@ enum { FLAG_SHNDX, FLAG_OUTPUT };
 
 struct fixing {
     const struct invocation *call;
-    unsigned long index; /* SHN_ABS, or a section's */
+    unsigned long index; /* from --shndx: SHN_ABS or a section's; 0 without it */
     bool *found;         /* by operand */
     text_list changed, undefined;
     change_list changes;
+    bool misdefined;
 };
 
 static bool is_wanted(struct fixing *f, const struct symbol *symbol)
@@ -25,6 +26,29 @@ static bool is_wanted(struct fixing *f, const struct symbol *symbol)
         if (text_equal(operands->items[i], symbol->name))
             wanted = f->found[i] = true;
     return wanted;
+}
+
+static bool define(struct fixing *f, const struct unit *unit, uint32_t id, struct error *err)
+{
+    struct arena *arena = f->call->arena;
+    const struct symbol *symbol = symbol_at(unit->cubin, id);
+    const uint32_t section = f->index == SHN_ABS ? SPECIAL_SECTION(SHN_ABS)
+                             : f->index          ? (uint32_t)f->index
+                                                 : cubin_reserved_section(unit->cubin);
+
+    if (!f->index && !symbol_is_reserved_shared(symbol))
+        return refuse(err, NAME_FORMAT " is not a reserved shared-memory symbol; say with --shndx where it belongs",
+                      symbol->name);
+    if (symbol->entry[SASS].section == section)
+        return true;
+    cubin_define_symbol(unit->cubin, id, section);
+    LIST_PUSH(arena, f->changed,
+              arena_printf(arena, "%s (%s): now global in %s, with its value %#zx", symbol->name,
+                           arch_name(unit->arch).text,
+                           f->index == SHN_ABS ? "SHN_ABS" : section_at(unit->cubin, section)->name,
+                           (size_t)symbol->entry[SASS].value));
+    f->misdefined |= symbol_is_misdefined(symbol);
+    return true;
 }
 
 static bool fix_cubin(struct arena *scratch, const struct unit *unit, void *context, struct error *err)
@@ -40,17 +64,11 @@ static bool fix_cubin(struct arena *scratch, const struct unit *unit, void *cont
     for (uint32_t id = 1; id < cubin->symbols.count; id++) {
         const struct symbol *symbol = symbol_at(cubin, id);
 
-        if (!symbol_is_undefined(symbol))
+        if (!symbol_is_undefined(symbol) && !symbol_is_misdefined(symbol))
             continue;
         LIST_PUSH(arena, f->undefined, arena_strdup(arena, symbol->name));
-        if (!is_wanted(f, symbol))
-            continue;
-        cubin_define_symbol(cubin, id, f->index == SHN_ABS ? SPECIAL_SECTION(SHN_ABS) : (uint32_t)f->index);
-        LIST_PUSH(arena, f->changed,
-                  arena_printf(arena, "%s (%s): now global in %s, with its value %#zx", symbol->name,
-                               arch_name(unit->arch).text,
-                               f->index == SHN_ABS ? "SHN_ABS" : section_at(cubin, (uint32_t)f->index)->name,
-                               (size_t)symbol->entry[SASS].value));
+        if (is_wanted(f, symbol) && !define(f, unit, id, err))
+            return false;
     }
     if (f->changed.count == before)
         return true;
@@ -82,12 +100,12 @@ static bool fix_symbols(const struct invocation *call, int *status)
 {
     const char *output = flag_required(call, FLAG_OUTPUT), *index = flag_value(call, FLAG_SHNDX);
     char *end = "";
-    struct fixing f = {call, index ? strtoul(index, &end, 0) : SHN_ABS,
+    struct fixing f = {call, index ? strtoul(index, &end, 0) : 0,
                        .found = ARENA_NEW(call->arena, bool, call->operands.count)};
     struct input input;
 
     (void)status;
-    if (*end || f.index == SHN_UNDEF)
+    if (*end || (index && f.index == SHN_UNDEF))
         return invalid(call->err, "--shndx " NAME_FORMAT " is not a section's index", index);
     if (!output || !input_open(call->arena, call->operands.items[0], false, &input, call->err))
         return false;
@@ -106,6 +124,9 @@ static bool fix_symbols(const struct invocation *call, int *status)
         return false;
     for (size_t i = 0; i < f.changed.count; i++)
         print_line("%s", f.changed.items[i]);
+    if (f.misdefined)
+        print_message("the driver answers a kernel's cubin with CUDA_ERROR_INVALID_IMAGE if these symbols are in "
+                      "SHN_ABS; leave out --shndx to get one that loads");
     if (!f.changed.count)
         print_message("%s has no undefined reserved symbol, so the output is a copy", input.path);
     return true;
@@ -115,12 +136,12 @@ const struct command fix_symbols_command = {
     .name = "fix-symbols",
     .usage = "CUBIN [NAME...] [--shndx N] -o OUT",
     .summary = "Define undefined symbols, as the shim's retry on GB10 does",
-    .details =
-        "Without names it takes the reserved shared-memory symbols, .nv.reservedSmem.*. A fatbin will do too.\n\n"
-        "Examples:\n"
-        "  cubinshim fix-symbols kernel.cubin -o fixed.cubin\n"
-        "  cubinshim fix-symbols kernel.cubin .nv.reservedSmem.cap --shndx 14 -o fixed.cubin\n",
-    .flags = {{"shndx", 0, "N", "define them in this section instead of SHN_ABS"},
+    .details = "Without names it takes the reserved shared-memory symbols, .nv.reservedSmem.*. A fatbin will do too.\n"
+               "It also moves those that are in SHN_ABS, which the driver refuses.\n\n"
+               "Examples:\n"
+               "  cubinshim fix-symbols kernel.cubin -o fixed.cubin\n"
+               "  cubinshim fix-symbols kernel.cubin .nv.reservedSmem.cap --shndx 14 -o fixed.cubin\n",
+    .flags = {{"shndx", 0, "N", "define them in this section (0xfff1 is SHN_ABS) instead of " RESERVED_SECTION_NAME},
               {"output", 'o', "OUT", "the file to write"}},
     .fewest_operands = 1,
     .most_operands = SIZE_MAX,

@@ -151,9 +151,9 @@ def test_check_has_a_status_for_ci(bench, source, arch, flags, status, said):
 
 def test_fix_symbols_changes_only_the_named_entries(tmp_path):
     original, output = cubin(kernel("shared memory")), tmp_path / "fixed.cubin"
-    assert cubinshim("fix-symbols", original, "-o", output).stdout.count("SHN_ABS") == 2
-    assert sum(a != b for a, b in zip(original.read_bytes(), output.read_bytes(), strict=True)) == 6
-    assert re.search(r"ABS +\.nv\.reservedSmem\.cap", run("readelf", "-sW", output))
+    assert cubinshim("fix-symbols", original, "-o", output).stdout.count(".nv.shared.reserved.0") == 2
+    assert sum(a != b for a, b in zip(original.read_bytes(), output.read_bytes(), strict=True)) == 4
+    assert re.search(r"GLOBAL +DEFAULT +\d+ \.nv\.reservedSmem\.cap", run("readelf", "-sW", output))
     cubinshim("fix-symbols", original, ".nv.reservedSmem.cap", "--shndx", "4", "-o", output)
     assert [Elf(output).symbol(f".nv.reservedSmem.{name}").section for name in ("cap", "offset0")] == [4, 0]
     assert "work" in cubinshim("fix-symbols", original, "work", "-o", output, status=None).stderr

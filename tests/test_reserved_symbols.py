@@ -12,14 +12,17 @@ pytestmark = pytest.mark.portable
 
 REFUSING = {"TEST_DRIVER_RESERVED_SYMBOLS": 1, "dir": None}
 RESERVED = [".nv.reservedSmem.offset0", ".nv.reservedSmem.cap"]
+HOME = ".nv.shared.reserved.0"
+SHN_ABS = 0xFFF1
 
 
 def assert_fixed(fixed, original):
-    """Three bytes a symbol: its binding, and its section."""
+    """Only each symbol's binding and section change."""
     expected = Elf(original)
+    home = expected.by_name[HOME].index
     for name in RESERVED:
         symbol = expected.symbol(name)
-        expected.put(symbol.at + 4, "<B", 0x10 | symbol.info & 0xF).put(symbol.at + 6, "<H", 0xFFF1)
+        expected.put(symbol.at + 4, "<B", 0x10 | symbol.info & 0xF).put(symbol.at + 6, "<H", home)
     assert fixed[: len(expected.bytes)] == expected.bytes
 
 
@@ -64,7 +67,9 @@ def test_always_inside_a_fatbin(bench):
 def test_the_fix_goes_on_top_of_a_splice(bench):
     edit = bench.patch(cubin(kernel("longer")))
     loaded = bench.load(cubin(module()), TEST_DRIVER_RESERVED_SYMBOLS=1)
-    assert code_id(loaded.image) == code_id(edit) and Elf(loaded.image).symbol(RESERVED[0]).section == 0xFFF1
+    received = Elf(loaded.image)
+    assert code_id(loaded.image) == code_id(edit)
+    assert received.symbol(RESERVED[0]).section == received.by_name[HOME].index
 
 
 @pytest.mark.parametrize("call", ["cuModuleLoadData", "cuModuleLoad"])
@@ -86,10 +91,28 @@ def test_offline(tmp_path):
     for original in (cubin(module()), link("sm_121", relocatable(module()))):
         done = cubinshim("fix-symbols", original, "-o", tmp_path / "fixed.cubin")
         assert sorted(line.split()[0] for line in done.stdout.splitlines()) == sorted(RESERVED)
-        assert_fixed((tmp_path / "fixed.cubin").read_bytes(), original)
+        fixed = Elf(tmp_path / "fixed.cubin")
+        for name in RESERVED:
+            assert fixed.symbol(name).section == fixed.by_name[HOME].index
+            assert fixed.symbol(name).value == Elf(original).symbol(name).value
+        # nvlink drops the section, so there the fix adds it.
+        assert fixed.by_name.keys() == Elf(original).by_name.keys() | {HOME}
         assert describe(tmp_path / "fixed.cubin", "text") == describe(original, "text")
         assert refinalized(tmp_path / "fixed.cubin", "sm_121") == refinalized(original, "sm_121")
     assert "is a copy" in cubinshim("fix-symbols", tmp_path / "fixed.cubin", "-o", tmp_path / "again.cubin").stderr
+
+
+def test_symbols_in_shn_abs_are_reported_and_mended(bench, tmp_path):
+    absolute, mended = tmp_path / "absolute.cubin", tmp_path / "mended.cubin"
+    done = cubinshim("fix-symbols", cubin(module()), "--shndx", hex(SHN_ABS), "-o", absolute)
+    assert [Elf(absolute).symbol(name).section for name in RESERVED] == [SHN_ABS] * 2
+    assert "CUDA_ERROR_INVALID_IMAGE" in done.stderr
+    assert "`cubinshim fix-symbols` mends" in cubinshim("doctor", absolute, "--arch", 121, status=1).stdout
+
+    assert cubinshim("fix-symbols", absolute, "-o", mended).stderr == ""
+    assert_fixed(mended.read_bytes(), cubin(module()))
+    assert "SHN_ABS" not in cubinshim("doctor", mended, "--arch", 121, status=None).stdout
+    assert_fixed(bench.load(absolute, fix_smem="always", dir=None).image.read_bytes(), cubin(module()))
 
 
 def test_offline_by_name_and_section(tmp_path):
@@ -100,5 +123,6 @@ def test_offline_by_name_and_section(tmp_path):
     assert (
         "did you mean vprintf?" in cubinshim("fix-symbols", original, "vprint", "-o", tmp_path / "x", status=1).stderr
     )
+    assert "say with --shndx" in cubinshim("fix-symbols", original, "vprintf", "-o", tmp_path / "x", status=1).stderr
     assert "has only" in cubinshim("fix-symbols", original, "--shndx", 900, "-o", tmp_path / "x", status=2).stderr
     assert not (tmp_path / "x").exists()

@@ -13,7 +13,7 @@ static enum role role_by_name(const char *name)
         size_t compared;
         enum role role;
     } roles[] = {
-        NAMED(".nv.constant0.", false, ROLE_PARAMETERS),  NAMED(".nv.shared.reserved.0", true, ROLE_RESERVED_SHARED),
+        NAMED(".nv.constant0.", false, ROLE_PARAMETERS),  NAMED(RESERVED_SECTION_NAME, true, ROLE_RESERVED_SHARED),
         NAMED(".nv.shared.", false, ROLE_SHARED),         NAMED(".debug_frame", true, ROLE_FRAMES),
         NAMED(".nv.constant2.", false, ROLE_LITERALS),    NAMED(".nv.constant.optimizer.", false, ROLE_LITERALS),
         NAMED(".nv.constant3", true, ROLE_CONSTANTS),     NAMED(".nv.constant.user", true, ROLE_CONSTANTS),

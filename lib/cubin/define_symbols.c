@@ -25,14 +25,35 @@ void cubin_define_symbol(struct cubin *cubin, uint32_t id, uint32_t section)
     entry->section = section;
 }
 
+bool symbol_is_misdefined(const struct symbol *symbol)
+{
+    return symbol->entry[SASS].section == SPECIAL_SECTION(SHN_ABS) && symbol_is_reserved_shared(symbol);
+}
+
+uint32_t cubin_reserved_section(struct cubin *cubin)
+{
+    uint32_t *id = &cubin->module[SASS][ROLE_RESERVED_SHARED];
+    const struct section empty = {.type = cubin_is_relocatable(cubin) ? SHT_CUDA_RESERVED_SHARED : SHT_NOBITS,
+                                  .flags = SHF_WRITE | SHF_ALLOC,
+                                  .alignment = 1,
+                                  .role = ROLE_RESERVED_SHARED};
+
+    if (!*id)
+        *id = cubin_add_section(cubin, RESERVED_SECTION_NAME, empty);
+    return *id;
+}
+
 unsigned cubin_define_reserved_symbols(struct cubin *cubin)
 {
     unsigned defined = 0;
 
-    for (uint32_t id = 1; id < cubin->symbols.count; id++)
-        if (symbol_is_undefined(symbol_at(cubin, id)) && symbol_is_reserved_shared(symbol_at(cubin, id))) {
-            cubin_define_symbol(cubin, id, SPECIAL_SECTION(SHN_ABS));
+    for (uint32_t id = 1; id < cubin->symbols.count; id++) {
+        const struct symbol *symbol = symbol_at(cubin, id);
+
+        if ((symbol_is_undefined(symbol) && symbol_is_reserved_shared(symbol)) || symbol_is_misdefined(symbol)) {
+            cubin_define_symbol(cubin, id, cubin_reserved_section(cubin));
             defined++;
         }
+    }
     return defined;
 }

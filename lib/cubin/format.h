@@ -155,4 +155,5 @@ enum {
 enum { FRAME_LENGTH_AT = 4, FRAME_HEADER_BYTES = 12, FRAME_CIE_POINTER_AT = 12, FRAME_ADDRESS_AT = 20 };
 
 #define RESERVED_SYMBOL_PREFIX ".nv.reservedSmem."
+#define RESERVED_SECTION_NAME ".nv.shared.reserved.0"
 #define CODE_SECTION_PREFIX ".text."
