@@ -2,47 +2,74 @@
 # `make demo`. Works in build/demo, which it leaves for a closer look.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
-export PATH=$root/build:$root/.tools/cuda/bin:$PATH:/usr/local/cuda/bin
+export PATH=$root/build:$root/.tools/gpu-toolkit/bin:$root/.tools/cuda/bin:$PATH:${CUDA_HOME:-/usr/local/cuda}/bin
 rm -rf "$root/build/demo"
-mkdir -p "$root/build/demo/"{patches,received}
+mkdir -p "$root/build/demo"
 cd "$root/build/demo"
-cp "$root"/examples/{kernel,edited}.cu "$root/build/examples/app" .
+cp "$root"/examples/{app,edited}.cu .
+
+original='0 2 4 6' edited='1000 1002 1004 1006'
 
 step() { printf '\n== %s\n' "$*"; }
 show() { echo "\$ $*" && "$@"; }
+on_gpu() { echo "\$ $*" && "${simulator[@]}" "$@"; }
 
-if sm=$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader -i 0 2>/dev/null); then
-    sm=${sm/./} simulated=
+# Starts a program whose lines `expect` then reads.
+start() {
+    echo "\$ $*"
+    exec {output}< <(exec "${simulator[@]}" "$@")
+    program=$!
+    trap 'kill "$program" 2>/dev/null || true' EXIT
+}
+
+expect() {
+    local line
+    read -r -u "$output" line || line='nothing'
+    echo "$line"
+    [ "$line" = "$1" ] || { echo "demo: the program should have printed $1" >&2 && exit 1; }
+}
+
+finish() {
+    wait "$program"
+    trap - EXIT
+}
+
+if nvidia-smi -L 2>/dev/null; then
+    simulator=()
 else
-    sm=121 simulated=" (SIMULATED)"
-    echo "There is no GPU here, so the program runs on a test driver. NO KERNEL RUNS, and its results stay 0."
-    export LD_LIBRARY_PATH=$root/build/tests/driver TEST_DRIVER_DEVICES=$sm TEST_DRIVER_NOISE=0.05
+    simulator=("$root/build/tests/simgpu" --sm 121 --)
+    echo "There is no GPU here, so THE GPU IS SIMULATED: NVIDIA's own driver library runs on a simulated GB10,"
+    echo "which interprets the machine code that the driver submits."
 fi
 
-step "A program"
-cat kernel.cu
-show nvcc -cubin -arch="sm_$sm" kernel.cu -o kernel.cubin
-show ./app kernel.cubin
+step "An ordinary program"
+sed -n '/^__global__/,/^}/p' app.cu
+show nvcc app.cu -o app
+start cubinshim run --dump dump -- ./app
+expect "$original"
+finish
 
 step "An edit"
-show diff kernel.cu edited.cu || true
-show cubinshim build edited.cu --against kernel.cubin -o patches/edited.cubin
+cat edited.cu
+show cubinshim build edited.cu --against dump -o patches/edited.cubin
 
 step "The same program, with the edit spliced in"
-TEST_DRIVER_LOG=received show cubinshim run --dir patches -- ./app kernel.cubin
-if [ "$simulated" ]; then
-    echo "This is the code that the driver received, against the program's own:"
-    show cubinshim diff kernel.cubin "$(find received -type f ! -name calls.jsonl)" || true
-fi
+start cubinshim run --dir patches -- ./app
+expect "$edited"
+finish
 
-step "A live swap and a revert, while it runs$simulated"
+step "A live swap and a revert, while it runs"
 mv patches/edited.cubin .
-show cubinshim run --dir patches --live -- ./app kernel.cubin 35 &
-sleep 1.5 && show cp edited.cubin patches/
-sleep 1 && show rm patches/edited.cubin
-wait $!
+start cubinshim run --dir patches --live -- ./app 600
+expect "$original"
+show cp edited.cubin patches/
+expect "$edited"
+show rm patches/edited.cubin
+expect "$original"
+kill "$program"
+finish || true
 
-step "Which is faster?$simulated"
-show cubinshim run --patch edited.cubin --ab --report events.jsonl -- ./app kernel.cubin 10 >/dev/null
+step "Which is faster?"
+on_gpu cubinshim run --patch edited.cubin --ab --report events.jsonl -- ./app 5
 show cubinshim report events.jsonl
-[ -z "$simulated" ] || echo "No kernel ran: these times come from the test driver's simulated clock."
+[ ${#simulator[@]} = 0 ] || printf '\nThe GPU was simulated: these times are invented, and say nothing about the two kernels.\n'
