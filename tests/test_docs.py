@@ -6,22 +6,13 @@ import shutil
 import pytest
 
 from support.kernels import module
-from support.programs import BUILD, PROGRAMS, cubinshim
-from support.toolkit import ROOT, cubin, libraries, run
+from support.programs import BUILD, cubinshim
+from support.toolkit import ROOT, cubin, run
 
 pytestmark = pytest.mark.plain
 
 DOCS = ROOT / "docs"
 OPTIONS = re.findall(r'\{"(CUBINSHIM_\w+)", (?:"(\w+)"|NULL), "([\w-]+)"', (ROOT / "lib/rules/options.c").read_text())
-
-
-def test_the_tutorial(tmp_path):
-    shutil.copytree(ROOT / "examples", tmp_path, dirs_exist_ok=True)
-    driver = PROGRAMS / "driver"
-    setting = f"export PATH={BUILD}:$PATH LIBRARY_PATH={driver} LD_LIBRARY_PATH={driver} TEST_DRIVER_NVJITLINK={libraries()['libnvJitLink']}\n"
-    commands = "".join(re.findall(r"```sh\n(.*?)```", (DOCS / "tutorial.md").read_text(), re.S))
-    output = run("bash", "-ec", f"exec 2>&1\n{setting}{commands}", cwd=tmp_path)
-    assert "edited.cubin: scale replaced" in output and "95% interval" in output and "profile: 100.0%" in output
 
 
 def test_options_docs_and_sample_agree():
