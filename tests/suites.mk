@@ -1,27 +1,37 @@
 # The suites. Each calls make again after the set-up, which may be what brings the compiler and cuda.h.
 PYTEST := $(TOOLS)/venv/bin/pytest -q
 EVERY_CORE := -n auto --dist worksteal
-# NVIDIA's driver library is native code that no sanitizer has seen.
+# tests/gpu runs apart: its programs need an nvcc that the driver supports, and its driver suits no sanitizer or emulator.
 WITHOUT_GPU := --ignore=tests/gpu tests
+FOR_GPU := PATH="$(CURDIR)/$(TOOLS)/gpu-toolkit/bin:$$PATH"
+# Tests that share a real GPU would disturb each other's times.
+ON_GPU_CORES := $(if $(wildcard /dev/nvidiactl),,$(EVERY_CORE))
 KIT := build/gpu-kit
 
-.PHONY: test test-gpu gpu-kit corpus test-asan test-tsan test-aarch64 coverage lint
+.PHONY: test test-gpu test-frameworks gpu-kit corpus test-asan test-tsan test-aarch64 coverage lint
 test:
 	scripts/setup.sh test
 	$(MAKE) $(PARALLEL) test-programs
-	$(PYTEST) $(EVERY_CORE) tests
+	$(PYTEST) $(EVERY_CORE) $(WITHOUT_GPU)
+	$(FOR_GPU) $(PYTEST) $(ON_GPU_CORES) tests/gpu
 
 test-gpu:
 	scripts/setup.sh test
 	$(MAKE) $(PARALLEL) all
-	CUBINSHIM_TEST_HARDWARE=1 $(PYTEST) -s tests/gpu
+	CUBINSHIM_TEST_HARDWARE=1 $(FOR_GPU) $(PYTEST) -s tests/gpu
+
+test-frameworks:
+	scripts/setup.sh frameworks
+	$(MAKE) $(PARALLEL) all simgpu
+	$(FOR_GPU) $(TOOLS)/frameworks/bin/pytest -q $(ON_GPU_CORES) --confcutdir=tests/gpu tests/gpu/frameworks
 
 gpu-kit: all
 	rm -rf $(KIT)
 	install -D -t $(KIT) tests/gpu/run
 	install -D -s -t $(KIT)/build $(BUILD)/cubinshim $(BUILD)/libcubinshim.so
 	install -D -m 644 -t $(KIT)/libelf $(foreach name,libelf.so.1 libz.so.1,$(shell $(CC) -print-file-name=$(name)))
-	cp --parents tests/gpu/*.py tests/gpu/frameworks/*.py tests/support/*.py $(KIT)
+	cp --parents tests/gpu/*.py tests/gpu/frameworks/*.py tests/support/*.py docs/tutorial.md docs/recipes.md \
+		examples/*.cu $(KIT)
 
 corpus:
 	scripts/setup.sh test
@@ -46,7 +56,8 @@ test-aarch64:
 coverage:
 	$(MAKE) $(PARALLEL) BUILD=build/coverage CFLAGS='-O0 -g --coverage' test-programs
 	find build/coverage -name '*.gcda' -delete
-	CUBINSHIM_TEST_BUILD=build/coverage $(PYTEST) $(EVERY_CORE) -m 'not plain' tests
+	CUBINSHIM_TEST_BUILD=build/coverage $(PYTEST) $(EVERY_CORE) -m 'not plain' $(WITHOUT_GPU)
+	CUBINSHIM_TEST_BUILD=build/coverage $(FOR_GPU) $(PYTEST) $(ON_GPU_CORES) -m 'not plain' tests/gpu
 	$(TOOLS)/venv/bin/gcovr --filter lib/ --filter shim/ --gcov-ignore-parse-errors=all --fail-under-line 90 build/coverage
 
 SOURCES = $(shell git ls-files -co --exclude-standard $(1))

@@ -1,0 +1,77 @@
+"""PyTorch's own kernels, and those of the libraries under it."""
+
+import pytest
+from manual import follow, profile_line, recipe
+from survey import assert_replaced, build_stub, script, survey, with_body
+
+NEGATION = """
+import json, os, sys, time, torch
+
+def negated():
+    return torch.ones(100).cuda().neg_().cpu().sum().item()
+
+results = [negated()]
+if sys.argv[1:]:
+    os.rename(sys.argv[1], "patches/late.cubin")
+    while (result := negated()) == results[0]:
+        time.sleep(0.05)
+    results.append(result)
+print(json.dumps(results))
+"""
+
+# The inputs are made on the host, so that every launch is the operation's own.
+OPERATION = """
+import torch
+def ones(*shape, dtype=torch.float):
+    return torch.ones(*shape, dtype=dtype).cuda()
+{}
+torch.cuda.synchronize()
+print(0)
+"""
+LIBRARY_CALLS = {
+    "cublas": "ones(256, 256) @ ones(256, 256)",
+    "cublas-half": "ones(256, 256, dtype=torch.half) @ ones(256, 256, dtype=torch.half)",
+    "cudnn": "torch.conv2d(ones(1, 8, 64, 64), ones(8, 8, 3, 3))",
+    "cufft": "torch.fft.fft(ones(256, dtype=torch.cfloat))",
+}
+
+CAPTURED = """
+import torch
+x, graph = torch.ones(100).cuda(), torch.cuda.CUDAGraph()
+with torch.cuda.graph(graph):
+    x.neg_()
+for _ in range(3):
+    graph.replay()
+print(x.cpu().sum().item())
+"""
+
+
+def test_the_recipe(gpu):
+    look, stub, replace = recipe("PyTorch")
+    script(gpu, NEGATION)
+    assert follow(gpu, look) == "[-100.0]\n"
+    found = profile_line(gpu.log, "neg_kernel")
+    follow(gpu, stub, name=found["name"], file=found["dump"])
+    mine = gpu.directory / "mine.cu"
+    mine.write_text(with_body(mine.read_text(), "if (threadIdx.x < 100) (*(float **)&p2)[threadIdx.x] = 7;"))
+    assert follow(gpu, replace, file=found["dump"]).endswith("[700.0]\n")
+    assert_replaced(gpu, found["name"], found["dump"], gpu.patches / "mine.cubin")
+
+
+def test_a_live_swap(gpu):
+    command = script(gpu, NEGATION)
+    (negation,) = survey(gpu, *command)
+    assert gpu.run(*command, build_stub(gpu, negation, output="late.cubin"), live=1) == [-100, 100]
+
+
+def test_a_replacement_reaches_a_graph(gpu):
+    (negation,) = survey(gpu, *script(gpu, NEGATION))
+    stub = build_stub(gpu, negation)
+    assert gpu.run(*script(gpu, CAPTURED)) == 100
+    assert_replaced(gpu, negation["function"], negation["dump"], stub, launches=3)
+
+
+@pytest.mark.parametrize("library", LIBRARY_CALLS)
+def test_library_launches_are_profiled_and_dumped(gpu, library):
+    profile = survey(gpu, *script(gpu, OPERATION.format(LIBRARY_CALLS[library])), execute=False)
+    assert any("2at6native" not in kernel["function"] for kernel in profile), "PyTorch did the work itself"
