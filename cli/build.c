@@ -5,9 +5,19 @@
 
 enum { FLAG_AGAINST, FLAG_OUTPUT, FLAG_ORIGINAL, FLAG_FUNCTION, FLAG_AS, FLAG_ARCH, FLAG_NVCC };
 
+static bool has_ptx(const struct input *target)
+{
+    bool found = false;
+
+    for (size_t i = 0; target->bytes.data && i < target->images.count; i++)
+        FOR_EACH_ENTRY (entry, &target->images.items[i].image)
+            found |= entry->header.kind == ENTRY_PTX;
+    return found;
+}
+
 static bool build_all(struct build *b, const site_list *sites, const char *output)
 {
-    LIST(struct span) cubins = {0};
+    span_list cubins = {0};
     struct span result, ptx = {0};
 
     if (source_is_ptx(b->source) && !toolchain_to_ptx(&b->tools, b->source, sites->items[0].arch, false, &ptx, b->err))
@@ -27,6 +37,9 @@ static bool build_all(struct build *b, const site_list *sites, const char *outpu
         else
             error_set(b->err, ERROR_REFUSED, "%s: the edit changes no function that the target has", b->source);
     }
+    if (cubins.count && !b->stores_ptx && !b->only_arch.sm && has_ptx(&b->target))
+        print_message("note: a GPU for which %s has no cubin runs its PTX; for such a GPU, build against a dump",
+                      b->target.path);
     if (cubins.count == 1 && !text_ends_with_any_case(output, ".fatbin"))
         return write_output(b->arena, output, cubins.items[0], b->err);
     return cubins.count && fatbin_from_cubins(b->arena, cubins.items, cubins.count, &result, b->err) &&

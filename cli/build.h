@@ -19,6 +19,7 @@ struct build {
     bool has_kernels;
     const char *stand_in; /* under --as, the source's name for it */
     bool same_captures;
+    bool stores_ptx; /* in what has been built so far */
 };
 
 /* The target's cubins of one architecture that have most of the functions. */
@@ -34,6 +35,33 @@ typedef LIST(struct site) site_list;
 
 /* Sets `functions`, and finds the modules that have them. `patterns` are from -f, and `as` may be NULL. */
 bool build_find_sites(struct build *b, const text_list *patterns, const char *as, site_list *sites);
+
+/* ---- build_ptx.c ---- */
+
+struct target_module {
+    struct unit unit;            /* what trials are made on */
+    const struct cubin *running; /* what is pinned */
+    const char *options;         /* ptxas's, if the driver made it; else NULL */
+    bool linked_by_driver;
+    uint64_t ptx_hash; /* of the PTX that it runs from, or would on a newer GPU; 0 if there is none */
+};
+
+/* What ptxas is given. */
+struct assembly {
+    struct span ptx;
+    bool relocatable;
+    text_list entries;
+};
+
+struct target_module build_open_module(struct build *b, const struct unit *unit);
+
+/* Drops the cubin's Mercury sections if the driver's linker drops the module's. */
+bool build_match_mercury(struct arena *arena, const struct target_module *module, struct span *bytes,
+                         struct error *err);
+
+/* Does nothing for a module that cannot run from PTX. */
+bool build_store_ptx(struct build *b, const struct target_module *module, const struct assembly *assembly,
+                     struct cubin *cubin);
 
 /* ---- build_site.c ---- */
 

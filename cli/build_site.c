@@ -1,6 +1,4 @@
 /* Builds for one architecture: finds what the edit changed, and tries ways to compile that until one splices. */
-#include "base/file.h"
-#include "base/limits.h"
 #include "build.h"
 #include "cubin/names.h"
 #include "cubin/write.h"
@@ -18,9 +16,11 @@ struct way {
 struct job {
     struct build *b;
     struct arch arch;
-    const struct unit *module;
-    bool relocatable;    /* how the target was compiled */
-    struct table wanted; /* keys */
+    LIST(struct target_module) modules;
+    const struct target_module *module;
+    struct assembly assembly; /* the latest */
+    bool relocatable;         /* how the target was compiled */
+    struct table wanted;      /* keys */
     text_list changed, changed_kernels;
 };
 
@@ -67,7 +67,7 @@ static bool compile(struct job *j, const char *source, struct way way, const tex
 {
     struct build *b = j->b;
     text_list entries = {0};
-    struct span ptx, caller;
+    struct span ptx, parts[2];
 
     if (!toolchain_to_ptx(&b->tools, source, j->arch, way.relocatable, &ptx, b->err))
         return false;
@@ -85,13 +85,18 @@ static bool compile(struct job *j, const char *source, struct way way, const tex
             LIST_PUSH(b->arena, entries, arena_text(b->arena, name));
     if (way.padded && entries.count)
         LIST_PUSH(b->arena, entries, PADDING_KERNEL);
-    if (!toolchain_assemble(&b->tools, way.padded ? ptx_pad(b->arena, ptx, j->module->cubin) : ptx, j->arch,
-                            way.relocatable, &entries, cubin, b->err))
+    j->assembly =
+        (struct assembly){way.padded ? ptx_pad(b->arena, ptx, j->module->unit.cubin) : ptx, way.relocatable, entries};
+    b->tools.module_options = j->module->options;
+    if (!toolchain_assemble(&b->tools, j->assembly.ptx, j->arch, way.relocatable, &entries, cubin, b->err))
         return failed_in(b->err, "%s", source);
-    return !way.linked || (move_constants(b->arena, j->module->cubin, cubin, b->err) &&
-                           toolchain_assemble(&b->tools, ptx_caller_of(b->arena, ptx, &j->changed), j->arch, true,
-                                              &(text_list){0}, &caller, b->err) &&
-                           toolchain_link(&b->tools, *cubin, caller, j->arch, cubin, b->err));
+    if (!way.linked)
+        return build_match_mercury(b->arena, j->module, cubin, b->err);
+    parts[0] = *cubin;
+    return move_constants(b->arena, j->module->unit.cubin, &parts[0], b->err) &&
+           toolchain_assemble(&b->tools, ptx_caller_of(b->arena, ptx, &j->changed), j->arch, true, &(text_list){0},
+                              &parts[1], b->err) &&
+           toolchain_link(&b->tools, &(span_list){parts, 2, 2}, j->arch, cubin, b->err);
 }
 
 static struct cubin *compile_plainly(struct job *j, const char *source)
@@ -137,23 +142,24 @@ static bool same_wanted_code(const struct job *j, const struct cubin *a, const s
 }
 
 /* Several modules can have the same names. `reference` is the original if there is one, or else the edit. */
-static bool choose_module(struct job *j, const struct site *site, const struct cubin *reference)
+static bool choose_module(struct job *j, const struct cubin *reference)
 {
     struct build *b = j->b;
     text_list rivals = {0};
     size_t best = 0, total;
 
-    for (size_t i = 0; i < site->modules.count; i++) {
-        const struct unit *module = &site->modules.items[i];
-        const size_t reproduced = count_reproduced(j, module->cubin, reference, &total);
+    for (size_t i = 0; i < j->modules.count; i++) {
+        const struct target_module *module = &j->modules.items[i];
+        const size_t reproduced = count_reproduced(j, module->unit.cubin, reference, &total);
 
         if (i == 0 || reproduced > best) {
             j->module = module;
             best = reproduced;
             rivals.count = 0;
         }
-        if (reproduced == best && (j->module == module || !same_wanted_code(j, j->module->cubin, module->cubin)))
-            LIST_PUSH(b->arena, rivals, located_name(b->arena, module->located));
+        if (reproduced == best &&
+            (j->module == module || !same_wanted_code(j, j->module->unit.cubin, module->unit.cubin)))
+            LIST_PUSH(b->arena, rivals, located_name(b->arena, module->unit.located));
     }
     return rivals.count == 1 ||
            refuse(b->err,
@@ -187,7 +193,7 @@ static void list_changes(struct job *j, const struct cubin *before, const struct
 {
     struct arena *arena = j->b->arena;
     struct pairing against_before = pairing_begin(arena, before, edited),
-                   against_module = pairing_begin(arena, j->module->cubin, edited);
+                   against_module = pairing_begin(arena, j->module->unit.cubin, edited);
 
     for (uint32_t id = 1; id < edited->functions.count; id++) {
         const struct function *function = function_at(edited, id);
@@ -201,21 +207,21 @@ static void list_changes(struct job *j, const struct cubin *before, const struct
     }
 }
 
-static bool find_changes(struct job *j, const struct site *site)
+static bool find_changes(struct job *j)
 {
     struct build *b = j->b;
     const struct cubin *edited = compile_plainly(j, b->source),
                        *original = edited && b->original ? compile_plainly(j, b->original) : NULL;
     size_t total;
 
-    if (!edited || (b->original && !original) || !choose_module(j, site, original ? original : edited))
+    if (!edited || (b->original && !original) || !choose_module(j, original ? original : edited))
         return false;
 
-    const struct pairing pairing = pairing_begin(b->arena, j->module->cubin, edited);
-    if (!splice_check_modules(j->module->cubin, edited, b->err) || !pairing_check_variables(&pairing, b->err))
+    const struct pairing pairing = pairing_begin(b->arena, j->module->unit.cubin, edited);
+    if (!splice_check_modules(j->module->unit.cubin, edited, b->err) || !pairing_check_variables(&pairing, b->err))
         return failed_in(b->err, "%s", b->source);
     if (original) {
-        const size_t reproduced = count_reproduced(j, j->module->cubin, original, &total);
+        const size_t reproduced = count_reproduced(j, j->module->unit.cubin, original, &total);
 
         print_message("%s: your flags reproduce %zu of %zu kernels%s", arch_name(j->arch).text, reproduced, total,
                       reproduced < total ? "; the program was built with other flags or another toolkit, or linking "
@@ -224,7 +230,7 @@ static bool find_changes(struct job *j, const struct site *site)
         if (!check_host_code(j))
             return false;
     }
-    list_changes(j, original ? original : j->module->cubin, edited, false);
+    list_changes(j, original ? original : j->module->unit.cubin, edited, false);
     if (!original && !j->changed.count) {
         print_message("%s: nothing differs from the target, so the file serves only as an A/A control under --ab",
                       arch_name(j->arch).text);
@@ -237,36 +243,37 @@ static bool find_changes(struct job *j, const struct site *site)
     return true;
 }
 
-static bool add_pin(const struct job *j, struct template *template, struct span *bytes)
+/* Gives a copy of the cubin with its template, pinned to that module's code. */
+static struct cubin *pinned_to(const struct job *j, const struct cubin *module, struct span bytes)
 {
     struct build *b = j->b;
-    struct cubin *cubin = cubin_read(b->arena, *bytes, b->err);
+    struct template template = template_of_call(b->call, &j->changed);
+    struct cubin *cubin = cubin_read(b->arena, bytes, b->err);
 
-    template->pin.kind = PIN_HASHES;
+    template.promised[PROMISE_SAME_CAPTURES] |= b->same_captures;
+    template.pin.kind = PIN_HASHES;
     for (size_t i = 0; i < j->changed.count; i++)
-        for (const struct namesake *n = cubin_namesakes(b->arena, j->module->cubin, j->changed.items[i]); n;
-             n = n->next)
-            if (symbol_function(j->module->cubin, n->symbol))
-                LIST_PUSH(
-                    b->arena, template->pin.hashes,
-                    function_code_hash(j->module->cubin,
-                                       function_at(j->module->cubin, symbol_function(j->module->cubin, n->symbol))));
-    return cubin && template_add_note(cubin, template, b->err) && cubin_write(b->arena, cubin, bytes, b->err);
+        for (const struct namesake *n = cubin_namesakes(b->arena, module, j->changed.items[i]); n; n = n->next)
+            if (symbol_function(module, n->symbol))
+                LIST_PUSH(b->arena, template.pin.hashes,
+                          function_code_hash(module, function_at(module, symbol_function(module, n->symbol))));
+    return cubin && template_add_note(cubin, &template, b->err) ? cubin : NULL;
 }
 
 /* The file is tried as the shim will see it: with its note, and nothing else. */
 static bool try_way(struct job *j, struct way way, struct span *bytes)
 {
     struct build *b = j->b;
-    struct template template = template_of_call(b->call, &j->changed);
+    struct cubin *cubin;
+    struct span tried;
     struct plan plan;
 
-    template.promised[PROMISE_SAME_CAPTURES] |= b->same_captures;
-    if (!compile(j, b->source, way, &j->changed_kernels, bytes) || !add_pin(j, &template, bytes))
+    if (!compile(j, b->source, way, &j->changed_kernels, bytes) ||
+        !(cubin = pinned_to(j, j->module->unit.cubin, *bytes)) || !cubin_write(b->arena, cubin, &tried, b->err))
         return false;
 
-    const struct replacement replacement = replacement_from_bytes(b->arena, b->source, *bytes);
-    if (!trial_splice(b->arena, j->module->contents, &replacement, NULL, false, &plan, b->err))
+    const struct replacement replacement = replacement_from_bytes(b->arena, b->source, tried);
+    if (!trial_splice(b->arena, j->module->unit.contents, &replacement, NULL, false, &plan, b->err))
         return false;
     if (!plan.outcomes.count || plan.refused)
         return refuse(b->err, "%s",
@@ -274,7 +281,9 @@ static bool try_way(struct job *j, struct way way, struct span *bytes)
                                    : "the trial splice found no function");
     for (size_t i = 0; plan.image.data && i < plan.outcomes.count; i++)
         print_line("%s", outcome_text(b->arena, &plan.outcomes.items[i]));
-    return true;
+    return (cubin = pinned_to(j, j->module->running, *bytes)) &&
+           (way.linked || build_store_ptx(b, j->module, &j->assembly, cubin)) &&
+           cubin_write(b->arena, cubin, bytes, b->err);
 }
 
 static bool try_ways(struct job *j, struct span *bytes)
@@ -290,8 +299,8 @@ static bool try_ways(struct job *j, struct span *bytes)
     for (size_t i = 0; i < COUNT_OF(ways); i++) {
         const bool finished = !ways[i].relocatable || ways[i].linked;
 
-        if ((ways[i].relocatable && !j->relocatable) || (finished && cubin_is_relocatable(j->module->cubin)) ||
-            (!ways[i].relocatable && !j->changed_kernels.count))
+        if ((ways[i].relocatable && !j->relocatable) || (finished && cubin_is_relocatable(j->module->unit.cubin)) ||
+            (!ways[i].relocatable && !j->changed_kernels.count) || (ways[i].linked && j->module->options))
             continue;
         if (try_way(j, ways[i], bytes))
             return true;
@@ -305,28 +314,19 @@ static bool try_ways(struct job *j, struct span *bytes)
     return false;
 }
 
-/* A dump has the PTX beside a cubin that the driver compiled, and the source must go through the same. */
-static void follow_dumped_ptx(struct build *b, const struct unit *module)
-{
-    const char *path = module->located->path;
-    struct error absent;
-    struct span ptx;
-
-    if (!b->tools.virtual_arch.sm && text_ends_with_any_case(path, ".cubin") &&
-        file_read(b->arena, arena_printf(b->arena, "%.*s.ptx", (int)(strlen(path) - strlen(".cubin")), path),
-                  LIMIT_IMAGE_BYTES, &ptx, NULL, &absent))
-        b->tools.virtual_arch = ptx_target(ptx);
-}
-
 bool build_for_site(struct build *b, const struct site *site, struct span *replacement)
 {
-    struct job j = {b, site->arch, .module = &site->modules.items[0]};
+    struct job j = {b, .arch = site->arch};
 
-    j.relocatable = !b->has_kernels || !text_equal(cubin_kind_name(j.module->cubin), "whole-program");
+    for (size_t i = 0; i < site->modules.count; i++)
+        LIST_PUSH(b->arena, j.modules, build_open_module(b, &site->modules.items[i]));
+    j.module = &j.modules.items[0];
+    j.relocatable =
+        !b->has_kernels || (j.module->options ? j.module->linked_by_driver
+                                              : !text_equal(cubin_kind_name(j.module->unit.cubin), "whole-program"));
     for (size_t i = 0; i < b->functions.count; i++)
         table_add(b->arena, &j.wanted, span_of_text(name_key(b->arena, b->functions.items[i])));
-    follow_dumped_ptx(b, j.module);
     *replacement = span_of(NULL, 0);
-    return find_changes(&j, site) && check_triton_metadata(b->arena, j.module->located->path, b->source, b->err) &&
+    return find_changes(&j) && check_triton_metadata(b->arena, j.module->unit.located->path, b->source, b->err) &&
            (!j.changed.count || try_ways(&j, replacement));
 }

@@ -11,7 +11,7 @@
 typedef LIST(struct arch) arch_list;
 
 /* Newest first: a source that needs some feature compiles there. */
-static arch_list target_architectures(const struct build *b, bool *has_ptx)
+static arch_list target_architectures(const struct build *b)
 {
     arch_list found = {0};
 
@@ -19,7 +19,6 @@ static arch_list target_architectures(const struct build *b, bool *has_ptx)
         FOR_EACH_ENTRY (entry, &b->target.images.items[i].image) {
             size_t at = 0;
 
-            *has_ptx |= entry->header.kind == ENTRY_PTX;
             while (at < found.count && arch_rank(found.items[at]) > arch_rank(entry->arch))
                 at++;
             if (entry->header.kind != ENTRY_CUBIN || (b->only_arch.sm && b->only_arch.sm != entry->arch.sm) ||
@@ -184,8 +183,7 @@ static bool explain_absence(struct build *b)
 bool build_find_sites(struct build *b, const text_list *patterns, const char *as, site_list *sites)
 {
     struct search s = {b, filter_new(b->arena, &(text_list){0}), .sites = sites};
-    bool has_ptx = false;
-    const arch_list architectures = target_architectures(b, &has_ptx);
+    const arch_list architectures = target_architectures(b);
 
     if (!architectures.count)
         return refuse(b->err,
@@ -193,9 +191,6 @@ bool build_find_sites(struct build *b, const text_list *patterns, const char *as
                       "driver compiles",
                       b->target.path, b->only_arch.sm ? " for " : "",
                       b->only_arch.sm ? arch_name(b->only_arch).text : "");
-    if (has_ptx && b->target.bytes.data && !b->only_arch.sm)
-        print_message("note: a GPU for which %s has no cubin runs its PTX; for such a GPU, build against a dump",
-                      b->target.path);
     if (!find_functions(b, &architectures, patterns) || (as && !resolve_stand_in(b, as)))
         return false;
     b->picked = patterns->count || as;

@@ -1,7 +1,9 @@
 #include "base/text.h"
 #include "command.h"
 #include "cubin/names.h"
+#include "dumped_ptx.h"
 #include "input.h"
+#include "jit/compiler.h"
 #include "output.h"
 #include "rules/plan.h"
 
@@ -54,17 +56,29 @@ static bool other_body_seen(void *context, const char *name, struct arch arch, u
     return *(uint64_t *)*first != code_hash;
 }
 
+static bool compile(void *context, struct arena *arena, const struct device_code *code, unsigned sm, struct span *cubin,
+                    struct error *err)
+{
+    struct span ptx;
+
+    (void)context;
+    return entry_unpack(arena, code->entry, &ptx, err) &&
+           jit_compile(arena, ptx, jit_arch(sm), entry_ptx_options(arena, code->entry), cubin, err);
+}
+
 static bool check_input(struct checking *c, const struct input *input, struct error *err)
 {
     struct arena *scratch = arena_child(c->arena);
 
     for (size_t i = 0; i < input->images.count; i++) {
         const struct located_image *located = &input->images.items[i];
+        struct dumped_ptx dumped;
         struct plan plan;
 
         /* A dump keeps PTX beside the cubin that was compiled from it. */
         if (!input->bytes.data && located->image.kind == IMAGE_PTX)
             continue;
+        c->host.dumped = dumped_ptx_find(scratch, located->path, &dumped) ? &dumped.origin : NULL;
         if (!plan_image(scratch, &located->image, &c->snapshot->rules, &c->host, &plan, err))
             return failed_in(err, "%s", located_name(scratch, located));
         for (size_t j = 0; j < plan.outcomes.count; j++) {
@@ -79,6 +93,12 @@ static bool check_input(struct checking *c, const struct input *input, struct er
             print_coloured(outcome->kind == OUTCOME_SPLICED ? GREEN : RED, "%s: %s", located_name(scratch, located),
                            outcome_text(scratch, outcome));
         }
+        if (plan.refused && c->host.dumped && !c->host.compile)
+            print_message(
+                "%s runs from PTX, and no driver is installed here to compile a replacement's; so the toolkit's code "
+                "was tried, and the load may take what this refuses",
+                located->path);
+        c->host.dumped = NULL;
         c->refused |= plan.refused;
         arena_release(scratch);
         show_progress("checking", i + 1, input->images.count);
@@ -134,8 +154,10 @@ static bool check(const struct invocation *call, int *status)
 {
     struct checking c = {.arena = call->arena,
                          .host = {.context = &c, .other_body_seen = other_body_seen, .saw_function = saw_function}};
+    struct error no_driver;
     struct input input;
 
+    c.host.compile = jit_open(&no_driver) ? compile : NULL;
     if (!read_devices(call, &c.host) || !(c.snapshot = command_snapshot(call)))
         return false;
     if (c.snapshot->config->problem)

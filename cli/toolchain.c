@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/limits.h"
+#include "fatbin/image.h"
 #include "output.h"
 #include "tools.h"
 
@@ -119,11 +120,15 @@ static bool compile_source(struct toolchain *tools, const char *source, text_lis
            (run_nvcc(tools, command, copy, result, err) || failed_in(err, "%s", source));
 }
 
+struct arch toolchain_virtual_arch(const struct toolchain *tools, struct arch arch)
+{
+    return tools->virtual_arch.sm && tools->virtual_arch.sm <= arch.sm ? tools->virtual_arch : arch;
+}
+
 static const char *virtual_name(const struct toolchain *tools, struct arch arch)
 {
-    const struct arch chosen = tools->virtual_arch.sm && tools->virtual_arch.sm <= arch.sm ? tools->virtual_arch : arch;
-
-    return arena_printf(tools->arena, "-arch=compute%s", arch_name(chosen).text + strlen("sm"));
+    return arena_printf(tools->arena, "-arch=compute%s",
+                        arch_name(toolchain_virtual_arch(tools, arch)).text + strlen("sm"));
 }
 
 static text_list begin_command(const struct toolchain *tools, const char *phase, const char *arch, bool relocatable)
@@ -164,23 +169,51 @@ bool toolchain_assemble(struct toolchain *tools, struct span ptx, struct arch ar
     struct buffer list = {0};
 
     /* In a file, so that no shell sees a kernel's name. */
+    if (tools->module_options && tools->module_options[0])
+        buffer_printf(arena, &list, "%s\n", tools->module_options);
     for (size_t i = 0; i < entries->count; i++)
         buffer_printf(arena, &list, "--entry %s\n", entries->items[i]);
-    if (entries->count)
+    if (list.size)
         ARGUMENTS(arena, &command, "-Xptxas", arena_printf(arena, "--options-file=%s", options));
     return file_replace(arena, input, ptx, 0600, err) && file_replace(arena, options, buffer_span(list), 0600, err) &&
            run_nvcc(tools, &command, input, cubin, err);
 }
 
-bool toolchain_link(struct toolchain *tools, struct span first, struct span second, struct arch arch,
-                    struct span *cubin, struct error *err)
+bool toolchain_ptxas_options(struct toolchain *tools, struct arch arch, const char **options, struct error *err)
 {
-    const char *inputs[] = {scratch_file(tools, "first.cubin"), scratch_file(tools, "second.cubin")};
+    static const char empty[] = ".version 6.3\n.target sm_75\n.address_size 64\n";
+    text_list command = begin_command(tools, "-fatbin", virtual_name(tools, arch), false);
+    const char *input = scratch_file(tools, "empty.ptx");
+    struct image image;
+    struct span fatbin;
+
+    *options = "";
+    if (!tools->flags.count)
+        return true;
+    if (!file_replace(tools->arena, input, span_of_text(empty), 0600, err) ||
+        !run_nvcc(tools, &command, input, &fatbin, err) || !image_open(tools->arena, fatbin, &image, err))
+        return false;
+    FOR_EACH_ENTRY (entry, &image)
+        if (entry->header.kind == ENTRY_PTX)
+            *options = entry_ptx_options(tools->arena, entry);
+    return true;
+}
+
+bool toolchain_link(struct toolchain *tools, const span_list *cubins, struct arch arch, struct span *cubin,
+                    struct error *err)
+{
+    const char *input = NULL;
     text_list command = {0};
 
-    ARGUMENTS(tools->arena, &command, tools->nvcc, "-dlink", "-cubin", real_name(tools, arch), inputs[0]);
-    return file_replace(tools->arena, inputs[0], first, 0600, err) &&
-           file_replace(tools->arena, inputs[1], second, 0600, err) && run_nvcc(tools, &command, inputs[1], cubin, err);
+    ARGUMENTS(tools->arena, &command, tools->nvcc, "-dlink", "-cubin", real_name(tools, arch));
+    for (size_t i = 0; i < cubins->count; i++) {
+        if (input)
+            LIST_PUSH(tools->arena, command, input);
+        input = scratch_file(tools, arena_printf(tools->arena, "part%zu.cubin", i));
+        if (!file_replace(tools->arena, input, cubins->items[i], 0600, err))
+            return false;
+    }
+    return run_nvcc(tools, &command, input, cubin, err);
 }
 
 bool toolchain_host_object(struct toolchain *tools, const char *source, struct arch arch, bool relocatable,

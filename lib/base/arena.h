@@ -107,3 +107,4 @@ void *arena_widen(struct arena *arena, void *items, size_t *capacity, size_t ite
 
 typedef LIST(const char *) text_list;
 typedef LIST(uint32_t) id_list;
+typedef LIST(struct span) span_list;

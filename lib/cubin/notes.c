@@ -40,3 +40,15 @@ bool cubin_add_note(struct cubin *cubin, const char *section_name, const struct 
     buffer_pad_to(cubin->arena, bytes, align_up(bytes->size, NOTE_ALIGNMENT));
     return true;
 }
+
+struct span cubin_own_notes(const struct cubin *cubin)
+{
+    const uint32_t section = cubin_find_section(cubin, OWN_NOTES_SECTION);
+
+    return section_at(cubin, section)->type == SHT_NOTE ? section_bytes(cubin, section) : span_of(NULL, 0);
+}
+
+bool cubin_add_own_note(struct cubin *cubin, enum own_note type, struct span contents, struct error *err)
+{
+    return cubin_add_note(cubin, OWN_NOTES_SECTION, &(struct note){span_of_text("cubinshim"), type, contents}, err);
+}

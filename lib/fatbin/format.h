@@ -7,6 +7,7 @@
 #define WRAPPER_MAGIC 0x466243b1u
 
 enum {
+    WRAPPER_LINKED = 2, /* its version */
     FATBIN_VERSION = 1,
     FATBIN_ALIGNMENT = 8,
     ENTRY_VERSION = 0x0101,

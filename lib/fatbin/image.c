@@ -87,6 +87,12 @@ bool image_open(struct arena *arena, struct span bytes, struct image *image, str
     return true;
 }
 
+/* The driver takes the highest SM; then `a`, `f` and plain, in that order; and of equals, the first. */
+static bool is_preferred(struct arch arch, struct arch other)
+{
+    return arch_rank(arch) != arch_rank(other) ? arch_rank(arch) > arch_rank(other) : arch.suffix && !other.suffix;
+}
+
 const struct entry *image_entry_for_device(const struct image *image, unsigned device_sm)
 {
     const struct entry *cubin = NULL, *ptx = NULL;
@@ -97,10 +103,38 @@ const struct entry *image_entry_for_device(const struct image *image, unsigned d
         const bool runs = is_ptx ? arch_ptx_runs_on(entry->arch, device_sm)
                                  : entry->header.kind == ENTRY_CUBIN && arch_cubin_runs_on(entry->arch, device_sm);
 
-        if (runs && (!*best || arch_rank(entry->arch) > arch_rank((*best)->arch)))
+        if (runs && (!*best || is_preferred(entry->arch, (*best)->arch)))
             *best = entry;
     }
-    return cubin ? cubin : ptx;
+    return cubin && !image_ignores_cubins(image) ? cubin : ptx;
+}
+
+struct device_code image_code_for_device(struct arena *arena, const struct image *image, unsigned device_sm)
+{
+    struct device_code code = {.entry = image_entry_for_device(image, device_sm)};
+
+    if (code.entry && code.entry->header.kind == ENTRY_PTX)
+        LIST_PUSH(arena, code.sources, code.entry);
+    for (size_t i = 0; !code.entry && i < image->parts.count; i++) {
+        const struct entry *entry = image_entry_for_device(&image->parts.items[i], device_sm);
+
+        if (entry)
+            LIST_PUSH(arena, code.sources, entry);
+    }
+    return code;
+}
+
+const char *entry_ptx_options(struct arena *arena, const struct entry *entry)
+{
+    const struct span header = span_of(entry->record.data, entry->header.header_size);
+    struct entry_options options;
+    struct span text;
+
+    if (entry->header.kind != ENTRY_PTX || !entry->header.options_at ||
+        !span_holds(header, entry->header.options_at, sizeof options))
+        return "";
+    memcpy(&options, header.data + entry->header.options_at, sizeof options);
+    return span_slice(header, options.at, options.size, &text) ? arena_text(arena, text) : "";
 }
 
 bool fatbin_find_next(struct arena *arena, struct span *rest, struct image *image)

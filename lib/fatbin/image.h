@@ -18,7 +18,19 @@ struct image {
     enum image_kind kind;
     struct span bytes;
     LIST(struct entry) entries;
+
+    /* What a running program adds to that. */
+    bool ptx_forced;          /* by CUDA_FORCE_PTX_JIT */
+    LIST(struct image) parts; /* the relocatable fatbins that were linked into it, from a wrapper of version 2 */
 };
+
+typedef LIST(const struct entry *) entry_list;
+
+/* A bare cubin loads all the same. */
+static inline bool image_ignores_cubins(const struct image *image)
+{
+    return image->ptx_forced && image->kind == IMAGE_FATBIN;
+}
 
 #define FOR_EACH_ENTRY(entry, image)                         \
     for (const struct entry *entry = (image)->entries.items; \
@@ -32,6 +44,18 @@ bool image_open(struct arena *arena, struct span bytes, struct image *image, str
 /* The entry that the device would run: its closest cubin, or else its closest PTX. NULL if there is none. */
 const struct entry *image_entry_for_device(const struct image *image, unsigned device_sm);
 
+/* What the driver runs on a device: a cubin entry, a PTX entry that it compiles, or without an entry, what it links. */
+struct device_code {
+    const struct entry *entry;
+    entry_list sources; /* that it compiles or links */
+};
+
+/* All zeros if there is nothing. */
+struct device_code image_code_for_device(struct arena *arena, const struct image *image, unsigned device_sm);
+
+/* The options for ptxas that nvcc stored with a PTX entry, or an empty text. */
+const char *entry_ptx_options(struct arena *arena, const struct entry *entry);
+
 /* The cubin, or the PTX without its NULs. */
 bool entry_unpack(struct arena *arena, const struct entry *entry, struct span *contents, struct error *err);
 
@@ -39,7 +63,7 @@ bool entry_unpack(struct arena *arena, const struct entry *entry, struct span *c
 bool entry_unpack_start(struct arena *arena, const struct entry *entry, bool (*enough)(struct span start),
                         struct span *start, struct error *err);
 
-/* A new cubin for an entry. One for a PTX entry is added beside it. */
+/* A new cubin for an entry. One for a PTX entry is added beside it, and one for no entry at the end. */
 struct entry_change {
     const struct entry *entry;
     struct span cubin;
@@ -47,7 +71,7 @@ struct entry_change {
 
 typedef LIST(struct entry_change) change_list;
 
-/* Other entries keep their bytes. A bare image becomes the one cubin that it is changed to. */
+/* Other entries keep their bytes. A bare image, or one whose cubins the driver ignores, becomes the one new cubin. */
 bool image_rewrite(struct arena *arena, const struct image *image, const change_list *changes, struct span *bytes,
                    struct error *err);
 

@@ -92,11 +92,9 @@ bool image_rewrite(struct arena *arena, const struct image *image, const change_
     struct buffer out = {0};
     size_t size = image->bytes.size;
 
-    if (image->kind != IMAGE_FATBIN) {
+    if (image->kind != IMAGE_FATBIN || image->ptx_forced) {
         *bytes = span_of(arena_copy(arena, changes->items[0].cubin), changes->items[0].cubin.size);
-        return changes->count == 1 ||
-               refuse(err, "the program loads bare PTX for devices of several architectures; make one kind visible "
-                           "with CUDA_VISIBLE_DEVICES");
+        return true;
     }
     for (size_t i = 0; i < changes->count; i++)
         size += changes->items[i].cubin.size + most_header_growth;
@@ -115,6 +113,9 @@ bool image_rewrite(struct arena *arena, const struct image *image, const change_
         if (!replaced)
             buffer_append(arena, &out, entry->record);
     }
+    for (size_t i = 0; i < changes->count; i++)
+        if (!changes->items[i].entry && !append_cubin(arena, &out, &changes->items[i], err))
+            return false;
     *bytes = finish(arena, &out);
     return true;
 }

@@ -13,6 +13,7 @@ struct outcome {
     const char *function; /* the target's name; NULL if it is about the file */
     struct arch arch;
     const char *reason; /* unless it was spliced */
+    bool outdated;      /* a miss that building the file again would mend, and so is worth saying at once */
 
     /* Of a splice. */
     struct resources before, after;

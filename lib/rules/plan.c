@@ -5,18 +5,9 @@
 #include "cubin/write.h"
 #include "fatbin/scan.h"
 #include "rules/select.h"
+#include "rules/sites.h"
 
-/* A cubin that the image holds, or that a device would compile from its PTX. */
-struct site {
-    const struct entry *entry;
-    struct arch arch;
-    bool closest; /* for a visible device */
-    bool scanned;
-    text_list names; /* those that some rule has too */
-    struct cubin *cubin;
-    const char *unavailable; /* why it could not be compiled or read */
-    struct span spliced;
-};
+#define BUILD_AGAINST_A_DUMP "run it with --dump DIR, and make the file with `cubinshim build --against DIR`"
 
 /* A rule with a name in the image. */
 struct match {
@@ -31,44 +22,11 @@ struct planner {
     const struct image *image;
     const struct rules *rules;
     const struct plan_host *host;
-    LIST(struct site) sites;
+    site_list sites;
     LIST(struct match) matches;
     struct table matched; /* rules, by address */
     struct error *err;
 };
-
-static void add_ptx_site(struct planner *p, const struct entry *entry, unsigned device)
-{
-    const struct arch arch = {device, entry->arch.suffix == 'a' ? 'a' : '\0'};
-
-    for (size_t i = 0; i < p->sites.count; i++)
-        if (p->sites.items[i].entry == entry && p->sites.items[i].arch.sm == device)
-            return;
-    LIST_PUSH(p->arena, p->sites, (struct site){.entry = entry, .arch = arch, .closest = true});
-}
-
-static void find_sites(struct planner *p)
-{
-    const struct plan_host *host = p->host;
-
-    FOR_EACH_ENTRY (entry, p->image)
-        if (entry->header.kind == ENTRY_CUBIN)
-            LIST_PUSH(p->arena, p->sites,
-                      (struct site){.entry = entry, .arch = entry->arch, .closest = p->image->kind == IMAGE_CUBIN});
-    for (size_t device = 0; device < host->device_count; device++) {
-        const struct entry *entry = image_entry_for_device(p->image, host->devices[device]);
-
-        if (entry && entry->header.kind == ENTRY_PTX)
-            add_ptx_site(p, entry, host->devices[device]);
-        for (size_t i = 0; i < p->sites.count; i++)
-            p->sites.items[i].closest |= p->sites.items[i].entry == entry;
-    }
-    /* With no device to go by, PTX matters only where there is nothing else. */
-    if (!host->device_count && !p->sites.count)
-        FOR_EACH_ENTRY (entry, p->image)
-            if (entry->header.kind == ENTRY_PTX)
-                add_ptx_site(p, entry, entry->arch.sm);
-}
 
 static void add_match(struct planner *p, uint32_t position)
 {
@@ -85,8 +43,9 @@ static bool scan_site(struct planner *p, struct site *site, bool finds_matches)
     text_list names = {0};
 
     site->scanned = true;
-    if (!entry_function_names(scratch, site->entry, p->rules->wants_copies, &names, p->err))
-        return false;
+    for (size_t i = 0; i < site->sources.count; i++)
+        if (!entry_function_names(scratch, site->sources.items[i], p->rules->wants_copies, &names, p->err))
+            return false;
     for (size_t i = 0; i < names.count; i++) {
         const char *key = name_key(scratch, names.items[i]);
         const id_list *positions = table_get(&p->rules->by_key, span_of_text(key));
@@ -109,7 +68,7 @@ static bool scan_site(struct planner *p, struct site *site, bool finds_matches)
 static bool find_matches(struct planner *p)
 {
     for (size_t i = 0; i < p->sites.count; i++)
-        if ((p->sites.items[i].closest || !p->host->device_count) && !scan_site(p, &p->sites.items[i], true))
+        if ((p->sites.items[i].runs || !p->host->device_count) && !scan_site(p, &p->sites.items[i], true))
             return false;
     /* A user who names the image also wants to know why a function is not in it. */
     for (uint32_t position = 0; p->host->pinned && position < p->rules->list.count; position++)
@@ -117,47 +76,14 @@ static bool find_matches(struct planner *p)
     return true;
 }
 
-static bool compile_site(struct planner *p, const struct site *site, struct span *contents, struct error *err)
-{
-    if (!p->host->compile_ptx)
-        return refuse(err,
-                      "the device would run this module from PTX, which is compiled only when the program loads it; "
-                      "run it with --dump to get that cubin");
-    return p->host->compile_ptx(p->host->context, p->arena, *contents, site->arch, contents, err) ||
-           failed_in(err, "the device would run this module from PTX, and compiling that failed");
-}
-
-static const struct cubin *site_cubin(struct planner *p, struct site *site)
-{
-    struct span contents;
-    struct error err;
-
-    if (site->cubin || site->unavailable)
-        return site->cubin;
-    if (entry_unpack(p->arena, site->entry, &contents, &err) &&
-        (site->entry->header.kind == ENTRY_CUBIN || compile_site(p, site, &contents, &err)))
-        site->cubin = cubin_read(p->arena, contents, &err);
-    if (!site->cubin) {
-        site->unavailable = arena_strdup(p->arena, err.text);
-        return NULL;
-    }
-    cubin_index_names(site->cubin);
-    if (site->cubin->arch.suffix)
-        site->arch.suffix = site->cubin->arch.suffix;
-    return site->cubin;
-}
-
-static bool has_donor_of_sm(const struct replacement *replacement, unsigned sm)
-{
-    return replacement_donor_for(replacement, (struct arch){sm, 'a'});
-}
-
 static bool match_site(struct planner *p, struct match *match, size_t index)
 {
     const struct replacement *replacement = match->rule->replacement;
     struct site *site = &p->sites.items[index];
     struct selection *selection = &match->selections[index];
-    const bool may_fit = has_donor_of_sm(replacement, site->arch.sm);
+    const bool may_fit = site_may_take(site, replacement);
+    const struct donor *donor = NULL;
+    struct error err;
 
     if (may_fit && !site->scanned && !scan_site(p, site, false))
         return false;
@@ -165,9 +91,12 @@ static bool match_site(struct planner *p, struct match *match, size_t index)
     if (!site->names.count && !p->host->pinned)
         return true;
 
-    const struct cubin *cubin = may_fit ? site_cubin(p, site) : NULL;
-    if (cubin && replacement_donor_for(replacement, site->arch)) {
-        *selection = select_functions(p->arena, match->rule, cubin, site->arch, p->rules, p->host);
+    const struct cubin *cubin = may_fit ? site_cubin(p->arena, site, p->host) : NULL;
+    if (cubin && !site_donor(p->arena, site, p->host, replacement, selection->function, &donor, &err)) {
+        selection->reason = arena_strdup(p->arena, err.text);
+        selection->verdict = selection->function ? VERDICT_REFUSED : VERDICT_UNRELATED;
+    } else if (donor) {
+        *selection = select_functions(p->arena, match->rule, donor, cubin, site->arch, p->rules, p->host);
     } else if (selection->function) {
         selection->reason = replacement->problem ? replacement->problem : may_fit ? site->unavailable : NULL;
         selection->verdict = selection->reason ? VERDICT_REFUSED : VERDICT_OTHER_ARCH;
@@ -175,6 +104,17 @@ static bool match_site(struct planner *p, struct match *match, size_t index)
     if (selection->verdict == VERDICT_REFUSED && !match->refused_at)
         match->refused_at = site;
     return true;
+}
+
+/* Other entries are patched too, but that counts for nothing unless one that runs is. */
+static void drop_idle_selections(const struct planner *p, struct match *match)
+{
+    for (size_t i = 0; i < p->sites.count; i++)
+        if (p->sites.items[i].runs && match->selections[i].verdict == VERDICT_SELECTED)
+            return;
+    for (size_t i = 0; p->host->device_count && i < p->sites.count; i++)
+        if (!p->sites.items[i].runs)
+            match->selections[i].verdict = VERDICT_UNRELATED;
 }
 
 static void refuse_match(struct planner *p, struct match *match, size_t index, const char *function, const char *reason)
@@ -226,13 +166,16 @@ static bool check_architectures(struct planner *p, struct match *match)
         const struct arch_name wanted = arch_name(site->arch);
 
         if (match->selections[i].verdict != VERDICT_OTHER_ARCH ||
-            !(site->closest || (!p->host->device_count && !selected)) || is_supplied(p, match, i))
+            !(site->runs || (!p->host->device_count && !selected)) || is_supplied(p, match, i))
             continue;
+
+        const char *built_for = replacement_architectures(p->arena, match->rule->replacement);
         refuse_match(p, match, i, match->selections[i].function,
-                     arena_printf(p->arena, "built for %s, but the program %s %s code; rebuild with -arch=%s",
-                                  replacement_architectures(p->arena, match->rule->replacement),
-                                  site->entry->header.kind == ENTRY_PTX ? "compiles its PTX to" : "loads", wanted.text,
-                                  wanted.text));
+                     site->device
+                         ? arena_printf(p->arena, "built for %s, but the program compiles its PTX to sm_%u code; %s",
+                                        built_for, site->arch.sm, BUILD_AGAINST_A_DUMP)
+                         : arena_printf(p->arena, "built for %s, but the program loads %s code; rebuild with -arch=%s",
+                                        built_for, wanted.text, wanted.text));
         return true;
     }
     return false;
@@ -283,6 +226,12 @@ static void check_conflicts(struct planner *p, size_t index)
     }
 }
 
+/* The driver's `a` on what it compiles is no choice of the user's. */
+static struct arch shown_arch(const struct site *site)
+{
+    return site->device ? (struct arch){site->arch.sm, '\0'} : site->arch;
+}
+
 /* A second file goes into the first one's result, which is read afresh: its functions may have other ids there. */
 static bool splice_match(struct planner *p, struct match *match, size_t index)
 {
@@ -307,12 +256,13 @@ static bool splice_match(struct planner *p, struct match *match, size_t index)
         result = splice_functions(&pairing, pairs, count, &culprit, &err);
     }
     if (result && cubin_write(p->arena, result, &site->spliced, &err)) {
-        const struct outcome common = {.arch = site->arch,
+        const struct outcome common = {.arch = shown_arch(site),
                                        .control = selection->control,
                                        .independent = selection->independent,
-                                       .from_ptx = site->entry->header.kind == ENTRY_PTX};
+                                       .from_ptx = site->device};
 
-        outcomes_add_splices(p->arena, &match->splices, common, target, result, pairs, count);
+        if (site->runs || !p->host->device_count)
+            outcomes_add_splices(p->arena, &match->splices, common, target, result, pairs, count);
         return true;
     }
     culprit = count == 1 ? 0 : culprit;
@@ -349,6 +299,27 @@ static void report(struct arena *arena, struct plan *plan, const struct match *m
     plan->refused |= outcome.kind == OUTCOME_REFUSED;
 }
 
+static struct outcome outcome_of_failure(const struct planner *p, const struct match *match, const struct site *site)
+{
+    const struct selection *selection = &match->selections[site - p->sites.items];
+    const struct donor *donor = selection->donor;
+    struct outcome outcome = {.kind = match->refused_at ? OUTCOME_REFUSED : OUTCOME_MISSED,
+                              .function = selection->function,
+                              .arch = shown_arch(site),
+                              .reason = selection->reason};
+
+    if (!site->device || !donor || donor->ptx.text.data)
+        return outcome;
+    outcome.outdated = !match->refused_at && selection->other_code && donor->note;
+    if (outcome.outdated)
+        outcome.reason = "the program runs it from PTX, and the file was built against other code or by an earlier "
+                         "release, so it must be built again; " BUILD_AGAINST_A_DUMP;
+    else if (match->refused_at)
+        outcome.reason = arena_printf(p->arena, "%s. The program runs it from PTX: for code from the same compiler, %s",
+                                      selection->reason, BUILD_AGAINST_A_DUMP);
+    return outcome;
+}
+
 static void report_match(struct arena *arena, const struct planner *p, const struct match *match, struct plan *plan)
 {
     const struct site *site = match->refused_at;
@@ -358,15 +329,16 @@ static void report_match(struct arena *arena, const struct planner *p, const str
     for (size_t i = 0; !site && !match->splices.count && i < p->sites.count; i++)
         if (match->selections[i].verdict == VERDICT_MISSED)
             site = &p->sites.items[i];
-    if (site) {
-        const struct selection *selection = &match->selections[site - p->sites.items];
+    if (site)
+        report(arena, plan, match, outcome_of_failure(p, match, site));
+}
 
-        report(arena, plan, match,
-               (struct outcome){.kind = match->refused_at ? OUTCOME_REFUSED : OUTCOME_MISSED,
-                                .function = selection->function,
-                                .arch = site->arch,
-                                .reason = selection->reason});
-    }
+/* An image that becomes a bare cubin serves one kind of device. */
+static bool check_one_kind(const struct planner *p, struct error *err)
+{
+    return (p->image->kind == IMAGE_FATBIN && !p->image->ptx_forced) || p->sites.count == 1 ||
+           refuse(err, "the program loads bare or forced PTX for devices of several architectures; make one kind "
+                       "visible with CUDA_VISIBLE_DEVICES");
 }
 
 static void write_image(struct arena *arena, struct planner *p, struct plan *plan)
@@ -381,7 +353,7 @@ static void write_image(struct arena *arena, struct planner *p, struct plan *pla
         plan->image = arena_take(arena, p->arena, changes.items[0].cubin);
         return;
     }
-    if (!changes.count || image_rewrite(arena, p->image, &changes, &plan->image, &err))
+    if (!changes.count || (check_one_kind(p, &err) && image_rewrite(arena, p->image, &changes, &plan->image, &err)))
         return;
     plan->image = span_of(NULL, 0);
     for (size_t i = 0; i < p->matches.count; i++)
@@ -395,7 +367,7 @@ bool plan_image(struct arena *arena, const struct image *image, const struct rul
     struct planner p = {.arena = arena_child(arena), .image = image, .rules = rules, .host = host, .err = err};
 
     *plan = (struct plan){0};
-    find_sites(&p);
+    p.sites = sites_find(p.arena, image, host);
     if (!find_matches(&p))
         return false;
     plan->hit = p.matches.count > 0;
@@ -405,6 +377,8 @@ bool plan_image(struct arena *arena, const struct image *image, const struct rul
                 return false;
         check_conflicts(&p, index);
     }
+    for (size_t i = 0; i < p.matches.count; i++)
+        drop_idle_selections(&p, &p.matches.items[i]);
     while (!splice_sites(&p))
         continue;
     write_image(arena, &p, plan);

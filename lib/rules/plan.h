@@ -6,6 +6,12 @@
 #include "rules/outcome.h"
 #include "rules/rules.h"
 
+/* What the driver compiled a dumped cubin from. */
+struct ptx_origin {
+    uint64_t ptx_hash; /* 0 if it was linked */
+    const char *options;
+};
+
 /* What only the process around us knows. Any function may be NULL. */
 struct plan_host {
     const unsigned *devices; /* the SM numbers of those visible; with none, every entry counts as able to run */
@@ -13,13 +19,17 @@ struct plan_host {
     bool pinned; /* the user named this very image, so every name identifies its code */
     void *context;
 
-    bool (*compile_ptx)(void *context, struct arena *arena, struct span ptx, struct arch arch, struct span *cubin,
-                        struct error *err);
+    /* Gives the cubin that the driver makes. Where this is set, the driver's compiler serves replacements too. */
+    bool (*compile)(void *context, struct arena *arena, const struct device_code *code, unsigned device_sm,
+                    struct span *cubin, struct error *err);
 
     /* Notes a body of a function whose name is not mangled. True if that name has come with another before. */
     bool (*other_body_seen)(void *context, const char *name, struct arch arch, uint64_t code_hash);
 
     void (*saw_function)(void *context, const char *name, const char *key);
+
+    const char *jit_options;         /* the load's, as ptxas spells them; may be NULL */
+    const struct ptx_origin *dumped; /* if the image is such a cubin */
 };
 
 struct plan {

@@ -5,6 +5,20 @@
 #include "cubin/names.h"
 #include "fatbin/scan.h"
 
+/* nvcc puts a fatbin's PTX beside its cubins, where `build` puts it into them. */
+static bool add_ptx(struct arena *arena, struct replacement *replacement, const struct entry *entry, struct error *err)
+{
+    for (size_t i = 0; i < replacement->donors.count; i++) {
+        struct donor *donor = &replacement->donors.items[i];
+
+        if (donor->cubin->arch.sm == entry->arch.sm && !donor->ptx.text.data) {
+            donor->ptx.options = entry_ptx_options(arena, entry);
+            return entry_unpack(arena, entry, &donor->ptx.text, err);
+        }
+    }
+    return true;
+}
+
 static bool read_donors(struct arena *arena, struct replacement *replacement, struct span bytes, struct error *err)
 {
     struct image image;
@@ -18,10 +32,13 @@ static bool read_donors(struct arena *arena, struct replacement *replacement, st
         if (entry->header.kind != ENTRY_CUBIN)
             continue;
         if (!entry_unpack(arena, entry, &contents, err) || !(donor.cubin = cubin_read(arena, contents, err)) ||
-            !template_from_note(arena, donor.cubin, &donor.note, err))
+            !template_from_note(arena, donor.cubin, &donor.note, err) || !ptx_note_read(donor.cubin, &donor.ptx, err))
             return false;
         LIST_PUSH(arena, replacement->donors, donor);
     }
+    FOR_EACH_ENTRY (entry, &image)
+        if (entry->header.kind == ENTRY_PTX && !add_ptx(arena, replacement, entry, err))
+            return false;
     return replacement->donors.count ||
            invalid(err, "it holds no cubin; compile it with `nvcc -cubin -arch=sm_NN`, or with `cubinshim build`");
 }

@@ -1,11 +1,13 @@
 /* One file of new function bodies, read and checked. It does not change afterwards, so threads can share it. */
 #pragma once
 
+#include "rules/ptx_note.h"
 #include "rules/template.h"
 
 struct donor {
     const struct cubin *cubin;
     const struct template *note; /* or NULL */
+    struct ptx_note ptx;
 };
 
 struct replacement {

@@ -196,6 +196,7 @@ static bool check_pins(struct selector *s, const struct candidates *c)
         return true;
 
     const uint32_t stray = c->unpinned.items[0];
+    s->result.other_code |= !c->changed.count;
     if (!c->changed.count)
         return conclude(s, VERDICT_MISSED, target_of(s, stray)->name,
                         arena_printf(s->arena,
@@ -323,12 +324,13 @@ const char *rule_first_namesake(struct arena *arena, const struct rule *rule, co
     return NULL;
 }
 
-struct selection select_functions(struct arena *arena, const struct rule *rule, const struct cubin *target,
-                                  struct arch arch, const struct rules *rules, const struct plan_host *host)
+struct selection select_functions(struct arena *arena, const struct rule *rule, const struct donor *donor,
+                                  const struct cubin *target, struct arch arch, const struct rules *rules,
+                                  const struct plan_host *host)
 {
     struct selector s = {.arena = arena, .rule = rule, .rules = rules, .host = host, .arch = arch};
 
-    s.result = (struct selection){.donor = replacement_donor_for(rule->replacement, arch), .independent = true};
+    s.result = (struct selection){.donor = donor, .independent = true};
     s.pairing = pairing_begin(arena, target, s.result.donor->cubin);
     s.taken = ARENA_NEW(arena, bool, s.result.donor->cubin->functions.count);
     for (size_t i = 0; i < max64(rule->templates.count, 1); i++)

@@ -18,11 +18,13 @@ struct selection {
     const struct donor *donor;
     LIST(struct splice_pair) pairs;
     bool control, independent;
+    bool other_code; /* it was missed because of its pin */
 };
 
 /* `arch` is the target's, with the suffix that its fatbin entry gives. */
-struct selection select_functions(struct arena *arena, const struct rule *rule, const struct cubin *target,
-                                  struct arch arch, const struct rules *rules, const struct plan_host *host);
+struct selection select_functions(struct arena *arena, const struct rule *rule, const struct donor *donor,
+                                  const struct cubin *target, struct arch arch, const struct rules *rules,
+                                  const struct plan_host *host);
 
 /* A function among `names` that the rule would look at in a cubin of that architecture, or NULL. */
 const char *rule_first_namesake(struct arena *arena, const struct rule *rule, const text_list *names, struct arch arch);

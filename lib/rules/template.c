@@ -14,9 +14,6 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#define NOTE_SECTION ".note.cubinshim"
-#define NOTE_OWNER "cubinshim"
-#define NOTE_TYPE_TEMPLATE 1 /* also the format's version */
 #define HASH_DIGITS 16
 
 const char *const promise_keys[PROMISES] = {"exact_size", "separate", "same_captures", "independent"};
@@ -230,17 +227,16 @@ const char *template_text(struct arena *arena, const struct template *template)
 bool template_from_note(struct arena *arena, const struct cubin *cubin, const struct template **template,
                         struct error *err)
 {
-    const uint32_t section = cubin_find_section(cubin, NOTE_SECTION);
-    struct span notes = section_at(cubin, section)->type == SHT_NOTE ? section_bytes(cubin, section) : span_of(NULL, 0);
+    struct span notes = cubin_own_notes(cubin);
     struct note note;
 
     *template = NULL;
-    if (!section)
+    if (!cubin_find_section(cubin, OWN_NOTES_SECTION))
         return true;
     if (!note_next(&notes, &note) || note.type != NOTE_TYPE_TEMPLATE || note.contents.size > LIMIT_CONFIG_BYTES)
         return invalid(err, "its template note is damaged, or from a later release; build it again");
 
-    struct yaml_file file = {.arena = arena_child(arena), .name = NOTE_SECTION, .err = err};
+    struct yaml_file file = {.arena = arena_child(arena), .name = OWN_NOTES_SECTION, .err = err};
     struct template *parsed = ARENA_NEW(arena, struct template, 1);
     if (!yaml_file_parse(&file, note.contents) || (file.root && !template_parse(arena, &file, file.root, NULL, parsed)))
         return false;
@@ -252,8 +248,5 @@ bool template_from_note(struct arena *arena, const struct cubin *cubin, const st
 
 bool template_add_note(struct cubin *cubin, const struct template *template, struct error *err)
 {
-    const struct note note = {span_of_text(NOTE_OWNER), NOTE_TYPE_TEMPLATE,
-                              span_of_text(template_text(cubin->arena, template))};
-
-    return cubin_add_note(cubin, NOTE_SECTION, &note, err);
+    return cubin_add_own_note(cubin, NOTE_TYPE_TEMPLATE, span_of_text(template_text(cubin->arena, template)), err);
 }

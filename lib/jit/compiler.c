@@ -1,0 +1,139 @@
+#include "jit/compiler.h"
+
+#include "base/buffer.h"
+#include "base/text.h"
+
+#include <dlfcn.h>
+#include <stdatomic.h>
+
+#define LIBRARY_NAME "libnvidia-ptxjitcompiler.so.1"
+#define FIRST_SM_WITH_SUFFIX 90u
+#define OUT_OF_MEMORY 5 /* NVPTXCOMPILE_ERROR_OUT_OF_MEMORY; 0 is success */
+
+/* nvPTXCompiler.h is not in every toolkit. */
+#define COMPILER_CALLS(X)                                            \
+    X(Create, (void **compiler, size_t size, const char *ptx))       \
+    X(Destroy, (void **compiler))                                    \
+    X(Compile, (void *compiler, int count, const char *const *list)) \
+    X(GetCompiledProgramSize, (void *compiler, size_t *size))        \
+    X(GetCompiledProgram, (void *compiler, void *cubin))             \
+    X(GetErrorLogSize, (void *compiler, size_t *size))               \
+    X(GetErrorLog, (void *compiler, char *log))
+
+#define DECLARE_CALL(name, parameters) int(*_Atomic name) parameters;
+static struct {
+    COMPILER_CALLS(DECLARE_CALL)
+} calls;
+
+bool jit_open(struct error *err)
+{
+    static atomic_bool opened;
+
+    if (opened)
+        return true;
+
+    void *library = dlopen(LIBRARY_NAME, RTLD_LAZY | RTLD_LOCAL);
+    bool complete = library;
+#define RESOLVE(name, parameters) complete = complete && (calls.name = dlsym(library, "nvPTXCompiler" #name));
+    COMPILER_CALLS(RESOLVE)
+    if (!complete)
+        return refuse(err,
+                      "the driver's PTX compiler cannot be used (%s); install it, or build the program with "
+                      "-arch=native",
+                      dlerror());
+    opened = true;
+    return true;
+}
+
+struct arch jit_arch(unsigned device_sm)
+{
+    return (struct arch){device_sm, device_sm >= FIRST_SM_WITH_SUFFIX ? 'a' : '\0'};
+}
+
+static text_list split_options(struct arena *arena, const char *options)
+{
+    char *rest = arena_strdup(arena, options);
+    text_list words = {0};
+
+    for (const char *word; (word = strsep(&rest, " \t\r\n"));)
+        if (word[0])
+            LIST_PUSH(arena, words, word);
+    return words;
+}
+
+static void destroy(void *object)
+{
+    void **compiler = object;
+
+    if (*compiler)
+        calls.Destroy(compiler);
+}
+
+static bool explain_failure(struct arena *arena, void *compiler, int result, struct error *err)
+{
+    size_t size = 0;
+
+    if (result == OUT_OF_MEMORY)
+        arena_exhausted(arena);
+    calls.GetErrorLogSize(compiler, &size);
+
+    char *log = ARENA_NEW(arena, char, size + 1);
+    if (size)
+        calls.GetErrorLog(compiler, log);
+    return log[0] ? refuse(err, "%.*s", (int)strcspn(log, "\n"), log)
+                  : refuse(err, "the driver's PTX compiler answered with error %d", result);
+}
+
+bool jit_compile(struct arena *arena, struct span ptx, struct arch arch, const char *options, struct span *cubin,
+                 struct error *err)
+{
+    if (!jit_open(err))
+        return false;
+
+    struct arena *scratch = arena_child(arena);
+    const text_list words = split_options(scratch, arena_printf(scratch, "-arch=%s %s", arch_name(arch).text, options));
+    const char *text = arena_text(scratch, ptx);
+    void **compiler = arena_defer(scratch, destroy, sizeof *compiler);
+    int result = calls.Create(compiler, ptx.size, text);
+
+    if (!result)
+        result = calls.Compile(*compiler, (int)words.count, words.items);
+    if (!result)
+        result = calls.GetCompiledProgramSize(*compiler, &cubin->size);
+    if (!result) {
+        void *bytes = arena_alloc(arena, cubin->size);
+
+        cubin->data = bytes;
+        result = calls.GetCompiledProgram(*compiler, bytes);
+    }
+
+    const bool ok = !result || explain_failure(scratch, *compiler, result, err);
+    arena_release(scratch);
+    return ok;
+}
+
+static bool asks_for_relocatable_code(const char *word)
+{
+    return text_equal(word, JIT_RELOCATABLE) || text_equal(word, "-c");
+}
+
+bool jit_options_are_relocatable(struct arena *arena, const char *options)
+{
+    const text_list words = split_options(arena, options);
+
+    for (size_t i = 0; i < words.count; i++)
+        if (asks_for_relocatable_code(words.items[i]))
+            return true;
+    return false;
+}
+
+const char *jit_options_for_any_code(struct arena *arena, const char *options)
+{
+    const text_list words = split_options(arena, options);
+    struct buffer kept = {0};
+
+    for (size_t i = 0; i < words.count; i++)
+        if (!asks_for_relocatable_code(words.items[i]))
+            buffer_printf(arena, &kept, "%s%s", kept.size ? " " : "", words.items[i]);
+    return buffer_text(arena, &kept);
+}
