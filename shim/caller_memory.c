@@ -4,6 +4,7 @@
 #include "cubin/cubin.h"
 
 #include <errno.h>
+#include <link.h>
 #include <sys/mman.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -141,6 +142,51 @@ bool caller_image_measure(const void *pointer, bool may_be_gone, struct caller_i
                                                                                   : text_size(&window);
     image->bytes = span_of(window.start, size);
     return size && widen(&window, 0, size);
+}
+
+bool caller_image_open_parts(struct arena *arena, const struct fatbin_wrapper *wrapper, struct image *image,
+                             struct error *err)
+{
+    if (!wrapper || wrapper->version != WRAPPER_LINKED || !wrapper->extra)
+        return true;
+    for (const void *const *next = wrapper->extra;; next++) {
+        struct caller_image given;
+        struct image part;
+        const void *pointer;
+
+        if (copy_faults(&pointer, next, sizeof pointer) || (pointer && !caller_image_measure(pointer, true, &given)))
+            return invalid(err, "a fatbin that it was linked from cannot be read");
+        if (!pointer)
+            return true;
+        if (!image_open(arena, given.bytes, &part, err))
+            return false;
+        part.ptx_forced = image->ptx_forced;
+        LIST_PUSH(arena, image->parts, part);
+    }
+}
+
+struct mapped_file {
+    uintptr_t address;
+    const char *name;
+};
+
+static int find_mapping(struct dl_phdr_info *object, size_t size, void *context)
+{
+    struct mapped_file *file = context;
+
+    (void)size;
+    for (const Elf64_Phdr *segment = object->dlpi_phdr; segment < object->dlpi_phdr + object->dlpi_phnum; segment++)
+        if (segment->p_type == PT_LOAD && file->address - (object->dlpi_addr + segment->p_vaddr) < segment->p_memsz)
+            file->name = object->dlpi_name[0] ? object->dlpi_name : program_invocation_name;
+    return file->name != NULL;
+}
+
+/* Not dladdr(), whose lock is held while constructors run. */
+const char *caller_memory_file(struct arena *arena, const void *address)
+{
+    struct mapped_file file = {(uintptr_t)address, NULL};
+
+    return dl_iterate_phdr(find_mapping, &file) ? arena_strdup(arena, file.name) : NULL;
 }
 
 struct span caller_memory_copy(struct arena *arena, struct span bytes)

@@ -11,5 +11,12 @@ struct caller_image {
 /* False for anything that is not a whole, readable cubin, fatbin or text. */
 bool caller_image_measure(const void *pointer, bool may_be_gone, struct caller_image *image);
 
+/* The fatbins that a wrapper of version 2 was linked from. False if they are not whole and readable. */
+bool caller_image_open_parts(struct arena *arena, const struct fatbin_wrapper *wrapper, struct image *image,
+                             struct error *err);
+
+/* The file that is mapped at that address, or NULL. */
+const char *caller_memory_file(struct arena *arena, const void *address);
+
 /* A copy of memory that another thread may be unmapping. No data if it is gone. */
 struct span caller_memory_copy(struct arena *arena, struct span bytes);

@@ -1,105 +1,113 @@
 #include "compile.h"
 
+#include "base/buffer.h"
 #include "driver.h"
+#include "jit/compiler.h"
+#include "linker.h"
 
-#define ARCH_SPECIFIC_TARGET 0x10000u
-#define LOG_BYTES 512u
+#define SM_OF_TARGET 0xffffu
+#define REGISTERS_PER_QUARTER_SM 16384u
+#define THREADS_PER_ROUND 128u /* a warp for each quarter */
+#define MOST_REGISTERS 255u
 
-struct compiled_ptx {
-    struct arch arch;
+/* Not in every cuda.h. Up to the last, we know which options shape the code. */
+enum { JIT_SPLIT_COMPILE = 34, JIT_LAST_KNOWN = 35 };
+
+struct compiled {
+    unsigned sm;
     struct span cubin;
-    struct compiled_ptx *next;
+    struct compiled *next;
 };
+
+/* How the driver hands each to ptxas. With no %u, it is a switch. */
+static const struct {
+    int option;
+    const char *format;
+} spellings[] = {
+    {CU_JIT_OPTIMIZATION_LEVEL, " -O%u"},
+    {CU_JIT_GENERATE_DEBUG_INFO, " -g"},
+    {CU_JIT_GENERATE_LINE_INFO, " -lineinfo"},
+    {CU_JIT_FAST_COMPILE, " --fast-compile"},
+    {CU_JIT_POSITION_INDEPENDENT_CODE, " --position-independent-code=true"},
+    {CU_JIT_MIN_CTA_PER_SM, " --minnctapersm=%u"},
+    {CU_JIT_MAX_THREADS_PER_BLOCK, " --maxntid=%u"},
+    {CU_JIT_OVERRIDE_DIRECTIVE_VALUES, " --override-directive-values"},
+    {JIT_SPLIT_COMPILE, " --split-compile=%u"},
+};
+
+struct given {
+    const CUjit_option *options;
+    void *const *values;
+    unsigned count;
+};
+
+/* Keeps the option, as it was last given. */
+static bool take(struct compiler *compiler, const struct given *given, int option, unsigned *value)
+{
+    for (unsigned i = given->count; i-- > 0;)
+        if ((int)given->options[i] == option) {
+            compiler->options[compiler->count] = given->options[i];
+            compiler->values[compiler->count++] = given->values[i];
+            *value = (unsigned)(uintptr_t)given->values[i];
+            return true;
+        }
+    return false;
+}
+
+/* 0 if there is none. */
+static unsigned take_register_limit(struct compiler *compiler, const struct given *given)
+{
+    unsigned registers = 0, threads = 0;
+
+    take(compiler, given, CU_JIT_MAX_REGISTERS, &registers);
+    if (!take(compiler, given, CU_JIT_THREADS_PER_BLOCK, &threads) || !threads)
+        return registers;
+
+    const uint64_t fitting = 4 * (uint64_t)REGISTERS_PER_QUARTER_SM / align_up(threads, THREADS_PER_ROUND) / 8 * 8;
+    return (unsigned)min64(fitting, registers ? registers : MOST_REGISTERS);
+}
 
 struct compiler compiler_begin(struct arena *arena, const CUjit_option *options, void *const *values, unsigned count)
 {
-    static const CUjit_option shaping[] = {
-        CU_JIT_MAX_REGISTERS,       CU_JIT_THREADS_PER_BLOCK,     CU_JIT_OPTIMIZATION_LEVEL,
-        CU_JIT_GENERATE_DEBUG_INFO, CU_JIT_GENERATE_LINE_INFO,    CU_JIT_CACHE_MODE,
-        CU_JIT_MIN_CTA_PER_SM,      CU_JIT_MAX_THREADS_PER_BLOCK, CU_JIT_OVERRIDE_DIRECTIVE_VALUES};
-    struct compiler compiler = {.arena = arena};
+    const struct given given = {options, values, options && values ? count : 0};
+    struct compiler compiler = {.arena = arena, .ptxas_options = ""};
+    struct buffer text = {0};
+    unsigned value;
 
-    for (size_t known = 0; options && values && known < COUNT_OF(shaping); known++)
-        for (unsigned i = 0; i < count; i++)
-            if (options[i] == shaping[known]) {
-                compiler.options[compiler.count] = options[i];
-                compiler.values[compiler.count++] = values[i];
-                break;
-            }
+    if (!given.count)
+        return compiler;
+    if ((value = take_register_limit(&compiler, &given)))
+        buffer_printf(arena, &text, " --maxrregcount=%u", value);
+    if (take(&compiler, &given, CU_JIT_CACHE_MODE, &value) && value != CU_JIT_CACHE_OPTION_NONE)
+        buffer_printf(arena, &text, " -dlcm=%s", value == CU_JIT_CACHE_OPTION_CG ? "cg" : "ca");
+    if (take(&compiler, &given, CU_JIT_TARGET, &value))
+        compiler.target_sm = value & SM_OF_TARGET;
+    for (size_t i = 0; i < COUNT_OF(spellings); i++)
+        if (take(&compiler, &given, spellings[i].option, &value) && (value || strchr(spellings[i].format, '%')))
+            buffer_printf(arena, &text, spellings[i].format, value);
+    for (unsigned i = 0; i < given.count; i++)
+        if ((unsigned)options[i] > JIT_LAST_KNOWN)
+            compiler.unknown_option = options[i];
+    compiler.ptxas_options = buffer_text(arena, &text);
     return compiler;
 }
 
-struct link {
-    CUlinkState state;
-    struct driver_scope scope;
-    bool retained;
-    CUdevice device;
-};
-
-static void end_link(void *object)
+static bool compile_entry(const struct compiler *compiler, struct arena *arena, const struct entry *entry, unsigned sm,
+                          struct span *cubin, struct error *err)
 {
-    struct link *link = object;
+    const struct arch arch =
+        compiler->target_sm && compiler->target_sm != sm ? (struct arch){compiler->target_sm, '\0'} : jit_arch(sm);
+    struct span ptx;
 
-    if (link->state)
-        DRIVER(cuLinkDestroy)(link->state);
-    driver_leave(&link->scope);
-    if (link->retained)
-        DRIVER(cuDevicePrimaryCtxRelease_v2)(link->device);
-}
-
-/* A library can be loaded with no context, and the linker needs one. Releasing it leaves things as they were. */
-static void borrow_context(struct link *link, unsigned sm)
-{
-    CUcontext context = NULL;
-
-    /* First one that is in use: a new context takes memory on what may be another process's GPU. */
-    for (int any = 0; any < 2; any++)
-        for (int ordinal = 0; !link->retained && DRIVER(cuDeviceGet)(&link->device, ordinal) == CUDA_SUCCESS; ordinal++)
-            link->retained = driver_device_sm(link->device) == sm && (any || driver_primary_is_active(link->device)) &&
-                             DRIVER(cuDevicePrimaryCtxRetain)(&context, link->device) == CUDA_SUCCESS;
-    if (link->retained)
-        link->scope = driver_enter(context);
-}
-
-static CUresult run_linker(struct compiler *compiler, struct arena *scratch, char *ptx, struct arch arch, char *log,
-                           struct span *cubin)
-{
-    struct link *link = arena_defer(scratch, end_link, sizeof *link);
-    /* The driver writes to these until the link is destroyed. */
-    struct compiler *own = arena_copy(scratch, span_of(compiler, sizeof *compiler));
-    const CUjit_option added[] = {CU_JIT_TARGET, CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
-    const uintptr_t values[] = {arch.sm + (arch.suffix == 'a' ? ARCH_SPECIFIC_TARGET : 0), (uintptr_t)log,
-                                LOG_BYTES - 1};
-    void *data = NULL;
-
-    /* A limit on threads is for the current device, and excludes naming a target. */
-    size_t first = 0;
-    for (unsigned i = 0; i < own->count; i++)
-        first |= own->options[i] == CU_JIT_THREADS_PER_BLOCK;
-    for (size_t i = first; i < COUNT_OF(added); i++) {
-        own->options[own->count] = added[i];
-        own->values[own->count++] = (void *)values[i];
-    }
-
-    CUresult result = DRIVER(cuLinkCreate_v2)(own->count, own->options, own->values, &link->state);
-    if (result == CUDA_ERROR_INVALID_CONTEXT) {
-        borrow_context(link, arch.sm);
-        result = DRIVER(cuLinkCreate_v2)(own->count, own->options, own->values, &link->state);
-    }
-    if (result != CUDA_SUCCESS)
-        link->state = NULL;
-    if (result == CUDA_SUCCESS)
-        result =
-            DRIVER(cuLinkAddData_v2)(link->state, CU_JIT_INPUT_PTX, ptx, strlen(ptx) + 1, "module.ptx", 0, NULL, NULL);
-    if (result == CUDA_SUCCESS)
-        result = DRIVER(cuLinkComplete)(link->state, &data, &cubin->size);
-    cubin->data = data;
-    return result;
+    return entry_unpack(arena, entry, &ptx, err) &&
+           jit_compile(arena, ptx, arch,
+                       arena_printf(arena, "%s %s", compiler->ptxas_options, entry_ptx_options(arena, entry)), cubin,
+                       err);
 }
 
 struct keeping {
     struct compiler *compiler;
-    struct compiled_ptx compiled;
+    struct compiled compiled;
 };
 
 static bool keep(struct arena *arena, void *context, struct error *err)
@@ -112,39 +120,39 @@ static bool keep(struct arena *arena, void *context, struct error *err)
     return true;
 }
 
-bool compiler_compile(struct compiler *compiler, struct arena *scratch, struct span ptx, struct arch arch,
-                      struct span *cubin, struct error *err)
+bool compiler_make(struct compiler *compiler, struct arena *scratch, const struct device_code *code, unsigned sm,
+                   struct span *cubin, struct error *err)
 {
-    for (const struct compiled_ptx *known = compiler->compiled; known; known = known->next)
-        if (known->arch.sm == arch.sm) {
+    for (const struct compiled *known = compiler->compiled; known; known = known->next)
+        if (known->sm == sm) {
             *cubin = known->cubin;
             return true;
         }
+    if (driver_ptx_policy() == PTX_DISABLED)
+        return refuse(err, "CUDA_DISABLE_PTX_JIT is set");
+    if (compiler->unknown_option)
+        return refuse(err,
+                      "the load has JIT option %u, which this release does not know; build the program with "
+                      "-arch=native",
+                      compiler->unknown_option);
 
-    char *log = ARENA_NEW(scratch, char, LOG_BYTES);
-    struct arena *link_arena = arena_child(scratch);
-    struct keeping keeping = {compiler, {.arch = arch, .next = compiler->compiled}};
-    const CUresult result =
-        run_linker(compiler, link_arena, arena_text(link_arena, ptx), arch, log, &keeping.compiled.cubin);
-    const bool ok = result == CUDA_SUCCESS ? arena_run(compiler->arena, keep, &keeping, err)
-                                           : refuse(err, "%s%s%.*s", driver_error_name(result), log[0] ? ": " : "",
-                                                    (int)strcspn(log, "\n"), log);
-    arena_release(link_arena);
+    struct arena *arena = arena_child(scratch);
+    struct keeping keeping = {compiler, {.sm = sm, .next = compiler->compiled}};
+    const bool ok = (code->entry ? compile_entry(compiler, arena, code->entry, sm, &keeping.compiled.cubin, err)
+                                 : link_entries(arena, compiler, &code->sources, sm, &keeping.compiled.cubin, err)) &&
+                    arena_run(compiler->arena, keep, &keeping, err);
+    arena_release(arena);
     *cubin = keeping.compiled.cubin;
     return ok;
 }
 
 bool compiler_cubin_for_device(struct compiler *compiler, struct arena *scratch, const struct image *image, unsigned sm,
-                               struct span *cubin, struct span *ptx, struct error *err)
+                               struct span *cubin, struct error *err)
 {
-    const struct entry *entry = image_entry_for_device(image, sm);
+    const struct device_code code = image_code_for_device(scratch, image, sm);
 
-    *ptx = span_of(NULL, 0);
-    if (!entry)
-        return refuse(err, "the module has no code for sm_%u", sm);
-    if (entry->header.kind == ENTRY_CUBIN)
-        return entry_unpack(scratch, entry, cubin, err);
-    return entry_unpack(scratch, entry, ptx, err) &&
-           compiler_compile(compiler, scratch, *ptx, (struct arch){sm, entry->arch.suffix == 'a' ? 'a' : '\0'}, cubin,
-                            err);
+    if (code.sources.count)
+        return compiler_make(compiler, scratch, &code, sm, cubin, err);
+    return code.entry ? entry_unpack(scratch, code.entry, cubin, err)
+                      : refuse(err, "the module has no code for sm_%u", sm);
 }

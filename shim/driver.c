@@ -3,7 +3,11 @@
 #include "cubin/arch.h"
 #include "look_up.h"
 
+#include <stdlib.h>
+
 void *_Atomic driver_functions[DRIVER_CALL_COUNT];
+
+static _Atomic enum ptx_policy ptx_policy;
 
 static CUresult unsupported(void)
 {
@@ -19,6 +23,28 @@ void *driver_resolve(enum driver_call call)
     function = function ? function : (void *)unsupported;
     driver_functions[call] = function;
     return function;
+}
+
+/* As the driver reads them: the first of the two that is set, and only 1 turns it on. */
+static bool switch_is_on(const char *name, const char *other_name)
+{
+    const char *value = getenv(name) ? getenv(name) : getenv(other_name);
+
+    return value && strtol(value, NULL, 10) == 1;
+}
+
+void driver_note_start(void)
+{
+    for (enum driver_call call = 0; call < DRIVER_CALL_COUNT; call++)
+        driver_function(call);
+    ptx_policy = switch_is_on("CUDA_DISABLE_PTX_JIT", "CUDA_DISABLE_JIT") ? PTX_DISABLED
+                 : switch_is_on("CUDA_FORCE_PTX_JIT", "CUDA_FORCE_JIT")   ? PTX_FORCED
+                                                                          : PTX_IF_NEEDED;
+}
+
+enum ptx_policy driver_ptx_policy(void)
+{
+    return ptx_policy;
 }
 
 const char *driver_error_name(CUresult result)
@@ -100,6 +126,28 @@ CUcontext driver_current_context(void)
     CUcontext context = NULL;
 
     return DRIVER(cuCtxGetCurrent)(&context) == CUDA_SUCCESS ? context : NULL;
+}
+
+static bool current_device(CUdevice *device)
+{
+    return driver_current_context() && DRIVER(cuCtxGetDevice)(device) == CUDA_SUCCESS;
+}
+
+unsigned driver_current_sm(void)
+{
+    CUdevice device;
+
+    return current_device(&device) ? driver_device_sm(device) : 0;
+}
+
+unsigned driver_current_attribute(CUdevice_attribute attribute)
+{
+    CUdevice device;
+    int value = 0;
+
+    if (current_device(&device))
+        DRIVER(cuDeviceGetAttribute)(&value, attribute, device);
+    return (unsigned)value;
 }
 
 struct driver_scope driver_enter(CUcontext context)

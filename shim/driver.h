@@ -14,7 +14,7 @@
     X(cuLinkCreate_v2) X(cuLinkAddData_v2) X(cuLinkComplete) X(cuLinkDestroy)                                          \
     X(cuModuleLoadData) X(cuModuleUnload) X(cuModuleGetFunction) X(cuModuleGetGlobal_v2) X(cuModuleGetFunctionCount)   \
     X(cuLibraryUnload) X(cuLibraryGetKernel) X(cuLibraryGetGlobal) X(cuLibraryGetKernelCount)                          \
-    X(cuKernelGetFunction) X(cuKernelGetName) X(cuFuncGetName)                                                         \
+    X(cuKernelGetFunction) X(cuKernelGetName) X(cuKernelGetLibrary) X(cuFuncGetName) X(cuFuncGetModule)                \
     X(cuFuncSetAttribute) X(cuFuncSetCacheConfig) X(cuFuncSetSharedMemConfig)                                          \
     X(cuOccupancyMaxActiveBlocksPerMultiprocessor)                                                                     \
     X(cuStreamGetCtx) X(cuStreamIsCapturing) X(cuThreadExchangeStreamCaptureMode) X(cuMemcpyDtoDAsync_v2)              \
@@ -38,6 +38,12 @@ static inline void *driver_function(enum driver_call call)
 
 #define DRIVER(name) ((__typeof__(name) *)driver_function(CALL_##name))
 
+/* Finds every call, and reads the variables that the driver has just read. */
+void driver_note_start(void);
+
+enum ptx_policy { PTX_IF_NEEDED, PTX_FORCED, PTX_DISABLED };
+enum ptx_policy driver_ptx_policy(void);
+
 const char *driver_error_name(CUresult result);
 
 /* True also if the driver does not say. */
@@ -57,6 +63,10 @@ bool driver_has_sm_12x(void);
 /* 0 if the driver does not say. */
 unsigned driver_device_sm(CUdevice device);
 CUcontext driver_current_context(void);
+
+/* Of the current context's device. Without a context these give 0, and leave no error in the driver's log. */
+unsigned driver_current_sm(void);
+unsigned driver_current_attribute(CUdevice_attribute attribute);
 
 /* Makes a context current, and lets this thread make calls that another thread's capture would forbid. */
 struct driver_scope {

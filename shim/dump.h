@@ -4,4 +4,5 @@
 #include "registry.h"
 
 /* Says what fails, and goes on. */
-void dump_module(const struct process *process, struct module *module, const struct image *image);
+void dump_module(struct arena *scratch, const struct process *process, struct module *module,
+                 const struct image *image);

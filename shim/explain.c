@@ -3,9 +3,10 @@
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/text.h"
+#include "blame.h"
 #include "caller_memory.h"
+#include "cubin/function.h"
 #include "driver.h"
-#include "events.h"
 #include "fatbin/scan.h"
 #include "libelf_loader.h"
 #include "log.h"
@@ -64,58 +65,72 @@ static bool recall_image(struct arena *arena, const void *source, struct span *b
     return true;
 }
 
+bool explain_tcgen05(struct arena *arena, const char *call, const struct image *image)
+{
+    const struct device_kinds devices = driver_device_kinds();
+    struct error unreadable;
+
+    for (size_t i = 0; i < devices.count && libelf_open(&unreadable); i++) {
+        const struct entry *entry = sm_is_12x(devices.sm[i]) ? image_entry_for_device(image, devices.sm[i]) : NULL;
+        struct span bytes;
+        const struct cubin *cubin =
+            entry && entry_unpack(arena, entry, &bytes, &unreadable) ? cubin_read(arena, bytes, &unreadable) : NULL;
+        const struct function *function = cubin ? cubin_find_tcgen05(cubin) : NULL;
+
+        if (!function)
+            continue;
+        say_once(LOG_ERROR,
+                 "%s returned CUDA_ERROR_NOT_FOUND because " NAME_FORMAT " uses tcgen05 instructions, which sm_%u "
+                 "lacks; compile the module from source for sm_%u, without them",
+                 call, function->name, devices.sm[i], devices.sm[i]);
+        return true;
+    }
+    return false;
+}
+
 struct question {
+    const char *call;
     const void *module;
-    const char *name;
+    const char *name; /* that was asked for, or NULL where nothing can simply be missing */
 };
 
-static bool image_defines(struct arena *arena, void *context, struct error *err)
+static bool image_defines(struct arena *arena, const struct image *image, const char *name, struct error *err)
 {
-    const struct question *question = context;
     const struct device_kinds devices = driver_device_kinds();
     text_list names = {0};
-    struct image image;
-    struct span bytes;
 
-    if (!libelf_open(err) || !recall_image(arena, remembered_image(question->module), &bytes, err) ||
-        !image_open(arena, bytes, &image, err))
-        return false;
     for (size_t i = 0; i < devices.count; i++) {
-        const struct entry *entry = image_entry_for_device(&image, devices.sm[i]);
+        const struct entry *entry = image_entry_for_device(image, devices.sm[i]);
 
         if (entry && !entry_function_names(arena, entry, false, &names, err))
             return false;
     }
     for (size_t i = 0; i < names.count; i++)
-        if (text_equal(names.items[i], question->name))
+        if (text_equal(names.items[i], name))
             return true;
     return false;
 }
 
-static bool may_be_reserved_symbols(CUresult result)
+static bool explain_not_found(struct arena *arena, void *context, struct error *err)
 {
-    return result == CUDA_ERROR_NOT_FOUND && driver_has_sm_12x();
-}
+    const struct question *q = context;
+    struct image image = {0};
+    struct span bytes;
 
-static void explain_late_refusal(const char *call, const char *name)
-{
+    if (recall_image(arena, remembered_image(q->module), &bytes, err))
+        image_open(arena, bytes, &image, err);
+    if ((q->name && !image_defines(arena, &image, q->name, err)) || explain_tcgen05(arena, q->call, &image))
+        return true;
     say_once(LOG_ERROR,
              "%s returned CUDA_ERROR_NOT_FOUND for %s, which its module defines. Under lazy loading that can be a late "
              "refusal of the reserved shared-memory symbols; try CUDA_MODULE_LOADING=EAGER, or `fix_smem: always`",
-             call, name);
+             q->call, q->name ? q->name : "a kernel");
+    return true;
 }
 
-static void blame_splice(const char *call, CUresult result, const struct outcome *splice, const char *cause)
+static bool is_refusal_of_code(CUresult result)
 {
-    struct error line;
-
-    error_set(&line, ERROR_REFUSED, "%s failed with %s: %s", call, driver_error_name(result),
-              cause ? cause : "run without the replacement to see whether it is the cause");
-    say_once(LOG_ERROR, "%s: %s was replaced, and %s", splice->file, splice->function, line.text);
-    event_outcome("failure", &(struct outcome){.kind = OUTCOME_REFUSED,
-                                               .file = splice->file,
-                                               .function = splice->function,
-                                               .reason = line.text});
+    return result == CUDA_ERROR_NOT_FOUND && driver_has_sm_12x();
 }
 
 void explain_failed_look_up(const char *call, CUresult result, const void *module, const char *name)
@@ -124,77 +139,55 @@ void explain_failed_look_up(const char *call, CUresult result, const void *modul
     const struct handle *handle = registry_find_module(module);
     struct error err;
 
-    if (name && may_be_reserved_symbols(result) &&
-        arena_run_once(image_defines, &(struct question){module, name}, &err))
-        explain_late_refusal(call, name);
-    else if (handle && handle->module->splices.count && result != CUDA_ERROR_NOT_FOUND)
-        blame_splice(call, result, &handle->module->splices.items[0], NULL);
+    if (is_refusal_of_code(result))
+        arena_run_once(explain_not_found, &(struct question){call, module, name}, &err);
+    else if (handle && handle->module->splices.count)
+        blame_for_loading(call, result, &handle->module->splices.items[0]);
     host_state_restore(host);
 }
 
-static const struct outcome *splice_of(const void *function)
+/* Gives the splice that may be to blame instead, or NULL. */
+static const struct outcome *explain_or_find_splice(const char *call, CUresult result, const void *function)
 {
     const struct handle *handle = registry_find_kernel(function);
+    CUlibrary library = handle ? handle->module->handle : NULL;
+    struct error err;
 
-    return handle ? handle->kernel->splice : NULL;
-}
-
-static void explain(const char *call, CUresult result, const void *function, const char *cause)
-{
-    const struct host_state host = host_state_save();
-    const struct handle *handle = registry_find_kernel(function);
-
-    if (may_be_reserved_symbols(result))
-        explain_late_refusal(call, handle ? handle->kernel->name : "a kernel");
-    else if (splice_of(function))
-        blame_splice(call, result, splice_of(function), cause);
-    host_state_restore(host);
+    if (!is_refusal_of_code(result))
+        return handle ? handle->kernel->splice : NULL;
+    /* Only a CUkernel can still be without its code. */
+    if (!library)
+        DRIVER(cuKernelGetLibrary)(&library, (CUkernel)function);
+    arena_run_once(explain_not_found, &(struct question){call, library, NULL}, &err);
+    return NULL;
 }
 
 void explain_failed_call(const char *call, CUresult result, const void *function)
 {
-    explain(call, result, function, NULL);
-}
+    const struct host_state host = host_state_save();
+    const struct outcome *splice = explain_or_find_splice(call, result, function);
 
-static const char *shared_cause(const struct outcome *splice, unsigned dynamic, struct error *cause)
-{
-    if (!splice || !dynamic || splice->after.shared <= splice->before.shared)
-        return NULL;
-    error_set(cause, ERROR_REFUSED,
-              "its static shared memory grew from %u to %u bytes, which leaves less for the %u dynamic bytes "
-              "that the program asks for; use less",
-              splice->before.shared, splice->after.shared, dynamic);
-    return cause->text;
+    if (splice)
+        blame_for_loading(call, result, splice);
+    host_state_restore(host);
 }
 
 void explain_failed_attribute(CUresult result, const void *function, int attribute, int value)
 {
-    struct error cause;
+    const struct host_state host = host_state_save();
+    const struct outcome *splice = explain_or_find_splice("setting an attribute", result, function);
 
-    explain("setting an attribute", result, function,
-            attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-                ? shared_cause(splice_of(function), (unsigned)value, &cause)
-                : NULL);
+    if (splice)
+        blame_for_attribute(result, splice, attribute, value);
+    host_state_restore(host);
 }
 
 void explain_failed_launch(CUresult result, const void *function, const struct launch_shape *shape)
 {
-    const struct outcome *splice = splice_of(function);
-    const uint64_t threads = (uint64_t)shape->block[0] * shape->block[1] * shape->block[2];
-    struct error cause;
+    const struct host_state host = host_state_save();
+    const struct outcome *splice = explain_or_find_splice("its launch", result, function);
 
-    if (splice && threads > splice->after.largest_block && threads <= splice->before.largest_block)
-        error_set(&cause, ERROR_REFUSED,
-                  "with %u registers instead of %u, at most %u threads fit in a block, and the program launches "
-                  "%zu; add __launch_bounds__(%u), or compile with -maxrregcount",
-                  splice->after.registers, splice->before.registers, splice->after.largest_block, (size_t)threads,
-                  splice->before.largest_block);
-    else if (splice && result == CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE)
-        error_set(&cause, ERROR_REFUSED,
-                  "fewer blocks fit on the GPU at once, with %u registers instead of %u and %u bytes of shared "
-                  "memory instead of %u; use no more than the original",
-                  splice->after.registers, splice->before.registers, splice->after.shared, splice->before.shared);
-    else if (!shared_cause(splice, shape->dynamic_shared, &cause))
-        cause.text[0] = '\0';
-    explain("its launch", result, function, cause.text[0] ? cause.text : NULL);
+    if (splice)
+        blame_for_launch(result, splice, shape);
+    host_state_restore(host);
 }

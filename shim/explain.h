@@ -1,7 +1,8 @@
-/* Says why a driver call failed, where a splice or the reserved shared-memory symbols may be the cause. */
+/* Says why a driver call failed, where a splice, tcgen05 code or the reserved symbols may be the cause. */
 #pragma once
 
 #include "cuda_api.h"
+#include "fatbin/image.h"
 #include "handle_table.h"
 #include "timing/results.h"
 
@@ -27,6 +28,9 @@ void explain_note_file(const void *handle, const char *path);
 
 /* The CUmodule of a library has that library's image. */
 void explain_note_alias(const void *module, const void *library);
+
+/* For CUDA_ERROR_NOT_FOUND. True if it has said that the image has tcgen05 code, which the device lacks. */
+bool explain_tcgen05(struct arena *arena, const char *call, const struct image *image);
 
 void explain_failed_look_up(const char *call, CUresult result, const void *module, const char *name);
 

@@ -1,5 +1,6 @@
 #include "graphs.h"
 
+#include "adopt.h"
 #include "hooks.h"
 #include "launch.h"
 #include "log.h"
@@ -67,7 +68,7 @@ CUresult on_end_capture(HANDLER(END_CAPTURE))
 
 static CUresult note_node(CUresult result, const void *function)
 {
-    const struct handle *handle = result == CUDA_SUCCESS ? registry_find_kernel(function) : NULL;
+    const struct handle *handle = result == CUDA_SUCCESS ? kernel_handle(function) : NULL;
 
     if (handle) {
         const struct host_state host = host_state_save();

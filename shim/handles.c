@@ -1,4 +1,5 @@
 /* The hooks that follow handles: getting functions and kernels, and setting their attributes. */
+#include "adopt.h"
 #include "driver.h"
 #include "explain.h"
 #include "hooks.h"
@@ -128,13 +129,13 @@ static void record(struct kernel *kernel, const struct kernel_setting *setting)
 
 static CUresult note_setting(CUresult result, const void *function, bool for_device, struct kernel_setting setting)
 {
-    const struct handle *handle = registry_find_kernel(function);
+    const struct handle *handle = result == CUDA_SUCCESS ? kernel_handle(function) : NULL;
     const int saved = errno;
 
     if (result != CUDA_SUCCESS) {
         explain_failed_attribute(result, function, setting.kind == SET_ATTRIBUTE ? setting.attribute : -1,
                                  setting.value);
-    } else if (handle && handle->module->original.data) {
+    } else if (handle && handle->module->original.bytes.data) {
         setting.context = for_device ? NULL : handle->context ? handle->context : driver_current_context();
         record(handle->kernel, &setting);
     }
@@ -175,7 +176,7 @@ CUresult on_kernel_cache(HANDLER(KERNEL_CACHE))
 /* A program that asks how many blocks fit may size its grid so that all of them must run at once. */
 static CUresult note_occupancy(CUresult result, CUfunction function)
 {
-    const struct handle *handle = registry_find_kernel(function);
+    const struct handle *handle = result == CUDA_SUCCESS ? kernel_handle(function) : NULL;
 
     if (handle)
         handle->kernel->occupancy_asked = true;

@@ -26,6 +26,7 @@
 #define HANDLED_HOOKS(X)                                                                                               \
     X(cuGetProcAddress,                 "cuGetProcAddress",             11030, ANY_STREAM, on_look_up_v1, LOOK_UP_V1) \
     X(cuGetProcAddress_v2,              "cuGetProcAddress",             12000, ANY_STREAM, on_look_up_v2, LOOK_UP_V2) \
+    X(cuInit,                           "cuInit",                        2000, ANY_STREAM, on_init, INIT) \
     X(cuModuleLoad,                     "cuModuleLoad",                  2000, ANY_STREAM, on_module_file, MODULE_FILE) \
     X(cuModuleLoadData,                 "cuModuleLoadData",              2000, ANY_STREAM, on_module_data, MODULE_DATA) \
     X(cuModuleLoadDataEx,               "cuModuleLoadDataEx",            2010, ANY_STREAM, on_module_data_ex, MODULE_DATA_EX) \
@@ -73,6 +74,7 @@
 /* Each signature lists P(type, name). */
 #define LOOK_UP_V1(P) P(const char *, name), P(void **, found), P(int, version), P(cuuint64_t, flags)
 #define LOOK_UP_V2(P) LOOK_UP_V1(P), P(CUdriverProcAddressQueryResult *, status)
+#define INIT(P) P(unsigned, flags)
 #define JIT_OPTIONS(P) P(CUjit_option *, options), P(void **, values)
 #define LIBRARY_OPTIONS(P) JIT_OPTIONS(P), P(unsigned, count), P(CUlibraryOption *, library_options), \
     P(void **, library_values), P(unsigned, library_count)
@@ -145,6 +147,9 @@ extern const struct hook hooks[HOOK_COUNT];
 
 /* The next definition after ours, or the driver's; NULL if there is none. */
 void *hook_next(enum hook_id id);
+
+/* The driver's own definition; NULL if it has none. */
+void *hook_export(enum hook_id id);
 
 /* The wrapper to give to a caller whose look-up found `real`. */
 void *hook_wrapper_for(enum hook_id id, void *real);

@@ -1,5 +1,6 @@
 #include "launch.h"
 
+#include "adopt.h"
 #include "driver.h"
 #include "explain.h"
 #include "graphs.h"
@@ -130,7 +131,7 @@ __attribute__((noinline)) static CUresult issue_in_other_context(const struct la
 
 __attribute__((no_stack_protector)) CUresult launch_watched(const struct launch *launch)
 {
-    const struct handle *handle = launching ? NULL : registry_find_kernel(launch->function);
+    const struct handle *handle = launching ? NULL : kernel_handle(launch->function);
 
     if (!handle)
         return issue_original(launch);
@@ -158,9 +159,11 @@ __attribute__((no_stack_protector)) CUresult launch_watched(const struct launch 
     return result;
 }
 
-CUresult launch_failed(CUresult result, CUfunction function, unsigned block_x, unsigned block_y, unsigned block_z,
-                       unsigned shared)
+CUresult launch_failed(CUresult result, CUfunction function, uint64_t blocks, unsigned block_x, unsigned block_y,
+                       unsigned block_z, unsigned shared)
 {
-    explain_failed_launch(result, function, &(struct launch_shape){{0}, {block_x, block_y, block_z}, shared});
+    explain_failed_launch(
+        result, function,
+        &(struct launch_shape){{(uint32_t)min64(blocks, UINT32_MAX), 1, 1}, {block_x, block_y, block_z}, shared});
     return result;
 }

@@ -38,5 +38,5 @@ bool launch_has_attribute(const struct launch *launch, CUlaunchAttributeID id);
 CUresult launch_watched(const struct launch *launch);
 
 /* Explains an unwatched launch's failure, if the kernel was spliced. Returns `result`. */
-__attribute__((cold)) CUresult launch_failed(CUresult result, CUfunction function, unsigned block_x, unsigned block_y,
-                                             unsigned block_z, unsigned shared);
+__attribute__((cold)) CUresult launch_failed(CUresult result, CUfunction function, uint64_t blocks, unsigned block_x,
+                                             unsigned block_y, unsigned block_z, unsigned shared);

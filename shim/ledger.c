@@ -80,7 +80,7 @@ void ledger_record(struct arena *arena, const struct outcome *outcome)
 {
     ledger_remember(outcome);
     if (outcome->kind == OUTCOME_MISSED) {
-        say_once(LOG_DEBUG, "%s", outcome_text(arena, outcome));
+        say_once(outcome->outdated ? LOG_ERROR : LOG_DEBUG, "%s", outcome_text(arena, outcome));
         return;
     }
     say(outcome->kind == OUTCOME_SPLICED ? LOG_INFO : LOG_ERROR, "%s", outcome_text(arena, outcome));

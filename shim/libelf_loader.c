@@ -22,10 +22,10 @@
 #define DECLARE_POINTER(result, name, parameters, arguments) static __typeof__(name) *_Atomic real_##name;
 LIBELF_CALLS(DECLARE_POINTER)
 
+static atomic_bool opened;
+
 bool libelf_open(struct error *err)
 {
-    static atomic_bool opened;
-
     if (opened)
         return true;
 
@@ -44,10 +44,11 @@ bool libelf_open(struct error *err)
 }
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name,bugprone-macro-parentheses)
-#define DEFINE_FORWARDER(result, name, parameters, arguments) \
-    result name parameters                                    \
-    {                                                         \
-        return atomic_load(&real_##name) arguments;           \
+/* Until it is open each gives 0, which makes the cubin unreadable. */
+#define DEFINE_FORWARDER(result, name, parameters, arguments)            \
+    result name parameters                                               \
+    {                                                                    \
+        return opened ? atomic_load(&real_##name) arguments : (result)0; \
     }
 LIBELF_CALLS(DEFINE_FORWARDER)
 // NOLINTEND(readability-inconsistent-declaration-parameter-name,bugprone-macro-parentheses)

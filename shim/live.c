@@ -77,7 +77,7 @@ static void refuse_live(const struct update *u, const struct outcome *subject, b
 static struct variant *make_variant(const struct planned *p, struct kernel *kernel, const struct outcome *outcome,
                                     struct error *err)
 {
-    struct version *version = module_version(p->module, p->plan.image.data ? p->plan.image : p->module->original, err);
+    struct version *version = module_version(p->module, p->plan.image, err);
 
     return version ? version_variant(version, kernel, outcome, err) : NULL;
 }
@@ -223,22 +223,24 @@ static bool may_change(const struct update *u, const struct module *module)
     return hit;
 }
 
-static bool compile_ptx(void *context, struct arena *arena, struct span ptx, struct arch arch, struct span *cubin,
-                        struct error *err)
+static bool compile(void *context, struct arena *arena, const struct device_code *code, unsigned sm, struct span *cubin,
+                    struct error *err)
 {
-    return compiler_compile(&((struct module *)context)->compiler, arena, ptx, arch, cubin, err);
+    return compiler_make(context, arena, code, sm, cubin, err);
 }
 
 static void plan_module(const struct update *u, struct planned *p)
 {
     const struct device_kinds devices = driver_device_kinds();
-    const struct plan_host host = {devices.sm,  devices.count,          false, p->module,
-                                   compile_ptx, ledger_other_body_seen, NULL};
-    struct image image;
+    const struct plan_host host = {devices.sm,
+                                   devices.count,
+                                   .context = &p->module->compiler,
+                                   .compile = compile,
+                                   .other_body_seen = ledger_other_body_seen,
+                                   .jit_options = p->module->compiler.ptxas_options};
     struct error err;
 
-    p->made = image_open(u->arena, p->module->original, &image, &err) &&
-              plan_image(u->arena, &image, &u->snapshot->rules, &host, &p->plan, &err);
+    p->made = plan_image(u->arena, &p->module->original, &u->snapshot->rules, &host, &p->plan, &err);
     count_kernels(&p->module->splices);
     count_kernels(&p->plan.outcomes);
 }
@@ -261,28 +263,6 @@ static struct update begin_update(struct arena *arena, const struct snapshot *sn
     return u;
 }
 
-static void let_unload(void *object)
-{
-    struct module *module = *(struct module **)object;
-
-    if (module)
-        module->busy--;
-}
-
-/* Holds off the module's unload, after which the program may free the image, until the arena is released. */
-static bool hold(struct arena *arena, struct module *module)
-{
-    struct module **held = arena_defer(arena, let_unload, sizeof(struct module *));
-
-    shim_lock();
-    if (!module->unloading) {
-        module->busy++;
-        *held = module;
-    }
-    shim_unlock();
-    return *held;
-}
-
 /* A module that has just been loaded can show that a file which already alternates changes a second kernel. */
 static void stop_halves(const struct update *u, const outcome_list *outcomes)
 {
@@ -293,7 +273,7 @@ static void stop_halves(const struct update *u, const outcome_list *outcomes)
 
     const module_list modules = shown ? registry_modules(u->arena) : (module_list){0};
     for (size_t i = 0; i < modules.count; i++) {
-        if (!modules.items[i]->versions || !hold(u->arena, modules.items[i]))
+        if (!modules.items[i]->versions || !module_hold(u->arena, modules.items[i]))
             continue;
         for (const struct version *version = modules.items[i]->versions; version; version = version->next)
             for (const struct variant *variant = version->variants; variant; variant = variant->next)
@@ -321,10 +301,10 @@ static bool update(struct arena *arena, void *context, struct error *err)
     for (size_t i = 0; i < modules.count; i++) {
         struct planned p = {.module = modules.items[i]};
 
-        if (!p.module->original.data || (!request->only && p.module->planned_for == u.snapshot->fingerprint))
+        if (!p.module->original.bytes.data || (!request->only && p.module->planned_for == u.snapshot->fingerprint))
             continue;
         p.module->planned_for = u.snapshot->fingerprint;
-        if (may_change(&u, p.module) && hold(arena, p.module))
+        if (may_change(&u, p.module) && module_hold(arena, p.module))
             plan_module(&u, &p);
         if (p.made)
             LIST_PUSH(arena, planned, p);

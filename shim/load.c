@@ -19,10 +19,6 @@
 #include "store.h"
 #include "watcher.h"
 
-#include <dlfcn.h>
-#include <errno.h>
-#include <stdlib.h>
-
 struct loading {
     const struct process *process;
     const struct load_call *call;
@@ -42,6 +38,17 @@ struct loading {
     bool keeps_image; /* the driver holds one of ours */
 };
 
+/* The driver links them only for a device that the fatbin itself has nothing for. */
+static bool needs_parts(const struct image *image)
+{
+    const struct device_kinds devices = driver_device_kinds();
+    bool lacking = false;
+
+    for (size_t i = 0; i < devices.count; i++)
+        lacking |= !image_entry_for_device(image, devices.sm[i]);
+    return lacking;
+}
+
 static bool read_source(struct arena *arena, void *context, struct error *err)
 {
     struct loading *l = context;
@@ -57,19 +64,16 @@ static bool read_source(struct arena *arena, void *context, struct error *err)
         return invalid(err, "not a whole cubin, fatbin or PTX");
     if (!image_open(arena, given.bytes, &l->image, err))
         return false;
+    l->image.ptx_forced = driver_ptx_policy() == PTX_FORCED;
+    if (needs_parts(&l->image) && !caller_image_open_parts(arena, given.wrapper, &l->image, err))
+        return false;
     l->given = given;
     return true;
 }
 
 static const char *find_origin(struct arena *arena, const struct loading *l)
 {
-    Dl_info info;
-
-    if (l->call->from_file)
-        return arena_strdup(arena, l->call->source);
-    if (!dladdr(l->given.bytes.data, &info) || !info.dli_fname)
-        return NULL;
-    return arena_strdup(arena, info.dli_fname[0] ? info.dli_fname : program_invocation_name);
+    return l->call->from_file ? arena_strdup(arena, l->call->source) : caller_memory_file(arena, l->given.bytes.data);
 }
 
 static void saw_function(void *context, const char *name, const char *key)
@@ -83,20 +87,25 @@ static void saw_function(void *context, const char *name, const char *key)
         LIST_PUSH(&l->module->arena, l->functions, arena_strdup(&l->module->arena, name));
 }
 
-static bool compile_ptx(void *context, struct arena *arena, struct span ptx, struct arch arch, struct span *cubin,
-                        struct error *err)
+static bool compile(void *context, struct arena *arena, const struct device_code *code, unsigned sm, struct span *cubin,
+                    struct error *err)
 {
     struct loading *l = context;
 
-    return compiler_compile(&l->module->compiler, arena, ptx, arch, cubin, err);
+    return compiler_make(&l->module->compiler, arena, code, sm, cubin, err);
 }
 
 static bool plan(struct arena *arena, struct loading *l, struct error *err)
 {
     static const struct rules none;
     const struct device_kinds devices = driver_device_kinds();
-    const struct plan_host host = {devices.sm,  devices.count,          false,       l,
-                                   compile_ptx, ledger_other_body_seen, saw_function};
+    const struct plan_host host = {devices.sm,
+                                   devices.count,
+                                   .context = l,
+                                   .compile = compile,
+                                   .other_body_seen = ledger_other_body_seen,
+                                   .saw_function = saw_function,
+                                   .jit_options = l->module->compiler.ptxas_options};
 
     l->functions.count = l->module->key_hashes.count = 0;
     ledger_note_load(l->snapshot);
@@ -104,20 +113,21 @@ static bool plan(struct arena *arena, struct loading *l, struct error *err)
     return plan_image(arena, &l->image, l->process->ab ? &none : &l->snapshot->rules, &host, &l->plan, err);
 }
 
-/* That variable makes the driver compile a fatbin's PTX and ignore its cubins, ours too. */
-static void refuse_if_ptx_is_forced(struct loading *l)
+/* For the watcher. Unless the program has promised to keep the image, that takes a copy. */
+static bool keep_image(struct arena *arena, const struct image *image, bool copy, struct image *kept, struct error *err)
 {
-    const char *forced = l->plan.image.data && l->image.kind == IMAGE_FATBIN ? getenv("CUDA_FORCE_PTX_JIT") : NULL;
+    if (!image_open(arena, copy ? span_of(arena_text(arena, image->bytes), image->bytes.size) : image->bytes, kept,
+                    err))
+        return false;
+    kept->ptx_forced = image->ptx_forced;
+    for (size_t i = 0; i < image->parts.count; i++) {
+        struct image part;
 
-    if (!forced || forced[0] != '1')
-        return;
-    for (size_t i = 0; i < l->plan.outcomes.count; i++)
-        if (l->plan.outcomes.items[i].kind == OUTCOME_SPLICED) {
-            l->plan.outcomes.items[i].kind = OUTCOME_REFUSED;
-            l->plan.outcomes.items[i].reason = "CUDA_FORCE_PTX_JIT makes the driver ignore cubins; unset it";
-        }
-    l->plan.image = span_of(NULL, 0);
-    l->plan.refused = true;
+        if (!keep_image(arena, &image->parts.items[i], copy, &part, err))
+            return false;
+        LIST_PUSH(arena, kept->parts, part);
+    }
+    return true;
 }
 
 static bool prepare(struct arena *arena, struct loading *l, bool searched, struct error *err)
@@ -129,11 +139,9 @@ static bool prepare(struct arena *arena, struct loading *l, bool searched, struc
     if (process->profile || process->settings.of[OPTION_DUMP].path || events_wanted())
         module->origin = find_origin(arena, l);
     if (process->profile || process->settings.of[OPTION_DUMP].path)
-        dump_module(process, module, &l->image);
-    if (process->live)
-        module->original = load_image_is_preserved(l->call)
-                               ? l->image.bytes
-                               : span_of(arena_text(arena, l->image.bytes), l->image.bytes.size);
+        dump_module(arena, process, module, &l->image);
+    if (process->live && !keep_image(arena, &l->image, !load_image_is_preserved(l->call), &module->original, err))
+        return false;
     if (!l->snapshot->directory.path && !events_wanted() && !process->live)
         return true;
     if (!plan(arena, l, err))
@@ -148,7 +156,6 @@ static bool prepare(struct arena *arena, struct loading *l, bool searched, struc
         if (!plan(arena, l, err))
             return false;
     }
-    refuse_if_ptx_is_forced(l);
     return true;
 }
 
@@ -190,7 +197,8 @@ static CUresult attempt(struct loading *l, struct span bytes)
     struct handing handing = {l, bytes, bytes.data};
     struct error err;
 
-    if (bytes.data && l->given.wrapper && !arena_run(&l->module->arena, wrap, &handing, &err))
+    if (image_classify(bytes) == IMAGE_FATBIN && l->given.wrapper &&
+        !arena_run(&l->module->arena, wrap, &handing, &err))
         return CUDA_ERROR_OUT_OF_MEMORY;
     for (unsigned i = 0; l->values_used && l->values && i < l->call->count; i++)
         l->call->values[i] = l->values[i];
@@ -233,6 +241,22 @@ static CUresult attempt_fixed(struct loading *l, const char *when)
     return result;
 }
 
+static bool find_tcgen05(struct arena *arena, void *context, struct error *err)
+{
+    struct loading *l = context;
+
+    return read_source(arena, l, err) && explain_tcgen05(arena, l->call->name, &l->image);
+}
+
+/* tcgen05 code gets the same answer, and no symbol changes that. */
+static bool is_worth_a_retry(struct loading *l, CUresult result)
+{
+    struct error err;
+
+    return result == CUDA_ERROR_NOT_FOUND && driver_has_sm_12x() && !arena_run(&l->scratch, find_tcgen05, l, &err) &&
+           l->fix_smem == FIX_AUTO;
+}
+
 /* `known` is what the driver has already answered to these bytes, or CUDA_SUCCESS. */
 static CUresult attempt_under_policy(struct loading *l, struct span bytes, CUresult known)
 {
@@ -240,7 +264,7 @@ static CUresult attempt_under_policy(struct loading *l, struct span bytes, CUres
         return CUDA_SUCCESS;
 
     const CUresult result = known ? known : attempt(l, bytes);
-    if (result == CUDA_ERROR_NOT_FOUND && l->fix_smem == FIX_AUTO && driver_has_sm_12x() && make_fixed(l, bytes) &&
+    if (is_worth_a_retry(l, result) && make_fixed(l, bytes) &&
         attempt_fixed(l, "after CUDA_ERROR_NOT_FOUND, retried") == CUDA_SUCCESS)
         return CUDA_SUCCESS;
     return result;
@@ -251,12 +275,8 @@ static CUresult confirm_splices(struct loading *l)
 {
     void *handle = *(void **)l->call->handle;
     CUresult result = CUDA_SUCCESS;
-    CUdevice device;
+    const unsigned sm = graphs_capturing() ? 0 : driver_current_sm();
 
-    if (graphs_capturing() || DRIVER(cuCtxGetDevice)(&device) != CUDA_SUCCESS)
-        return result;
-
-    const unsigned sm = driver_device_sm(device);
     for (size_t i = 0; i < l->plan.outcomes.count && result == CUDA_SUCCESS; i++) {
         const struct outcome *outcome = &l->plan.outcomes.items[i];
         CUfunction function;
@@ -295,25 +315,40 @@ struct telling {
     bool attempted;
 };
 
+/* These come before the driver looks at the image. */
+static bool is_about_the_call(CUresult result)
+{
+    return result == CUDA_ERROR_INVALID_CONTEXT || result == CUDA_ERROR_CONTEXT_IS_DESTROYED ||
+           result == CUDA_ERROR_NOT_INITIALIZED || result == CUDA_ERROR_DEINITIALIZED;
+}
+
+static void explain_rejection(struct arena *arena, const struct telling *t, struct outcome *outcome)
+{
+    const bool own_reason = t->attempted && t->final != CUDA_SUCCESS && (!t->l->strict || is_about_the_call(t->final));
+
+    outcome->kind = own_reason ? OUTCOME_MISSED : OUTCOME_REFUSED;
+    if (!t->attempted)
+        outcome->reason = "another replacement for this module was refused";
+    else if (own_reason)
+        outcome->reason = arena_printf(arena, "the program's %s failed with %s, as it does without the replacement",
+                                       t->l->call->name, driver_error_name(t->final));
+    else
+        outcome->reason =
+            arena_printf(arena, "the driver answered the spliced image with %s; %s", driver_error_name(t->spliced),
+                         t->l->strict ? "under `strict` the load fails" : "the original was loaded instead");
+}
+
 static bool tell(struct arena *arena, void *context, struct error *err)
 {
     const struct telling *t = context;
     struct loading *l = t->l;
-    const char *rejection = !t->attempted ? "another replacement for this module was refused"
-                                          : arena_printf(arena, "the driver answered the spliced image with %s; %s",
-                                                         driver_error_name(t->spliced),
-                                                         t->final == CUDA_SUCCESS ? "the original was loaded instead"
-                                                         : l->strict              ? "under `strict` the load fails"
-                                                                     : "the original does not load either");
 
     (void)err;
     for (size_t i = 0; i < l->plan.outcomes.count; i++) {
         struct outcome outcome = l->plan.outcomes.items[i];
 
-        if (outcome.kind == OUTCOME_SPLICED && t->spliced != CUDA_SUCCESS) {
-            outcome.kind = OUTCOME_REFUSED;
-            outcome.reason = rejection;
-        }
+        if (outcome.kind == OUTCOME_SPLICED && t->spliced != CUDA_SUCCESS)
+            explain_rejection(arena, t, &outcome);
         ledger_record(arena, &outcome);
     }
     if (t->final == CUDA_SUCCESS && l->functions.count)
@@ -330,7 +365,7 @@ static CUresult forward_plan(struct loading *l, CUresult known)
         t.spliced = attempt_under_policy(l, l->plan.image, known);
         if (t.spliced == CUDA_SUCCESS && l->plan.image.data)
             t.spliced = confirm_splices(l);
-        t.final = t.spliced != CUDA_SUCCESS && l->plan.image.data && !l->strict
+        t.final = t.spliced != CUDA_SUCCESS && l->plan.image.data && !l->strict && !is_about_the_call(t.spliced)
                       ? attempt_under_policy(l, span_of(NULL, 0), known)
                       : t.spliced;
     }
@@ -358,11 +393,11 @@ static void keep_module(struct loading *l)
         explain_note_file(module->handle, l->call->source);
     else
         explain_note_image(module->handle, l->call->source);
-    if (!l->keeps_image && !((process->live || process->profile) && l->given.bytes.data))
+    if (!l->keeps_image && !process->live && !process->profile)
         return;
 
     module->context = module->is_library ? NULL : driver_current_context();
-    if (module->original.data) {
+    if (module->original.bytes.data) {
         if (process->ab)
             live_update_module(module, l->snapshot);
         module->planned_for = l->snapshot->fingerprint;
@@ -388,7 +423,7 @@ static bool explain_failure(struct loading *l, const struct error *err)
 
     l->plan = (struct plan){0};
     if (l->module)
-        l->module->original = span_of(NULL, 0);
+        l->module->original = (struct image){0};
     if (unknown_image)
         say_once(LOG_DEBUG, "%s: an image goes to the driver unread: %s", l->call->name, err->text);
     else if (l->strict)

@@ -178,7 +178,7 @@ static void substitute(const char *name, void **found, int version, cuuint64_t f
         if (*found == hooks[id].exported || *found == hooks[id].detour)
             return;
         hooked_name = true;
-        if (*found == driver_export(hooks[id].symbol))
+        if (*found == hook_export(id))
             match = id;
     }
     if (hooked_name && match == HOOK_COUNT)

@@ -99,6 +99,21 @@ static bool read_settings(struct arena *arena, void *context, struct error *err)
     return true;
 }
 
+static bool is_passive(struct arena *arena, void *unused, struct error *err)
+{
+    struct process *process;
+
+    (void)unused;
+    return read_settings(arena, &process, err) && process->passive;
+}
+
+bool process_would_be_passive(void)
+{
+    struct error err;
+
+    return arena_run_once(is_passive, NULL, &err);
+}
+
 const struct process *process_settings(void)
 {
     static struct arena kept __attribute__((used)); /* for leak checkers to find */

@@ -1,5 +1,5 @@
 /*
- * The shim's life in a process. Nothing is read before the first load, and nothing is freed at exit, because other
+ * The shim's life in a process. Nothing is settled before the first load, and nothing is freed at exit, because other
  * libraries load code from their constructors and destructors.
  */
 #pragma once
@@ -21,7 +21,10 @@ extern const struct process *_Atomic started_process;
 /* Reads the configuration on the first call. NULL if memory ran out, and then the next call tries again. */
 const struct process *process_settings(void);
 
-/* Likewise, for a load: it also makes this process one that reports at exit. */
+/* Whether it would be if it loaded something now. That does not settle it: a program may yet set its variables. */
+bool process_would_be_passive(void);
+
+/* As process_settings(), for a load: it also makes this process one that reports at exit. */
 const struct process *process_start(void);
 
 static inline const struct process *process_if_started(void)

@@ -123,6 +123,27 @@ void registry_add_module(struct module *module)
     shim_unlock();
 }
 
+static void let_unload(void *object)
+{
+    struct module *module = *(struct module **)object;
+
+    if (module)
+        module->busy--;
+}
+
+bool module_hold(struct arena *arena, struct module *module)
+{
+    struct module **held = arena_defer(arena, let_unload, sizeof(struct module *));
+
+    shim_lock();
+    if (!module->unloading) {
+        module->busy++;
+        *held = module;
+    }
+    shim_unlock();
+    return *held;
+}
+
 static void release_modules(void *object)
 {
     const module_list *list = object;

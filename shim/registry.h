@@ -26,11 +26,11 @@ struct module {
     struct compiler compiler;
 
     /* Under `live`. */
-    struct span original;
+    struct image original; /* no bytes if it cannot be swapped */
     LIST(uint64_t) key_hashes;
     uint64_t planned_for; /* a snapshot's fingerprint */
     struct version *_Atomic versions;
-    _Atomic unsigned busy; /* the watcher is reading `original`, which may be the program's memory */
+    _Atomic unsigned busy; /* see module_hold() */
 
     /* Under the lock. */
     bool unloading;
@@ -100,6 +100,9 @@ void registry_add_handle(struct module *module, const void *value, const char *n
 
 /* Made if it is missing; NULL if memory runs out. */
 struct kernel *module_kernel(struct module *module, const char *name);
+
+/* Holds off the module's unload, after which its handle and image may be gone, until the arena is released. */
+bool module_hold(struct arena *arena, struct module *module);
 
 /* A reference to each module, to be released with the arena. */
 typedef LIST(struct module *) module_list;

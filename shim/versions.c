@@ -14,16 +14,13 @@ struct making {
     struct span image;
 };
 
-static struct cubin *cubin_for_device(struct arena *arena, struct module *module, struct span bytes, unsigned sm,
-                                      struct span *contents, struct error *err)
+static struct cubin *cubin_for_device(struct arena *arena, struct module *module, const struct image *image,
+                                      unsigned sm, struct span *contents, struct error *err)
 {
-    struct cubin *cubin = NULL;
-    struct image image;
-    struct span ptx;
+    struct cubin *cubin = compiler_cubin_for_device(&module->compiler, arena, image, sm, contents, err)
+                              ? cubin_read(arena, *contents, err)
+                              : NULL;
 
-    if (image_open(arena, bytes, &image, err) &&
-        compiler_cubin_for_device(&module->compiler, arena, &image, sm, contents, &ptx, err))
-        cubin = cubin_read(arena, *contents, err);
     if (cubin)
         cubin_index_names(cubin);
     return cubin;
@@ -34,14 +31,19 @@ static bool make_codes(struct arena *arena, void *context, struct error *err)
     const struct making *m = context;
     const struct device_kinds devices = driver_device_kinds();
     struct arena *scratch = arena_child(arena);
+    struct image image = m->module->original;
 
+    if (m->image.data && !image_open(scratch, m->image, &image, err))
+        return false;
+    image.parts = m->module->original.parts;
     error_set(err, ERROR_REFUSED, "the driver does not say which devices there are");
     for (size_t i = 0; i < devices.count; i++) {
         struct version_code code = {.sm = devices.sm[i]};
         struct span unused;
-        const struct cubin *original = cubin_for_device(scratch, m->module, m->module->original, code.sm, &unused, err);
+        const struct cubin *original =
+            cubin_for_device(scratch, m->module, &m->module->original, code.sm, &unused, err);
         const struct cubin *cubin =
-            original ? cubin_for_device(scratch, m->module, m->image, code.sm, &code.cubin, err) : NULL;
+            original ? cubin_for_device(scratch, m->module, &image, code.sm, &code.cubin, err) : NULL;
 
         /* The program cannot launch it on a device for which it has no code. */
         if (!cubin && err->code == ERROR_REFUSED)

@@ -3,7 +3,7 @@
 
 #include "variants.h"
 
-/* The module's version of this image, made if it is new. */
+/* The module's version of this image, made if it is new. An image without data stands for the program's own. */
 struct version *module_version(struct module *module, struct span image, struct error *err);
 
 /* Its variant for the kernel. Refuses a kernel whose state cannot be shared. */

@@ -1,6 +1,5 @@
 #include "watcher.h"
 
-#include "driver.h"
 #include "live.h"
 #include "log.h"
 #include "measures.h"
@@ -56,10 +55,6 @@ void watcher_start(void)
     has_new_module = true;
     if (atomic_exchange(&started, true))
         return;
-
-    /* A look-up takes the loader's lock, whose holder may be unloading a module and waiting for the thread. */
-    for (int call = 0; call < DRIVER_CALL_COUNT; call++)
-        driver_function(call);
 
     /* It inherits this mask, so the host's signals never land on it. */
     sigfillset(&all);

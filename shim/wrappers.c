@@ -23,6 +23,15 @@ void *hook_next(enum hook_id id)
     return next;
 }
 
+void *hook_export(enum hook_id id)
+{
+    static void *_Atomic exports[HOOK_COUNT];
+
+    if (!exports[id])
+        exports[id] = driver_export(hooks[id].symbol);
+    return exports[id];
+}
+
 void *hook_wrapper_for(enum hook_id id, void *real)
 {
     if (real == hook_next(id))
@@ -65,9 +74,11 @@ void *hook_wrapper_for(enum hook_id id, void *real)
 #define READABLE_COOPERATIVE true
 #define READABLE_LAUNCH_EX config
 
-#define BLOCK_OF_LAUNCH block_x, block_y, block_z, shared
-#define BLOCK_OF_COOPERATIVE BLOCK_OF_LAUNCH
-#define BLOCK_OF_LAUNCH_EX config->blockDimX, config->blockDimY, config->blockDimZ, config->sharedMemBytes
+#define SIZES_OF_LAUNCH 0, block_x, block_y, block_z, shared
+#define SIZES_OF_COOPERATIVE (uint64_t) grid_x *grid_y *grid_z, block_x, block_y, block_z, shared
+#define SIZES_OF_LAUNCH_EX                                                                                   \
+    (uint64_t) config->gridDimX * config->gridDimY * config->gridDimZ, config->blockDimX, config->blockDimY, \
+        config->blockDimZ, config->sharedMemBytes
 
 #define DEFINE_LAUNCH_ROUTE(entry, nexts, symbol, streams, form, SIGNATURE)                              \
     __attribute__((noinline, no_stack_protector)) static CUresult watched_##entry(SIGNATURE(DECLARED))   \
@@ -88,7 +99,7 @@ void *hook_wrapper_for(enum hook_id id, void *real)
         const CUresult result = FORWARD(SIGNATURE);                                                      \
         return result == CUDA_SUCCESS || !READABLE_##SIGNATURE                                           \
                    ? result                                                                              \
-                   : launch_failed(result, function, BLOCK_OF_##SIGNATURE);                              \
+                   : launch_failed(result, function, SIZES_OF_##SIGNATURE);                              \
     }
 
 #define DEFINE_LAUNCH_WRAPPERS(symbol, name, version, streams, form, SIGNATURE)  \

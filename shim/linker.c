@@ -1,0 +1,93 @@
+#include "linker.h"
+
+#include "base/buffer.h"
+#include "driver.h"
+
+#define LOG_BYTES 512u
+
+struct link {
+    CUlinkState state;
+    struct driver_scope scope;
+    bool retained;
+    CUdevice device;
+    /* The driver writes to these until the link is destroyed. */
+    CUjit_option options[MOST_CODE_OPTIONS + 2];
+    void *values[MOST_CODE_OPTIONS + 2];
+    char log[LOG_BYTES];
+};
+
+static void end_link(void *object)
+{
+    struct link *link = object;
+
+    if (link->state)
+        DRIVER(cuLinkDestroy)(link->state);
+    driver_leave(&link->scope);
+    if (link->retained)
+        DRIVER(cuDevicePrimaryCtxRelease_v2)(link->device);
+}
+
+/* The linker works for the current context, and a library can be loaded with none. */
+static bool enter_context(struct link *link, unsigned sm)
+{
+    CUcontext context = NULL;
+    int count = 0;
+
+    if (driver_current_sm() == sm)
+        return true;
+    DRIVER(cuDeviceGetCount)(&count);
+    /* First one that is in use: a new context takes memory on what may be another process's GPU. */
+    for (int any = 0; any < 2; any++)
+        for (int ordinal = 0; !link->retained && ordinal < count; ordinal++)
+            link->retained = DRIVER(cuDeviceGet)(&link->device, ordinal) == CUDA_SUCCESS &&
+                             driver_device_sm(link->device) == sm && (any || driver_primary_is_active(link->device)) &&
+                             DRIVER(cuDevicePrimaryCtxRetain)(&context, link->device) == CUDA_SUCCESS;
+    if (link->retained)
+        link->scope = driver_enter(context);
+    return link->scope.entered;
+}
+
+static CUresult begin_link(struct link *link, const struct compiler *compiler)
+{
+    unsigned count = compiler->count;
+    CUlinkState state;
+
+    memcpy(link->options, compiler->options, sizeof compiler->options);
+    memcpy(link->values, compiler->values, sizeof compiler->values);
+    link->options[count] = CU_JIT_ERROR_LOG_BUFFER;
+    link->values[count++] = link->log;
+    link->options[count] = CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES;
+    link->values[count++] = (void *)(uintptr_t)(LOG_BYTES - 1);
+
+    const CUresult result = DRIVER(cuLinkCreate_v2)(count, link->options, link->values, &state);
+    link->state = result == CUDA_SUCCESS ? state : NULL;
+    return result;
+}
+
+/* As a fatbin of its own: only then does the linker use the options that nvcc stored with it. */
+static CUresult add_entry(struct arena *arena, const struct link *link, const struct entry *entry)
+{
+    const struct fatbin_header header = {FATBIN_MAGIC, FATBIN_VERSION, sizeof header, entry->record.size};
+    struct buffer fatbin = {0};
+
+    buffer_append(arena, &fatbin, span_of(&header, sizeof header));
+    buffer_append(arena, &fatbin, entry->record);
+    return DRIVER(cuLinkAddData_v2)(link->state, CU_JIT_INPUT_FATBINARY, buffer_edit(arena, &fatbin), fatbin.size,
+                                    "module", 0, NULL, NULL);
+}
+
+bool link_entries(struct arena *arena, const struct compiler *compiler, const entry_list *entries, unsigned sm,
+                  struct span *cubin, struct error *err)
+{
+    struct link *link = arena_defer(arena, end_link, sizeof *link);
+    CUresult result = enter_context(link, sm) ? begin_link(link, compiler) : CUDA_ERROR_INVALID_CONTEXT;
+    void *data = NULL;
+
+    for (size_t i = 0; result == CUDA_SUCCESS && i < entries->count; i++)
+        result = add_entry(arena, link, entries->items[i]);
+    if (result == CUDA_SUCCESS)
+        result = DRIVER(cuLinkComplete)(link->state, &data, &cubin->size);
+    cubin->data = data;
+    return result == CUDA_SUCCESS || refuse(err, "%s%s%.*s", driver_error_name(result), link->log[0] ? ": " : "",
+                                            (int)strcspn(link->log, "\n"), link->log);
+}
