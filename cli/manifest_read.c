@@ -14,6 +14,7 @@ enum {
     ADDRESS,
     ALIGN,
     ENTRY_SIZE,
+    POSITION,
     SLACK,
     INFO,
     SIZE,
@@ -30,9 +31,10 @@ enum {
     KEYS
 };
 
-static const char *const section_keys[KEYS] = {
-    "type", "flags",   "address", "align", "entry_size", "slack",      "info",          "size",     "label",
-    "name", "name_at", "link",    "for",   "file",       "attributes", "same_bytes_as", "unplaced", "unpacked_as"};
+static const char *const section_keys[KEYS] = {"type",       "flags",         "address",  "align",      "entry_size",
+                                               "position",   "slack",         "info",     "size",       "label",
+                                               "name",       "name_at",       "link",     "for",        "file",
+                                               "attributes", "same_bytes_as", "unplaced", "unpacked_as"};
 
 struct described {
     const yaml_node_t *node;
@@ -88,9 +90,9 @@ static bool read_contents(struct manifest_reader *r, struct described *d, struct
 
 static bool read_section(struct manifest_reader *r, uint32_t id, struct described *d, uint64_t *total)
 {
-    static const uint64_t most[] = {
-        [TYPE] = UINT32_MAX,       [FLAGS] = UINT64_MAX,        [ADDRESS] = UINT64_MAX, [ALIGN] = LIMIT_ALIGNMENT,
-        [ENTRY_SIZE] = UINT32_MAX, [SLACK] = LIMIT_IMAGE_BYTES, [INFO] = UINT32_MAX,    [SIZE] = UINT64_C(1) << 47};
+    static const uint64_t most[] = {[TYPE] = UINT32_MAX,         [FLAGS] = UINT64_MAX,      [ADDRESS] = UINT64_MAX,
+                                    [ALIGN] = LIMIT_ALIGNMENT,   [ENTRY_SIZE] = UINT32_MAX, [POSITION] = LIMIT_SECTIONS,
+                                    [SLACK] = LIMIT_IMAGE_BYTES, [INFO] = UINT32_MAX,       [SIZE] = UINT64_C(1) << 47};
     struct section *section = section_at(r->cubin, id);
     uint64_t n[COUNT_OF(most)];
     struct error cause;
@@ -107,9 +109,12 @@ static bool read_section(struct manifest_reader *r, uint32_t id, struct describe
                                 .info = (uint32_t)n[INFO],
                                 .alignment = (uint32_t)n[ALIGN],
                                 .entry_size = (uint32_t)n[ENTRY_SIZE],
+                                .position = (uint32_t)n[POSITION],
                                 .slack = (uint32_t)n[SLACK]};
     if (n[ALIGN] & (n[ALIGN] - 1))
         return yaml_invalid(&r->file, d->values[ALIGN], "align must be a power of two");
+    if (section->position && (d->values[SAME_BYTES_AS] || d->values[UNPLACED]))
+        return yaml_invalid(&r->file, d->values[POSITION], "a section with no place of its own has no position");
     if (section_info_is_section(section) ? d->values[INFO] : d->values[FOR])
         return yaml_invalid(&r->file, d->node, "a section of this type and flags takes `%s`",
                             d->values[INFO] ? "for" : "info");

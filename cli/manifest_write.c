@@ -136,6 +136,7 @@ static void put_section(struct writer *w, uint32_t id, manifest_files *files)
     put_number(w, "address", section->address);
     put_number(w, "align", section->alignment);
     put_number(w, "entry_size", section->entry_size);
+    put_number(w, "position", section->position);
     put_number(w, "slack", section->slack);
     if (section->link)
         put(w, ", link: %s", w->labels[section->link]);
@@ -211,7 +212,7 @@ struct span manifest_write(struct arena *arena, const struct cubin *cubin, manif
 
     label_sections(&w);
     put_header(&w);
-    put(&w, "\n# In the file's order. Sections refer to each other by label.\nsections:\n");
+    put(&w, "\n# In the section table's order. Sections refer to each other by label.\nsections:\n");
     for (uint32_t id = 1; id < cubin->sections.count; id++)
         put_section(&w, id, files);
     put(&w, "\n# Attributes and relocations refer to symbols by index. Leave it out for a new symbol.\nsymbols:\n");

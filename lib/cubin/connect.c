@@ -74,10 +74,37 @@ static enum side side_of(const struct cubin *cubin, const struct section *sectio
     return (section->flags & SHF_MERCURY) || type == SHT_CUDA_CAPSULE ? MERCURY : SASS;
 }
 
-static bool claim_code(struct cubin *cubin, uint32_t id, struct error *err)
+/* By section id: the one function symbol that starts there, or UINT32_MAX if several do. */
+static const uint32_t *find_starting_symbols(const struct cubin *cubin)
+{
+    uint32_t *starting = ARENA_NEW(cubin->arena, uint32_t, cubin->sections.count);
+
+    for (uint32_t id = 1; id < cubin->symbols.count; id++) {
+        const struct symbol *symbol = symbol_at(cubin, id);
+        const uint32_t section = symbol->entry[SASS].section;
+
+        if (symbol_type(symbol) == STT_FUNC && symbol->entry[SASS].value == 0 && section < cubin->sections.count)
+            starting[section] = starting[section] ? UINT32_MAX : id;
+    }
+    return starting;
+}
+
+/* The cubins that cuBLAS assembles leave sh_info's symbol 0. `starting` is made on first need. */
+static uint32_t symbol_of_code(struct cubin *cubin, uint32_t id, const uint32_t **starting)
+{
+    const uint32_t named = section_at(cubin, id)->info & CODE_INFO_SYMBOL_MASK;
+
+    if (named)
+        return named;
+    if (!*starting)
+        *starting = find_starting_symbols(cubin);
+    cubin->assembled = true;
+    return (*starting)[id];
+}
+
+static bool claim_code(struct cubin *cubin, uint32_t id, uint32_t symbol_id, struct error *err)
 {
     struct section *code = section_at(cubin, id);
-    const uint32_t symbol_id = code->info & CODE_INFO_SYMBOL_MASK;
 
     if (symbol_id == 0 || symbol_id >= cubin->symbols.count ||
         symbol_at(cubin, symbol_id)->entry[code->side].section != id)
@@ -102,6 +129,7 @@ static bool claim_code(struct cubin *cubin, uint32_t id, struct error *err)
 
 static bool find_functions(struct cubin *cubin, struct error *err)
 {
+    const uint32_t *starting = NULL;
     size_t count = 1;
 
     for (uint32_t id = 1; id < cubin->sections.count; id++) {
@@ -109,6 +137,7 @@ static bool find_functions(struct cubin *cubin, struct error *err)
 
         section->role = (uint8_t)role_of(section);
         section->side = (uint8_t)side_of(cubin, section);
+        cubin->assembled |= section->position != 0;
         /* The flag decides what sh_info means, and so which checks that has had. */
         if (section_holds_code(section) && section->role != ROLE_CODE)
             return invalid(err, "section " NAME_FORMAT " is marked as code, but its type is another", section->name);
@@ -119,7 +148,8 @@ static bool find_functions(struct cubin *cubin, struct error *err)
     cubin->functions.count = 1;
     *function_at(cubin, 0) = (struct function){.name = ""};
     for (uint32_t id = 1; id < cubin->sections.count; id++)
-        if (section_at(cubin, id)->role == ROLE_CODE && !claim_code(cubin, id, err))
+        if (section_at(cubin, id)->role == ROLE_CODE &&
+            !claim_code(cubin, id, symbol_of_code(cubin, id, &starting), err))
             return false;
     return true;
 }
@@ -289,8 +319,12 @@ static struct arch find_arch(const struct cubin *cubin)
 {
     const uint32_t flags = cubin->header.e_flags;
 
-    if (cubin_abi(cubin) == ABI_OLD)
-        return (struct arch){flags & 0xff, (flags & OLD_FLAG_ARCH_SPECIFIC) ? 'a' : '\0'};
+    if (cubin_abi(cubin) == ABI_OLD) {
+        /* cuBLAS's assembled code uses wgmma without the flag. No other GPU runs sm_90 code, so it loses none. */
+        const bool specific = (flags & OLD_FLAG_ARCH_SPECIFIC) || (cubin->assembled && (flags & 0xff) == 90);
+
+        return (struct arch){flags & 0xff, specific ? 'a' : '\0'};
+    }
 
     const bool specific = (flags & NEW_FLAG_ARCH_SPECIFIC) ||
                           attribute_number(cubin, cubin->module[SASS][ROLE_COMPAT], COMPAT_ARCH_SPECIFIC);

@@ -56,6 +56,7 @@ struct section {
     uint32_t alignment;
     uint32_t entry_size;
     uint32_t slack;                         /* unused file bytes before it */
+    uint32_t position;                      /* its turn in a file that keeps neither index order nor alignment; or 0 */
     uint32_t alias_of;                      /* section whose file bytes it shares */
     uint32_t owner;                         /* function id */
     uint32_t symbol;                        /* its section symbol */
@@ -113,6 +114,7 @@ struct cubin {
     struct file_style style;
     struct arch arch;
     bool layout_understood; /* writing it untouched puts everything where the file had it */
+    bool assembled;         /* by no tool of the toolkit: its code names no symbol, or its sections have positions */
 
     LIST(struct section) sections;
     LIST(struct symbol) symbols;

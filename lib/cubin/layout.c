@@ -2,6 +2,8 @@
 #include "base/limits.h"
 #include "cubin/write.h"
 
+#include <stdlib.h>
+
 /* The order of kinds in a file. nvlink crashes on an ordinary section that follows a Mercury one. */
 enum rank {
     RANK_TABLES,
@@ -66,6 +68,32 @@ static void order_sections(const struct cubin *cubin, struct layout *layout)
     }
 }
 
+static int compare_keys(const void *a, const void *b)
+{
+    const uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
+
+    return (first > second) - (first < second);
+}
+
+/* Sections with a position come first, and the others follow by index. */
+static void order_storage(struct arena *arena, const struct cubin *cubin, struct layout *layout)
+{
+    layout->stored = layout->order;
+    if (!cubin->assembled)
+        return;
+
+    uint64_t *keys = ARENA_NEW(arena, uint64_t, layout->count);
+    for (uint32_t i = 1; i < layout->count; i++) {
+        const uint32_t position = section_at(cubin, layout->order[i])->position;
+
+        keys[i] = (uint64_t)(position ? position : UINT32_MAX) << 32 | i;
+    }
+    qsort(keys, layout->count, sizeof *keys, compare_keys);
+    layout->stored = ARENA_NEW(arena, uint32_t, layout->count);
+    for (uint32_t i = 1; i < layout->count; i++)
+        layout->stored[i] = layout->order[(uint32_t)keys[i]];
+}
+
 uint64_t layout_section_size(const struct cubin *cubin, const struct section *section)
 {
     if (section->role != ROLE_SYMBOLS && section->role != ROLE_SYMBOL_SECTIONS)
@@ -105,14 +133,14 @@ static uint64_t place_sections(const struct cubin *cubin, struct layout *layout,
 {
     layout->offset[0] = 0;
     for (uint32_t i = 1; i < layout->count; i++) {
-        const uint32_t id = layout->order[i];
+        const uint32_t id = layout->stored[i];
         const struct section *section = section_at(cubin, id);
 
         if (section->alias_of || section->unplaced) {
             layout->offset[id] = layout->offset[section->alias_of];
             continue;
         }
-        cursor = layout->offset[id] = align_up(cursor + section->slack, section->alignment);
+        cursor = layout->offset[id] = align_up(cursor + section->slack, section->position ? 1 : section->alignment);
         if ((section->flags & SHF_ALLOC) && section->side == SASS)
             cover_section(cubin, section, cursor, segments);
         if (!section_is_memory_only(section))
@@ -161,6 +189,7 @@ bool cubin_lay_out(struct arena *arena, const struct cubin *cubin, struct layout
     layout->offset = ARENA_NEW(arena, uint64_t, ids);
     layout->count = 0;
     order_sections(cubin, layout);
+    order_storage(arena, cubin, layout);
 
     const uint64_t table_size = layout->count * sizeof(Elf64_Shdr);
     const uint64_t table_alignment = cubin->style.tables_unaligned ? 1 : 8;

@@ -3,6 +3,7 @@
 #include "cubin/write.h"
 
 #include <libelf.h>
+#include <stdlib.h>
 
 struct reader {
     struct cubin *cubin;
@@ -219,16 +220,38 @@ static uint32_t slack_before(uint64_t offset, uint64_t cursor, uint64_t alignmen
     return offset > align_up(cursor, alignment) && offset <= LIMIT_IMAGE_BYTES ? (uint32_t)(offset - cursor) : 0;
 }
 
-static bool measure_gaps(struct reader *r)
+static uint64_t section_table_end(const struct cubin *cubin)
+{
+    return cubin->header.e_shoff + cubin->sections.count * sizeof(Elf64_Shdr);
+}
+
+static uint64_t contents_start(const struct cubin *cubin)
+{
+    return cubin->style.section_table_first ? section_table_end(cubin) : sizeof cubin->header;
+}
+
+/* `cursor` is where the sections' contents end. */
+static void measure_tail(struct reader *r, uint64_t cursor)
 {
     struct cubin *cubin = r->cubin;
     const Elf64_Ehdr *header = &cubin->header;
-    const uint64_t table_end = header->e_shoff + cubin->sections.count * sizeof(Elf64_Shdr);
+    const uint64_t segments_end = r->segments.size ? header->e_phoff + r->segments.size : 0;
+
+    cubin->style.tables_unaligned = header->e_shoff % 8 != 0;
+    if (!cubin->style.section_table_first)
+        cubin->style.table_slack = slack_before(header->e_shoff, cursor, cubin->style.tables_unaligned ? 1 : 8);
+    cubin->style.end_slack =
+        slack_before(r->image.size, max64(max64(cursor, section_table_end(cubin)), segments_end), 1);
+}
+
+static bool measure_gaps(struct reader *r)
+{
+    struct cubin *cubin = r->cubin;
     uint64_t stored = 0;
     unsigned aliases = 0;
 
-    cubin->style.section_table_first = header->e_shoff == sizeof *header;
-    uint64_t cursor = cubin->style.section_table_first ? table_end : sizeof *header;
+    cubin->style.section_table_first = cubin->header.e_shoff == sizeof cubin->header;
+    uint64_t cursor = contents_start(cubin);
     for (uint32_t id = 1; id < cubin->sections.count; id++) {
         struct section *section = section_at(cubin, id);
         const bool memory_only = section_is_memory_only(section);
@@ -242,14 +265,50 @@ static bool measure_gaps(struct reader *r)
         cursor = align_up(cursor + section->slack, section->alignment) + (memory_only ? 0 : section->bytes.size);
         stored += memory_only ? 0 : section->bytes.size;
     }
-    cubin->style.tables_unaligned = header->e_shoff % 8 != 0;
-    if (!cubin->style.section_table_first)
-        cubin->style.table_slack = slack_before(header->e_shoff, cursor, cubin->style.tables_unaligned ? 1 : 8);
-
-    const uint64_t end = max64(max64(cursor, table_end), r->segments.size ? header->e_phoff + r->segments.size : 0);
-    cubin->style.end_slack = slack_before(r->image.size, end, 1);
+    measure_tail(r, cursor);
     /* Overlapping sections would let a small file cost as much as a huge one. */
     return stored <= r->image.size || invalid(r->err, "its sections overlap");
+}
+
+struct extent {
+    uint64_t start, end;
+    uint32_t section; /* id */
+};
+
+static int compare_extents(const void *first, const void *second)
+{
+    const struct extent *a = first, *b = second;
+
+    if (a->start != b->start)
+        return a->start < b->start ? -1 : 1;
+    return a->end != b->end ? (a->end < b->end ? -1 : 1) : (int)a->section - (int)b->section;
+}
+
+/* cuBLAS assembles cubins at run time, and stores their sections in an order and at offsets of its own. */
+static void measure_positions(struct reader *r)
+{
+    struct cubin *cubin = r->cubin;
+    struct extent *extents = ARENA_NEW(cubin->arena, struct extent, cubin->sections.count);
+    uint64_t cursor = contents_start(cubin);
+    uint32_t count = 0;
+
+    for (uint32_t id = 1; id < cubin->sections.count; id++) {
+        const struct section *section = section_at(cubin, id);
+        const uint64_t start = min64(r->offsets[id], r->image.size);
+
+        if (!section->unplaced && !section->alias_of)
+            extents[count++] =
+                (struct extent){start, start + (section_is_memory_only(section) ? 0 : section->bytes.size), id};
+    }
+    qsort(extents, count, sizeof *extents, compare_extents);
+    for (uint32_t i = 0; i < count; i++) {
+        struct section *section = section_at(cubin, extents[i].section);
+
+        section->position = i + 1;
+        section->slack = slack_before(extents[i].start, cursor, 1);
+        cursor = max64(cursor, extents[i].end);
+    }
+    measure_tail(r, cursor);
 }
 
 static bool read_segment_style(struct reader *r)
@@ -296,5 +355,11 @@ struct cubin *cubin_read(struct arena *arena, struct span image, struct error *e
         cubin->flagged_note = note < cubin->sections.count && section_at(cubin, note)->type == SHT_NOTE ? note : 0;
     }
     cubin->layout_understood = layout_matches(&r);
+    /* Program headers would have to be made again by rules that we do not know. */
+    if (!cubin->layout_understood && !r.segments.size) {
+        measure_positions(&r);
+        cubin->assembled = true;
+        cubin->layout_understood = layout_matches(&r);
+    }
     return cubin;
 }

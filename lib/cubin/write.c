@@ -81,7 +81,7 @@ void cubin_emit(const struct cubin *cubin, const struct layout *layout, uint8_t 
 
     emit_header(cubin, layout, file);
     for (uint32_t i = 1; i < layout->count; i++) {
-        const uint32_t id = layout->order[i];
+        const uint32_t id = layout->stored[i];
         const struct section *section = section_at(cubin, id);
         const Elf64_Shdr raw = {
             .sh_name = section->name_offset,
@@ -96,7 +96,7 @@ void cubin_emit(const struct cubin *cubin, const struct layout *layout, uint8_t 
             .sh_entsize = section->entry_size,
         };
 
-        memcpy(file + layout->section_table + i * sizeof raw, &raw, sizeof raw);
+        memcpy(file + layout->section_table + layout->index[id] * sizeof raw, &raw, sizeof raw);
         if (section->alias_of || section_is_memory_only(section))
             continue;
         zero_between(file, filled, raw.sh_offset);

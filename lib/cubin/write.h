@@ -7,6 +7,7 @@
 
 struct layout {
     uint32_t *order;  /* section index -> id */
+    uint32_t *stored; /* turn in the file -> id; mostly the same as `order` */
     uint32_t *index;  /* section id -> index, 0 if removed */
     uint64_t *offset; /* by section id */
     uint32_t count;
