@@ -95,10 +95,13 @@ parameter_list function_parameters(struct arena *arena, const struct cubin *cubi
 bool function_uses_tensor_memory(const struct cubin *cubin, const struct function *function)
 {
     struct attribute attribute;
+    /* cuBLAS marks its sm_121 kernels TCGEN05_1CTA_USED too, in a module that says it has none. */
+    const bool denied =
+        attribute_find(cubin, cubin->module[SASS][ROLE_COMPAT], COMPAT_TCGEN05_MMA, &attribute) && !attribute.value;
 
     FOR_EACH_ATTRIBUTE (attribute, cubin, function->own[SASS][ROLE_INFO])
-        if (attribute.id == ATTR_AT_ENTRY_FRAGMENTS || attribute.id == ATTR_TCGEN05_1CTA_USED ||
-            attribute.id == ATTR_TCGEN05_2CTA_USED)
+        if (attribute.id == ATTR_AT_ENTRY_FRAGMENTS ||
+            (!denied && (attribute.id == ATTR_TCGEN05_1CTA_USED || attribute.id == ATTR_TCGEN05_2CTA_USED)))
             return true;
     return false;
 }
