@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "cubin/function.h"
 #include "cubin/sass.h"
+#include "splice/housing.h"
 #include "splice/passes.h"
 
 #include <stdio.h>
@@ -35,11 +36,25 @@ static bool check_module_content(const struct cubin *cubin, const char *which, s
     return true;
 }
 
+/* The result is in the replacement's own format, so the two toolkits need not agree. */
+static bool check_assembled_target(const struct cubin *target, const struct cubin *donor, struct error *err)
+{
+    if (!is_lone_kernel(target))
+        return refuse(err, "the program's cubin was not made by ptxas or nvlink, and holds more than one kernel's "
+                           "code, so it is not understood; replace the whole file instead");
+    if (cubin_is_relocatable(donor))
+        return refuse(err, "the replacement is relocatable, and the program's cubin has nothing to link it with; "
+                           "compile it without -rdc, as `cubinshim build` does");
+    return check_module_content(donor, "the replacement", err);
+}
+
 bool splice_check_modules(const struct cubin *target, const struct cubin *donor, struct error *err)
 {
     if (!arch_fits(donor->arch, target->arch))
         return refuse(err, "built for %s, but the program loads %s code; rebuild with -arch=%s",
                       arch_name(donor->arch).text, arch_name(target->arch).text, arch_name(target->arch).text);
+    if (target->assembled)
+        return check_assembled_target(target, donor, err);
     if (cubin_abi(target) != cubin_abi(donor))
         return refuse(err,
                       "built by %s (ELF ABI %u), but the program's code is from %s (ABI %u); rebuild with a "

@@ -1,3 +1,4 @@
+#include "splice/housing.h"
 #include "splice/passes.h"
 
 /* Module-wide sections and their symbols and relocations, beyond what the functions bring. */
@@ -52,9 +53,21 @@ static bool move_everything(struct splice *s)
     return true;
 }
 
+static bool move_into_housing(struct splice *s)
+{
+    const struct cubin *housing = house_lone_kernel(s->arena, s->target, s->donor, s->err);
+
+    if (!housing)
+        return false;
+    s->target = housing;
+    s->pairing = ARENA_NEW(s->arena, struct pairing, 1);
+    *s->pairing = pairing_begin(s->arena, housing, s->donor);
+    return true;
+}
+
 static bool run_passes(struct splice *s)
 {
-    if (!splice_check_modules(s->target, s->donor, s->err))
+    if (!splice_check_modules(s->target, s->donor, s->err) || (s->target->assembled && !move_into_housing(s)))
         return false;
     begin(s);
     if (!check_pairs(s) || !check_device_functions(s) || !plan_constant_banks(s) || !merge_reserved_shared(s) ||

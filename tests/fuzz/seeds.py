@@ -5,6 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from support.assembled import assembled
 from support.elf import Elf
 from support.kernels import CALLER, helper, kernel, stateful
 from support.programs import Bench, cubinshim
@@ -46,6 +47,7 @@ def events(scratch, **settings):
 
 def seeds(scratch):
     pairs = [*splices("sm_90"), *splices("sm_121")]
+    pairs.append((assembled(cubin(kernel("original")), Path(scratch, "assembled")), cubin(stateful())))
     cubins = [
         *(path for pair in pairs for path in pair),
         assemble(ptx(kernel("shorter")).read_text(), "sm_80", cuda12=True),
