@@ -1,23 +1,31 @@
 """NVIDIA's installed libraries. `make corpus` takes all of them, and `make test` a seeded sample."""
 
+import json
 import os
 import random
 import re
+import shutil
+import subprocess
+import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
+from pathlib import Path
 
 import pytest
 
 from support.elf import code_id, entries, fatbins_in
 from support.oracle import assert_same, disassembly, instructions
-from support.programs import PROGRAMS, cubinshim
-from support.toolkit import assemble, libraries, run
+from support.programs import BUILD, PROGRAMS, cubinshim, execute
+from support.simulator import CHIPS, simulated
+from support.toolkit import ROOT, assemble, libraries, run, tool
 
 pytestmark = pytest.mark.plain
 
 WHOLE = "CUBINSHIM_TEST_WHOLE_CORPUS" in os.environ
 SEED = 1
 WITH_PTX = ["libcusparse", "libcusolver", "libcublas"]
+LOADERS = ("libcublas", "libcufft", "libcudnn")
 KERNELS_FROM_EACH = 18 if WHOLE else 2
 BODY = """.version 9.0\n.target sm_75\n.address_size 64
 .visible .entry body(.param .u64 out) { .reg .u64 at; ld.param.u64 at, [out]; WAIT st.global.u32 [at], 12345; bar.sync 2; ret; }"""
@@ -34,13 +42,17 @@ def compile_bodies(directory):
                 )
 
 
-def test_cubins_survive_and_splice(tmp_path):
-    compile_bodies(tmp_path / "bodies")
-    names = libraries() if WHOLE else WITH_PTX
-    shares = [1, 60] if WHOLE else [12, 12]
-    command = [PROGRAMS / "corpus", tmp_path / "bodies", tmp_path, SEED, *shares]
+def cuobjdump_reads(path):
+    """It finds no device code in some of the cubins that cuBLASLt unpacks."""
+    return subprocess.run([tool("cuobjdump"), "-res-usage", path], capture_output=True).returncode == 0
+
+
+def put_through(directory, shares, groups):
+    """Runs tests/native/corpus.c on each group of files, and judges its verdicts. Gives how many cuobjdump judged."""
+    compile_bodies(directory / "bodies")
+    command = [PROGRAMS / "corpus", directory / "bodies", directory, SEED, *shares]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        lines = "".join(pool.map(lambda name: run(*command, libraries()[name]), names))
+        lines = "".join(pool.map(lambda files: run(*command, *files), groups))
     rows = [line.split("\t") for line in lines.splitlines()]
     counts = Counter(verdict for verdict, _, _ in rows)
     print(f"\n{len(rows)} cubins: {dict(counts)}")
@@ -48,11 +60,54 @@ def test_cubins_survive_and_splice(tmp_path):
         print(count, reason)
     assert not [row for row in rows if row[0] == "wrong"]
 
-    kept = [path for path in sorted(tmp_path.glob("*.original")) if path.stat().st_size < 2**20]
+    kept = [
+        path for path in sorted(directory.glob("*.original")) if path.stat().st_size < 2**20 and cuobjdump_reads(path)
+    ]
     for original in kept:
         assert_same(original.with_suffix(".restored"), original)
     print(f"cuobjdump describes {len(kept)} of the restored ones as their originals")
-    assert len(kept) >= 10 and counts["spliced"] >= 0.99 * (counts["spliced"] + counts["refused"])
+    assert counts["spliced"] >= 0.99 * (counts["spliced"] + counts["refused"]) > 0
+    return len(kept)
+
+
+def test_cubins_survive_and_splice(tmp_path):
+    names = libraries() if WHOLE else WITH_PTX
+    assert put_through(tmp_path, [1, 60] if WHOLE else [12, 12], [[libraries()[name]] for name in names]) >= 10
+
+
+def loaded_at_run_time(workload, sm, dump):
+    """Dumps what a library hands to the driver, which compiles any PTX of it."""
+    program = [sys.executable, ROOT / "tests/clients/use_libraries.py", workload]
+    command = simulated(sm, BUILD / "cubinshim", "run", "--dump", dump, "--", *program, execute=False)
+    done = execute(*command, env={"CUDA_CACHE_PATH": dump.parent / "compute-cache"})
+    assert done.returncode == 0 and "cubinshim:" not in done.stderr, done.stderr
+
+
+def test_cubins_that_libraries_make_at_run_time(tmp_path):
+    """Those that `extract` finds in no library: assembled, unpacked or compiled while the program runs."""
+    dump, shipped = tmp_path / "dump", set()
+    for workload, sm in product(["gemms", "transforms", "convolutions"], CHIPS) if WHOLE else [("gemms", 90)]:
+        loaded_at_run_time(workload, sm, dump)
+    index = [json.loads(line) for line in (dump / "index.jsonl").read_text().splitlines()]
+    assert sorted(line["file"] for line in index) == sorted(path.name for path in dump.glob("*.cubin"))
+
+    for name in [name for name in libraries() if name.startswith(LOADERS if WHOLE else "libcublas")]:
+        for sm in {line["arch"].rstrip("af") for line in index}:
+            listing = cubinshim("extract", libraries()[name], "--arch", sm, "-o", tmp_path / "x", status=None).stdout
+            shipped |= {Path(path).name.split(".")[0] + ".cubin" for path in listing.split()}
+            shutil.rmtree(tmp_path / "x", ignore_errors=True)
+    made = [line for line in index if line["file"] not in shipped]
+    kinds = Counter(
+        "nvjet"
+        if any(f["name"].startswith("nvjet_") for f in line["functions"])
+        else "from PTX"
+        if line.get("ptx")
+        else "other"
+        for line in made
+    )
+    print(f"\nof {len(index)} cubins loaded, {len(made)} are in no library's file: {dict(kinds)}", end="")
+    assert kinds["nvjet"] >= 20
+    put_through(tmp_path, [1, 4], [[dump / line["file"] for line in made]])
 
 
 def shipped_modules(name, scratch):

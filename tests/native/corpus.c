@@ -1,7 +1,7 @@
 /*
- * corpus BODIES KEEP SEED TAKE_ONE_IN KEEP_ONE_IN LIBRARY
+ * corpus BODIES KEEP SEED TAKE_ONE_IN KEEP_ONE_IN FILE...
  *
- * Puts a library's cubins through the reader, the writer, the manifest and the name scan, then replaces a kernel with
+ * Puts the files' cubins through the reader, the writer, the manifest and the name scan, then replaces a kernel with
  * one of the BODIES and restores it. Prints a verdict for each. Some results are saved in KEEP, for cuobjdump to judge.
  */
 #include "base/file.h"
@@ -23,7 +23,7 @@
 static LIST(const struct cubin *) bodies;
 static char **arguments;
 
-enum { BODIES = 1, KEEP, SEED, TAKE_ONE_IN, KEEP_ONE_IN, LIBRARY, ARGUMENT_COUNT };
+enum { BODIES = 1, KEEP, SEED, TAKE_ONE_IN, KEEP_ONE_IN, FIRST_FILE };
 
 static bool find_file(void *list, struct arena *arena, const char *name, struct span *contents, struct error *err)
 {
@@ -156,9 +156,11 @@ static bool replace_and_restore(struct arena *arena, const struct cubin *origina
                    function_code(original, function_at(original, kernel))))
         return invalid(err, "the splice changed nothing");
 
-    const struct cubin *restored = splice_one(arena, replaced, again, original, kernel, err);
+    /* An assembled cubin takes its replacement's format, into which the old body need not fit. */
+    const struct cubin *restored = original->assembled ? splice_one(arena, original, kernel, original, kernel, err)
+                                                       : splice_one(arena, replaced, again, original, kernel, err);
     return restored && is_restored(arena, restored, original, err) &&
-           ((chance >> 16) % strtoul(arguments[KEEP_ONE_IN], NULL, 10) ||
+           (original->assembled || (chance >> 16) % strtoul(arguments[KEEP_ONE_IN], NULL, 10) ||
             (keep(arena, chance, "original", original, err) && keep(arena, chance, "restored", restored, err)));
 }
 
@@ -207,8 +209,11 @@ static bool run(struct arena *arena, void *unused, struct error *err)
             return false;
         LIST_PUSH(arena, bodies, body);
     }
-    return input_open(arena, arguments[LIBRARY], true, &input, err) &&
-           input_walk(arena, &input, &(struct walk){.visit = visit}, err);
+    for (char **path = arguments + FIRST_FILE; *path; path++)
+        if (!input_open(arena, *path, true, &input, err) ||
+            !input_walk(arena, &input, &(struct walk){.visit = visit}, err))
+            return false;
+    return true;
 }
 
 int main(int argc, char **argv)
@@ -216,7 +221,7 @@ int main(int argc, char **argv)
     struct error err = {.text = "wrong arguments"};
 
     arguments = argv;
-    if (argc == ARGUMENT_COUNT && arena_run_once(run, NULL, &err))
+    if (argc > FIRST_FILE && arena_run_once(run, NULL, &err))
         return 0;
     fprintf(stderr, "%s\n", err.text);
     return 2;
