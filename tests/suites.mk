@@ -36,7 +36,7 @@ gpu-kit: all
 corpus:
 	scripts/setup.sh test
 	$(MAKE) $(PARALLEL) test-programs
-	CUBINSHIM_TEST_WHOLE_CORPUS=1 $(PYTEST) -s tests/test_corpus.py
+	CUBINSHIM_TEST_WHOLE_CORPUS=1 $(PYTEST) -s tests/test_corpus*.py
 
 test-asan:
 	$(MAKE) $(PARALLEL) BUILD=build/asan CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all' test-programs
