@@ -14,8 +14,19 @@ from support.programs import PATIENCE, SHIM, clean_environment
 from support.simulator import read_launches, simulated
 
 SCENARIOS = Path(__file__).with_name("scenarios.py")
-HARDWARE = "CUBINSHIM_TEST_HARDWARE" in os.environ or Path("/dev/nvidiactl").exists()
 USUAL_CHIPS = (90, 121)
+
+
+def has_kernel_module():
+    """The device node alone does not tell: it can exist with no module behind it."""
+    try:
+        os.close(os.open("/dev/nvidiactl", os.O_RDONLY))
+    except OSError:
+        return False
+    return True
+
+
+HARDWARE = "CUBINSHIM_TEST_HARDWARE" in os.environ or has_kernel_module()
 
 
 class Gpu:
