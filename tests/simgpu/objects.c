@@ -1,12 +1,14 @@
-/* The resource manager's objects, and the GPU's address space. All memory lies in one sparse file. */
+/* The resource manager's objects. A status field that is left as the caller's zero means success. */
 #include "simgpu.h"
 
-#include <fcntl.h>
-#include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
-#include <unistd.h>
+
+#define REGISTERS_ADDRESS 0xf0000000ull
+#define APERTURE_ADDRESS (0x20ull << 32)
+#define ADDRESSES_END (1ull << 49)
+#define FIRST_HANDLE 0xc1d00000u
+#define DUPLICATE_BIT 0x80000000u
 
 enum escape { /* nv_escape.h, nv-ioctl-numbers.h */
               ALLOC_MEMORY = 0x27,
@@ -20,71 +22,65 @@ enum escape { /* nv_escape.h, nv-ioctl-numbers.h */
               ALLOC_OS_EVENT = 206,
               CHECK_VERSION = 210,
 };
-enum uvm_request { UVM_MAP_EXTERNAL = 33, UVM_FREE = 34, UVM_REGISTER_GPU = 37, UVM_UNMAP_EXTERNAL = 66 };
-enum class {
-    SYSTEM_MEMORY = 0x3e,
-    VIDEO_MEMORY = 0x40,
-    ROOT_CLIENT = 0x41,
-    CALLERS_MEMORY = 0x71,
-    SHARED_DATA = 0xde,
-    VIRTUAL_MEMORY = 0x50a0,
-    ADDRESS_SPACE = 0x90f1,
-};
-enum { PAGE = 2 << 20, BAR1 = 0x20 /* in units of 4 GiB */, NO_EVENT_DATA = 0x35, NOT_FOUND = 0x57 };
+enum { LAST_ROOT_CLASS = 1, NO_EVENT_DATA = 0x35, NOT_FOUND = 0x57, VERSION_RECOGNISED = 1 };
+enum { REGISTER_PAGE_SIZE = 0x10000, REGISTERS_SIZE = 1 << 24, FIRST_ADDRESS = 64 << 20 };
 
-static const struct chip chips[] = {
-    {90, "GH100", 0x180, 0, 0x900, 64, 0xcbc0, 0xc8b5, 0xc86f, 0xc661},
-    {100, "GB100", 0x1a0, 0, 0xa00, 64, 0xcdc0, 0xc9b5, 0xc96f, 0xc661},
-    {120, "GB202", 0x1b0, 2, 0xa04, 48, 0xcec0, 0xcab5, 0xca6f, 0xc761},
-    {121, "GB10", 0x1b0, 11, 0xc01, 48, 0xcec0, 0xcab5, 0xca6f, 0xc761},
+/* The parameters of each escape, from nvos.h, as far as they are used. */
+union call {
+    struct {
+        u32 command, reply;
+    } version;
+    struct {
+        u32 valid, domain, bus, pci_id, gpu_id, interrupt;
+        u64 registers, registers_size, aperture, aperture_size;
+    } card;
+    struct {
+        u64 event;
+        u32 more, status;
+    } event;
+    struct allocation { /* FREE begins likewise */
+        u32 client, parent, handle, class;
+        void *parameters;
+    } alloc;
+    struct {
+        u32 client, handle, command, flags;
+        void *parameters;
+        u32 size, status;
+    } control;
+    struct memory_allocation {
+        u32 client, parent, handle, class, flags;
+        u8 *address;
+        u64 limit, status;
+        u32 fd;
+    } memory;
+    struct memory_map {
+        u32 client, device, handle;
+        u64 offset, size, address;
+        u32 status, flags, fd;
+    } map;
+    struct duplication {
+        u32 client, parent, handle, from_client, from_handle;
+    } dup;
 };
 
-pthread_mutex_t gpu_lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-const struct chip *chip;
-int trace_level, memory_file;
+/* The parameters of each class. */
+union parameters {
+    struct { /* NV_MEMORY_ALLOCATION_PARAMS */
+        u64 unused[8], size, alignment, offset, limit;
+    } memory;
+    struct { /* NV_VASPACE_ALLOCATION_PARAMETERS */
+        u64 flags, size, unused[3], base;
+    } space;
+    struct channel_parameters { /* NV_CHANNEL_ALLOC_PARAMS */
+        u32 notifier, buffer;
+        u64 ring;
+        u32 entries, flags, context_share, space, userd[8];
+        u64 userd_offsets[8];
+        u32 engine, number;
+    } channel;
+};
+
 struct object *objects;
-
-static u8 *memory;
-static struct mapping {
-    u64 address, size;
-    u8 *bytes;
-    struct mapping *next;
-} * mappings;
-
-void gpu_start(void)
-{
-    const u64 size = 1ull << 40;
-    const int sm = atoi(getenv("SIMGPU_SM") ?: "121");
-    sigset_t all, before;
-    pthread_t thread;
-
-    if (chip)
-        return;
-    for (size_t i = 0; i < sizeof chips / sizeof *chips; i++)
-        chip = chips[i].sm == sm ? &chips[i] : chip;
-    if (!chip) {
-        dprintf(2, "simgpu: SIMGPU_SM must be 90, 100, 120 or 121\n");
-        abort();
-    }
-    trace_level = atoi(getenv("SIMGPU_TRACE") ?: "0");
-    memory_file = memfd_create("simgpu", MFD_CLOEXEC);
-    if (ftruncate(memory_file, size) ||
-        (memory = mmap((void *)(1ull << 44), size, PROT_READ | PROT_WRITE, MAP_SHARED, memory_file, 0)) == MAP_FAILED)
-        abort();
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    pthread_create(&thread, NULL, run_channels, NULL);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-}
-
-/* An address that nothing maps is managed or pageable memory. */
-void *gpu_address(u64 address)
-{
-    for (const struct mapping *m = mappings; m; m = m->next)
-        if (address - m->address < m->size)
-            return m->bytes + (address - m->address);
-    return (void *)address;
-}
 
 struct object *object_find(u32 client, u32 handle)
 {
@@ -97,145 +93,173 @@ struct object *object_find(u32 client, u32 handle)
 
 static struct object *object_add(u32 client, u32 handle, u32 class)
 {
-    struct object *o = malloc(sizeof *o);
+    struct object *o = allocate(sizeof *o);
 
     *o = (struct object){.client = client, .handle = handle, .class = class, .next = objects};
-    TRACE(1, "simgpu: object %x of class %x\n", handle, class);
+    TRACE(TRACE_OBJECTS, "object %x of class %x\n", handle, class);
     return objects = o;
 }
 
 static void object_free(u32 client, u32 handle)
 {
-    for (struct object **link = &objects, *o; (o = *link); link = &o->next)
-        if (o->client == client && o->handle == handle) {
-            *link = o->next;
-            if (o->size)
-                fallocate(memory_file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, o->offset, o->size);
-            free(o->channel);
-            free(o);
-            return;
-        }
+    struct object *o = object_find(client, handle), **link = &objects;
+
+    if (!o)
+        return;
+    while (*link != o)
+        link = &(*link)->next;
+    *link = o->next;
+    for (const struct object *child = objects; o->group && child;) {
+        const bool goes_too = child->channel && child->channel->group == o->group;
+        const u32 child_handle = child->handle;
+
+        child = child->next;
+        if (goes_too)
+            object_free(client, child_handle);
+    }
+    if (o->channel)
+        grids_drop(o->channel);
+    memory_take_back(o);
+    free(o->channel);
+    free(o->group);
+    free(o);
 }
 
-static void give_memory(struct object *o, u64 size)
+static struct channel *make_channel(const struct allocation *call, struct channel_parameters *parameters)
 {
-    static u64 used;
+    static u32 channels;
+    const struct object *parent = object_find(call->client, call->parent);
+    const struct object *userd = object_find(call->client, parameters->userd[0]);
+    const struct object *notifier = object_find(call->client, parameters->notifier);
+    struct channel *c = allocate(sizeof *c);
 
-    o->offset = used, o->size = size, o->bytes = memory + used;
-    used += (size + PAGE - 1) & -(u64)PAGE;
+    if (!parent || !parent->group || !userd)
+        stop("the driver asks for a channel without a group or without control memory");
+    c->number = parameters->number = ++channels;
+    c->ring = parameters->ring;
+    c->entries = parameters->entries;
+    c->userd = userd->bytes + parameters->userd_offsets[0];
+    c->notifier = notifier ? notifier->bytes : NULL;
+    c->group = parent->group;
+    return c;
 }
 
-static void allocate(u32 *call) /* NVOS21_PARAMETERS: client, parent, handle, class, parameters */
+static void make_object(struct allocation *call)
 {
-    static u32 handles = 0xc1d00000, channels;
-    const u32 class = call[3];
-    u32 *words = *(u32 **)(call + 4);
-    u64 *longs = (u64 *)words;
+    static u32 handles = FIRST_HANDLE;
+    union parameters *p = call->parameters;
 
-    call[2] = call[2] ?: ++handles;
-    if (class <= 1 || class == ROOT_CLIENT)
-        call[0] = call[2];
+    if (!call->handle)
+        call->handle = ++handles;
+    if (call->class <= LAST_ROOT_CLASS || call->class == ROOT_CLIENT)
+        call->client = call->handle;
 
-    struct object *o = object_add(call[0], call[2], class);
-    if (class == SYSTEM_MEMORY || class == VIDEO_MEMORY || class == VIRTUAL_MEMORY) {
-        if (class != VIRTUAL_MEMORY) /* NV_MEMORY_ALLOCATION_PARAMS: [8] size, [10] offset, [11] limit */
-            give_memory(o, longs[8]), longs[10] = o->offset;
-        longs[11] = longs[8] - 1;
-    } else if (class == SHARED_DATA || (class & 0xff) == (chip->doorbell_class & 0xff)) {
-        give_memory(o, 0x10000);
-    } else if (class == ADDRESS_SPACE) { /* NV_VASPACE_ALLOCATION_PARAMETERS: [1] size, [5] base */
-        longs[5] = longs[5] ?: 64 << 20;
-        longs[1] = longs[1] ?: (1ull << 49) - longs[5];
-    } else if ((class & 0xff) == (chip->channel_class & 0xff)) { /* NV_CHANNEL_ALLOC_PARAMS */
-        struct channel *c = o->channel = calloc(1, sizeof *c);
-
-        c->number = words[33] = ++channels;
-        c->ring = longs[1], c->entries = words[4];
-        c->userd = object_find(call[0], words[8])->bytes + longs[8];
+    struct object *o = object_add(call->client, call->handle, call->class);
+    if (o->class == SYSTEM_MEMORY || o->class == VIDEO_MEMORY) {
+        memory_give(o, p->memory.size);
+        p->memory.offset = o->offset;
+        p->memory.limit = p->memory.size - 1;
+    } else if (o->class == VIRTUAL_MEMORY) {
+        p->memory.limit = p->memory.size - 1;
+    } else if (o->class == SHARED_DATA || IS_A(o->class, chip->doorbell_class)) {
+        memory_give(o, REGISTER_PAGE_SIZE);
+    } else if (o->class == ADDRESS_SPACE) {
+        p->space.base = p->space.base ? p->space.base : FIRST_ADDRESS;
+        p->space.size = p->space.size ? p->space.size : ADDRESSES_END - p->space.base;
+    } else if (o->class == CHANNEL_GROUP) {
+        o->group = allocate(sizeof *o->group);
+    } else if (IS_A(o->class, chip->channel_class)) {
+        o->channel = make_channel(call, &p->channel);
     }
 }
 
-/* Each status field is left as the caller's zero, which means success. */
+static void make_memory(const struct memory_allocation *call)
+{
+    struct object *o = object_add(call->client, call->handle, call->class);
+
+    if (o->class == CALLERS_MEMORY) {
+        o->bytes = call->address;
+        return;
+    }
+    memory_give(o, call->limit + 1);
+    if (call->fd < MAX_FDS)
+        open_files[call->fd].map_offset = o->offset;
+}
+
+static void map_memory(struct memory_map *call)
+{
+    const struct object *o = object_find(call->client, call->handle);
+
+    if (!o || call->fd >= MAX_FDS) {
+        call->status = NOT_FOUND;
+        return;
+    }
+    open_files[call->fd].map_offset = o->offset + call->offset;
+    call->address = APERTURE_ADDRESS + o->offset + call->offset;
+}
+
+static void duplicate(struct duplication *call)
+{
+    const struct object *from = object_find(call->from_client, call->from_handle);
+
+    if (!call->handle)
+        call->handle = call->from_handle ^ DUPLICATE_BIT;
+
+    struct object *o = object_add(call->client, call->handle, from ? from->class : 0);
+    if (from) {
+        o->bytes = from->bytes;
+        o->offset = from->offset;
+    }
+}
+
 void resource_ioctl(int fd, unsigned long request, void *parameters)
 {
-    u32 *words = parameters;
-    u64 *longs = parameters;
-    struct object *o;
+    union call *call = parameters;
     eventfd_t ignored;
 
     switch (_IOC_NR(request)) {
     case CHECK_VERSION:
-        words[1] = 1;
+        call->version.reply = VERSION_RECOGNISED;
         break;
-    case CARD_INFO: /* valid; bus 1; vendor and device; id; the two register ranges */
+    case CARD_INFO:
         memset(parameters, 0, _IOC_SIZE(request));
-        words[0] = words[2] = 1, words[3] = 0x233010de, words[4] = GPU_ID;
-        longs[3] = 0xf0000000, longs[4] = 1 << 24, longs[5] = (u64)BAR1 << 32, longs[6] = (u64)MEMORY_KIB << 10;
+        call->card = (typeof(call->card)){.valid = true,
+                                          .bus = 1,
+                                          .pci_id = PCI_ID,
+                                          .gpu_id = GPU_ID,
+                                          .registers = REGISTERS_ADDRESS,
+                                          .registers_size = REGISTERS_SIZE,
+                                          .aperture = APERTURE_ADDRESS,
+                                          .aperture_size = (u64)MEMORY_KIB << 10};
         break;
     case ALLOC_OS_EVENT:
-        descriptors[fd].wants_events = true;
+        open_files[fd].wants_events = true;
         break;
     case GET_EVENT_DATA:
         eventfd_read(fd, &ignored);
-        words[2] = 0, words[3] = NO_EVENT_DATA;
+        call->event.more = false;
+        call->event.status = NO_EVENT_DATA;
         break;
     case ALLOC:
-        allocate(words);
+        make_object(&call->alloc);
         break;
     case FREE:
-        object_free(words[0], words[2]);
+        object_free(call->alloc.client, call->alloc.handle);
         break;
-    case CONTROL: /* NVOS54_PARAMETERS */
-        words[7] = control(words[0], words[1], words[2], (void *)longs[2], words[6]);
+    case CONTROL:
+        call->control.status = control(call->control.client, call->control.handle, call->control.command,
+                                       call->control.parameters, call->control.size);
         break;
-    case ALLOC_MEMORY: /* NVOS02_PARAMETERS: [3] address, [4] limit; then a descriptor */
-        o = object_add(words[0], words[2], words[3]);
-        if (o->class == CALLERS_MEMORY)
-            o->bytes = (u8 *)longs[3];
-        else if (give_memory(o, longs[4] + 1), words[12] < MAX_FDS)
-            descriptors[words[12]].map_offset = o->offset;
+    case ALLOC_MEMORY:
+        make_memory(&call->memory);
         break;
-    case MAP_MEMORY: /* NVOS33_PARAMETERS: [2] offset, [4] address; then a descriptor */
-        o = object_find(words[0], words[2]);
-        descriptors[words[12]].map_offset = o->offset + longs[2];
-        longs[4] = ((u64)BAR1 << 32) + o->offset + longs[2];
+    case MAP_MEMORY:
+        map_memory(&call->map);
         break;
-    case DUP_OBJECT: /* NVOS55_PARAMETERS */
-        o = object_find(words[3], words[4]);
-        words[2] = words[2] ?: words[4] ^ 0x80000000;
-        object_add(words[0], words[2], o ? o->class : 0)->bytes = o ? o->bytes : NULL;
-        objects->offset = o ? o->offset : 0;
+    case DUP_OBJECT:
+        duplicate(&call->dup);
         break;
     default:
-        TRACE(1, "simgpu: ioctl %lx left as it is\n", _IOC_NR(request));
-    }
-}
-
-static void unmap(u64 address, u64 size)
-{
-    for (struct mapping **link = &mappings, *m; (m = *link);)
-        if (m->address - address < size)
-            *link = m->next, free(m);
-        else
-            link = &m->next;
-}
-
-void uvm_ioctl(unsigned long request, void *parameters)
-{
-    u32 *words = parameters;
-    const u64 *longs = parameters; /* base, length, offset */
-
-    if (request == UVM_MAP_EXTERNAL) {
-        u32 *tail = words + 6 + 9 * 256 + 2; /* after the attributes: descriptor, client, memory, status */
-        const struct object *o = object_find(tail[1], tail[2]);
-        struct mapping *m = o ? malloc(sizeof *m) : NULL;
-
-        tail[3] = o ? 0 : NOT_FOUND;
-        if (m)
-            *m = (struct mapping){longs[0], longs[1], o->bytes + longs[2], mappings}, mappings = m;
-    } else if (request == UVM_FREE || request == UVM_UNMAP_EXTERNAL) {
-        unmap(longs[0], request == UVM_FREE ? 1 : longs[1]);
-    } else if (request == UVM_REGISTER_GPU) {
-        words[4] = 0, words[5] = -1u; /* no NUMA node */
+        TRACE(TRACE_OBJECTS, "ioctl %lx left as it is\n", _IOC_NR(request));
     }
 }
