@@ -11,9 +11,9 @@ import pytest
 
 from support.assembled import assembled
 from support.elf import Elf
-from support.kernels import EDITS, kernel, module, stateful
+from support.kernels import CALLER, EDITS, helper, kernel, module, stateful
 from support.programs import cubinshim
-from support.toolkit import ROOT, cubin
+from support.toolkit import ROOT, assemble, cubin, link, ptx, relocatable
 
 pytestmark = pytest.mark.chips(90, 100, 121)
 
@@ -108,3 +108,26 @@ def test_spliced_into_such_a_cubin_a_kernel_computes_as_rebuilt(gpu, source):
     rebuilt = outcome(cubin(source, gpu.arch), shim=False)
     gpu.patch(cubin(source, gpu.arch))
     assert outcome(assembled(cubin(kernel("original"), gpu.arch), gpu.directory / "assembled.cubin")) == rebuilt
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda arch: link(arch, relocatable(CALLER, arch), relocatable(helper("float division"), arch)),
+        lambda arch: cubin("#include <cstdio>\n" + module('printf("%d", n);'), arch),
+        lambda arch: cubin(module("stack frame"), arch, "-G"),
+        lambda arch: assemble(ptx(module("shared memory")).read_text(), arch, cuda12=True),
+    ],
+    ids=["linked", "printf", "debug", "CUDA 12"],
+)
+def test_such_a_cubin_takes_every_kind_of_replacement(gpu, make):
+    def resources(image, **settings):
+        gpu.scenario("once", image, execute=False, **settings)
+        (launch,) = gpu.launches
+        # The loader writes addresses into some of this code.
+        return replace(launch, code=len(launch.code), code_name="")
+
+    gpu.needs_simulator()
+    gpu.patch(make(gpu.arch))
+    target = assembled(cubin(kernel("original"), gpu.arch), gpu.directory / "assembled.cubin")
+    assert resources(target) == resources(make(gpu.arch), shim=False)

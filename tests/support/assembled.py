@@ -1,4 +1,4 @@
-"""A compiled kernel, in the kind of cubin that cuBLAS assembles for its nvjet kernels (docs/format.md)."""
+"""A compiled kernel, laid out as cuBLAS lays out its nvjet kernels (docs/format.md). The driver loads it only spliced."""
 
 import struct
 
