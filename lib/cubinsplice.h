@@ -91,7 +91,7 @@ typedef struct cubinsplice_section {
 typedef struct cubinsplice_symbol {
     const char *name;
     uint64_t value, size;
-    uint32_t section; /* an index, or SHN_UNDEF or SHN_ABS */
+    uint32_t section; /* an index, SHN_UNDEF or SHN_ABS; the driver refuses .nv.reservedSmem.* in SHN_ABS */
     unsigned char binding, type, other;
 } cubinsplice_symbol;
 
