@@ -7,7 +7,8 @@ from support.programs import cubinshim
 KERNEL = 'extern "C" __global__ void scale(float *values) { values[threadIdx.x] *= FACTOR; }'
 PROGRAM = f"""
 import cupy, numpy
-x = cupy.asarray(numpy.ones(128, "f"))
+x = cupy.empty(128, "f")
+x.set(numpy.ones(128, "f"))
 cupy.RawKernel({KERNEL.replace("FACTOR", "3")!r}, "scale")((1,), (128,), (x,))
 cupy.negative(x, out=x)
 print(x.get().sum())
