@@ -5,7 +5,7 @@ EVERY_CORE := -n auto --dist worksteal
 WITHOUT_GPU := --ignore=tests/gpu tests
 FOR_GPU := PATH="$(CURDIR)/$(TOOLS)/gpu-toolkit/bin:$$PATH"
 # Tests that share a real GPU would disturb each other's times.
-ON_GPU_CORES = $(shell nvidia-smi -L >/dev/null 2>&1 || echo $(EVERY_CORE))
+ON_GPU_CORES = $(if $(shell nvidia-smi -L >/dev/null 2>&1 && echo real),,$(EVERY_CORE))
 KIT := build/gpu-kit
 
 .PHONY: test test-gpu test-frameworks gpu-kit corpus test-asan test-tsan test-aarch64 coverage lint
