@@ -7,7 +7,7 @@ CFLAGS ?= -O2 -g
 TRIPLET := $(shell $(CC) -dumpmachine 2>/dev/null)
 TOOLS := .tools
 PARALLEL := $(if $(findstring -j,$(MAKEFLAGS)),,-j$(shell nproc)) --no-print-directory -s
-CUDA_INCLUDE ?= $(patsubst %/cuda.h,%,$(firstword $(wildcard $(CUDA_HOME)/include/cuda.h $(TOOLS)/cuda/include/cuda.h \
+CUDA_INCLUDE ?= $(patsubst %/cuda.h,%,$(firstword $(wildcard $(TOOLS)/cuda/include/cuda.h $(CUDA_HOME)/include/cuda.h \
 	$(dir $(shell command -v nvcc))../include/cuda.h /usr/local/cuda/include/cuda.h)))
 
 WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wno-format-nonliteral -Wundef -Wvla -Wstrict-prototypes \
