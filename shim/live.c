@@ -199,7 +199,7 @@ static void apply(const struct update *u, const struct planned *p)
 
         if (outcome->kind != OUTCOME_SPLICED)
             ledger_record(u->arena, outcome);
-        else if (outcome->kernel && table_add(u->arena, &handled, span_of_text(outcome->function)) &&
+        else if (outcome_splices_kernel(outcome) && table_add(u->arena, &handled, span_of_text(outcome->function)) &&
                  !is_held_by_several(u, bearings, outcome->function))
             change_kernel(u, p, kernel_named(u, p->module, outcome->function), outcome);
     }

@@ -376,7 +376,7 @@ static CUresult forward_plan(struct loading *l, CUresult known)
         say(LOG_ERROR, "%s fails, because `strict` is set and a replacement was refused", l->call->name);
 
     for (size_t i = 0; t.spliced == CUDA_SUCCESS && i < l->plan.outcomes.count; i++)
-        if (l->plan.outcomes.items[i].kind == OUTCOME_SPLICED)
+        if (l->plan.outcomes.items[i].kind == OUTCOME_SPLICED && !l->plan.outcomes.items[i].idle)
             l->plan.outcomes.items[l->module->splices.count++] = l->plan.outcomes.items[i];
     l->module->splices.items = l->plan.outcomes.items;
     return t.final;

@@ -21,8 +21,6 @@ LOADS = [
 ]
 HOOKED = re.findall(r'X\((cu\w+),\s*\\?\s*"(\w+)"', (toolkit.ROOT / "shim/hooks.h").read_text())
 
-on_the_real_driver = pytest.mark.skipif(not real_driver(), reason="NVIDIA's driver library is not installed")
-
 
 @pytest.mark.portable
 @pytest.mark.parametrize("route", ["linked", "dlsym", "look-up-v1", "look-up-v2"])
@@ -48,7 +46,7 @@ def owners(bench, kind, driver, *names, **settings):
 
 @pytest.mark.portable
 def test_only_hooked_names_of_the_driver_are_answered(bench):
-    assert owners(bench, "handle", "libcuda.so.1", "cuModuleLoadData", "cuInit", "cuNothing") == [
+    assert owners(bench, "handle", "libcuda.so.1", "cuModuleLoadData", "cuDeviceGet", "cuNothing") == [
         ("libcubinshim.so", "no-error"),
         ("libcuda.so.1", "no-error"),
         ("nobody", "error"),
@@ -156,9 +154,8 @@ def hooks_given(done):
 
 
 @pytest.mark.plain
-@on_the_real_driver
 def test_each_version_of_each_call_keeps_its_symbol():
-    names = sorted({name for _, name in HOOKED} | {"cuInit", "cuGraphAddNode"})
+    names = sorted({name for _, name in HOOKED} | {"cuDeviceGet", "cuGraphAddNode"})
     without, under = (
         done.stdout.splitlines() for done in with_and_without(PROGRAMS / "look_ups", "sweep", "libcuda.so.1", *names)
     )
@@ -167,7 +164,6 @@ def test_each_version_of_each_call_keeps_its_symbol():
 
 
 @pytest.mark.plain
-@on_the_real_driver
 def test_the_tables_versions_are_the_drivers():
     rows = re.findall(r'X\((cu\w+),\s*\\?\s*"(\w+)",\s*(\d+)', (toolkit.ROOT / "shim/hooks.h").read_text())
     lines = [
@@ -211,7 +207,6 @@ CLIENTS = {
 
 
 @pytest.mark.plain
-@on_the_real_driver
 @pytest.mark.parametrize("client", CLIENTS)
 def test_real_clients_get_our_hooks_and_behave_as_before(client):
     without, under = with_and_without(*CLIENTS[client]())

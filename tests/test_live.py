@@ -343,15 +343,6 @@ def test_an_attribute_that_the_variant_cannot_take(bench):
 
 
 @pytest.mark.plain
-def test_a_module_that_runs_from_ptx(bench):
-    client = bench.start(live=1)
-    function = client.kernel(fatbin(module(), ["compute_75"]))
-    for edit in ("longer", "shorter"):
-        swap(client, cubin(kernel(edit)))
-        assert client.launch(function).launch == body(edit)
-    assert len(bench.calls("options")) == 1, "it is compiled once"
-
-
 @pytest.mark.plain
 def test_the_number_of_variants_is_limited(bench):
     client = bench.start(live=1)

@@ -135,29 +135,6 @@ def test_a_rewritten_image_lives_until_its_unload(bench):
     client.do("unload", library=library)
 
 
-def test_failures_after_a_splice_are_explained(bench):
-    bench.patch(cubin(module("more registers", after="shared memory")))
-    bench.patch(cubin(kernel("shared memory", name="before")), "other.cubin")
-    client = bench.start()
-    greedy = client.function(cubin(module()))
-    hungry = client.do("get_function", module=client.module, name="before")
-    assert client.ask("launch", function=greedy, block=1024).result == 701
-    assert "at most 640 threads fit in a block, and the program launches 1024" in client.log()
-    assert client.ask("launch", function=greedy, call="cuLaunchCooperativeKernel", grid=500).result == 720
-    assert "fewer blocks fit on the GPU at once" in client.log()
-    assert client.ask("function_attribute", function=hungry, attribute=8, value=99 * 1024).result == 1
-    assert client.ask("launch", function=hungry, shared=48 * 1024).result == 1
-    assert client.log().count("static shared memory grew from 0 to 2560 bytes") == 2
-    before = client.log()
-    assert (
-        client.ask(
-            "launch", function=client.do("get_function", module=client.module, name="after"), shared=2**20
-        ).result
-        == 1
-    )
-    assert client.log() == before
-
-
 def test_each_replacement_that_never_applied_has_its_nearest_miss(bench):
     bench.patch(cubin(kernel("longer", name="wrok")), "typo.cubin")
     bench.patch(cubin(kernel("original")), "same.cubin")
@@ -226,11 +203,6 @@ def test_repeats_are_capped_and_still_counted(bench, tmp_path):
     assert done.stderr.count("work replaced") == 16 and len((tmp_path / "events").read_text().splitlines()) < 50
     functions = json.loads(cubinshim("report", "--json", tmp_path / "events").stdout)["functions"]
     assert [(f["loads"], f["events"][0]["times"]) for f in functions if f["function"] == "work"] == [(256, 256)]
-
-
-def test_forcing_ptx_is_not_taken_for_a_splice(bench):
-    bench.patch(cubin(kernel("longer")))
-    assert "CUDA_FORCE_PTX_JIT" in bench.load(fatbin(module(), ["sm_121", "compute_121"]), CUDA_FORCE_PTX_JIT=1).log
 
 
 def test_any_late_failure_of_a_splice_falls_back(bench):

@@ -19,11 +19,15 @@ architectures = st.sampled_from(["sm_90", "sm_121"])
 
 
 def spliced(scratch, target, arch, *edits):
+    """`target` is module(). A body must go in unless it is there already."""
+    bodies_now = {"work": "original", "after": "shared memory"}
     for name, body in edits:
         output = Path(tempfile.mkdtemp(dir=scratch)) / "out.cubin"
         done = cubinshim("splice", target, cubin(kernel(body, name), arch), "-o", output, status=None)
-        assert done.returncode == 0 or "differ" in done.stderr, done.stderr
-        target = output if done.returncode == 0 else target
+        is_edit = bodies_now[name] != body
+        assert done.returncode == (not is_edit) and (is_edit or "no difference" in done.stderr), done.stderr
+        target, bodies_now[name] = output if is_edit else target, body
+        assert code_id(target, name) == code_id(cubin(kernel(body, name), arch), name)
     return target
 
 

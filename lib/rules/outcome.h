@@ -23,13 +23,14 @@ struct outcome {
     bool control;     /* the same as the original */
     bool independent; /* of the file's other kernels */
     bool from_ptx;
+    bool idle; /* in an entry that no visible device runs */
 };
 
 typedef LIST(struct outcome) outcome_list;
 
 static inline bool outcome_splices_kernel(const struct outcome *outcome)
 {
-    return outcome->kind == OUTCOME_SPLICED && outcome->kernel;
+    return outcome->kind == OUTCOME_SPLICED && outcome->kernel && !outcome->idle;
 }
 
 /* One for each pair, and one for each other kernel that calls a replaced function. Each starts as `common`. */

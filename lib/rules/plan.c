@@ -106,11 +106,11 @@ static bool match_site(struct planner *p, struct match *match, size_t index)
     return true;
 }
 
-/* Other entries are patched too, but that counts for nothing unless one that runs is. */
+/* Other entries are patched too, but not where the file is for none of the code that runs. */
 static void drop_idle_selections(const struct planner *p, struct match *match)
 {
     for (size_t i = 0; i < p->sites.count; i++)
-        if (p->sites.items[i].runs && match->selections[i].verdict == VERDICT_SELECTED)
+        if (p->sites.items[i].runs && match->selections[i].verdict > VERDICT_MISSED)
             return;
     for (size_t i = 0; p->host->device_count && i < p->sites.count; i++)
         if (!p->sites.items[i].runs)
@@ -259,10 +259,10 @@ static bool splice_match(struct planner *p, struct match *match, size_t index)
         const struct outcome common = {.arch = shown_arch(site),
                                        .control = selection->control,
                                        .independent = selection->independent,
-                                       .from_ptx = site->device};
+                                       .from_ptx = site->device,
+                                       .idle = p->host->device_count && !site->runs};
 
-        if (site->runs || !p->host->device_count)
-            outcomes_add_splices(p->arena, &match->splices, common, target, result, pairs, count);
+        outcomes_add_splices(p->arena, &match->splices, common, target, result, pairs, count);
         return true;
     }
     culprit = count == 1 ? 0 : culprit;

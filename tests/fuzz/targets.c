@@ -87,8 +87,10 @@ static void fuzz_fatbin(struct arena *arena, struct span input, struct error *er
         image_entry_for_device(&image, 121);
     if (!image_open(arena, input, &image, err))
         return;
-    FOR_EACH_ENTRY (entry, &image)
+    FOR_EACH_ENTRY (entry, &image) {
         entry_unpack(arena, entry, &contents, err);
+        entry_ptx_options(arena, entry);
+    }
     if (image_define_reserved_symbols(arena, &image, &contents, err) && contents.data)
         require(image_open(arena, contents, &image, err), "a rewritten image can be opened", err);
 }

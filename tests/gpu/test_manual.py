@@ -62,7 +62,9 @@ def test_an_nvcc_program(gpu, native):
 def test_a_vendor_library(gpu):
     look, extract, replace = recipe("A vendor library")
     cusparse = libraries()["libcusparse"]
-    install_app(gpu, ROWS_OF_ENTRIES, f"-I{cusparse.parents[1]}/include", f"-Xlinker={cusparse},-rpath,{cusparse.parent}")
+    install_app(
+        gpu, ROWS_OF_ENTRIES, f"-I{cusparse.parents[1]}/include", f"-Xlinker={cusparse},-rpath,{cusparse.parent}"
+    )
     assert follow(gpu, look) == "0 1 1 2\n"
     found = profile_line(gpu.log, "CsrToCoo")
     follow(gpu, extract, name=found["name"], library=found["from"])

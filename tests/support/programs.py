@@ -89,7 +89,6 @@ class Bench:
             "LD_LIBRARY_PATH": PROGRAMS / "driver",
             "CUBINSHIM_DIR": self.patches,
             "TEST_DRIVER_LOG": self.record,
-            "TEST_DRIVER_NVJITLINK": toolkit.libraries()["libnvJitLink"],
         }
         variables |= {f"CUBINSHIM_{key.upper()}" if key.islower() else key: value for key, value in settings.items()}
         return {key: value for key, value in variables.items() if value is not None}

@@ -11,6 +11,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 TOOLS = ROOT / ".tools"
 CACHE = ROOT / "build" / "compiled"
+OLDER_NVCC = TOOLS / "cuda12/bin/nvcc"
 SEARCH_PATH = os.pathsep.join([str(TOOLS / "cuda/bin"), os.environ["PATH"], "/usr/local/cuda/bin"])
 
 
@@ -54,14 +55,14 @@ def cached(name, inputs, make):
     return directory / name
 
 
-def nvcc(source, *flags, output="module.cubin", name="module.cu"):
+def nvcc(source, *flags, output="module.cubin", name="module.cu", compiler=None):
     """The source's path differs from one compilation to the next, as that of an edited copy does."""
 
     def make(path):
         (path.parent / name).write_text(source)
-        run(tool("nvcc"), *flags, name, "-o", path, cwd=path.parent)
+        run(compiler or tool("nvcc"), *flags, name, "-o", path, cwd=path.parent)
 
-    return cached(output, (source, flags, name), make)
+    return cached(output, (source, flags, name, compiler), make)
 
 
 def cubin(source, arch="sm_121", *flags, **names):
@@ -102,6 +103,5 @@ def assemble(text, arch, *flags, cuda12=False):
 
 
 def real_driver():
-    """The directory of NVIDIA's own libcuda.so.1, or None."""
-    places = [TOOLS / "driver/cuda-compat", *Path("/usr/lib").glob("*-linux-gnu")]
-    return next((place for place in places if (place / "libcuda.so.1").exists()), None)
+    """The directory of NVIDIA's own libcuda.so.1, as the set-up installs it."""
+    return TOOLS / "driver/cuda-compat"
