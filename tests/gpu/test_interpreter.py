@@ -56,6 +56,17 @@ EXACT = {
         ("__funnelshift_rc(a, b, c & 63)", "u32(((u64)b << 32 | a) >> std::min(c & 63, 32u))"),
         ("__byte_perm(a, b, c & 7 | 0x5140) & 255", "u32(((u64)b << 32 | a) >> 8 * (c & 7)) & 255"),
     ],
+    "packed integers": [
+        *[
+            "(short)a < (short)b ? (short)a : (short)b",
+            "(unsigned short)a > (unsigned short)c ? (unsigned short)a : (unsigned short)c",
+        ],
+        ("__vadd2(a, b)", "(a + b & 0xffff) | (a >> 16) + (b >> 16) << 16"),
+        ("__vmaxs2(a, b) >> 16", "std::max(i >> 16, j >> 16) & 0xffff"),
+        ("__vabsdiffu4(a, b) >> 24", "abs(int(a >> 24) - int(b >> 24))"),
+        ("__vsadu4(a << 16, b << 16)", "abs((i & 255) - (j & 255)) + abs((i >> 8 & 255) - (j >> 8 & 255))"),
+        ("__dp2a_hi(a, b, c)", "c + (a & 0xffff) * (b >> 16 & 255) + (a >> 16) * (b >> 24)"),
+    ],
     "floats": [
         *["x + y", "x - 2.5f", "x * y", "x * y * 4", "fmaf(x, -y, z)", "x / y", "1 / x", "sqrtf(x)", "-fabsf(x)"],
         *[
@@ -252,6 +263,16 @@ KERNELS = {
         return ((signed char *)scratch)[t ^ 1] + ((short *)scratch)[256 + (t ^ 1)] * 2 + q.y * q.w + __ldg(in + 3);""",
         lambda t: ((v := given(t ^ 1)) + 128) % 256 - 128 - 2 * v + v * (v + 1) + given(3),
     ),
+    "accesses of 32 bytes": (
+        """struct __align__(32) Eight { u64 a, b, c, d; } *all = (Eight *)scratch; all[t] = {v, 2, 3, v + 1};
+        __syncthreads(); Eight e = all[t ^ 1]; return e.a + e.b * 2 + e.c * 3 + e.d * 4 + ((u64 *)scratch)[(t ^ 2) * 4];""",
+        lambda t: 5 * given(t ^ 1) + 17 + given(t ^ 2),
+    ),
+    "asynchronous copies": (
+        """__shared__ uint4 tile[96]; __pipeline_memcpy_async(tile + i, in + t / 4 * 4, 16, 4);
+        __pipeline_commit(), __pipeline_wait_prior(0); return tile[i].x + tile[i].z + tile[i].w;""",
+        lambda t: given(t - t % 4) + given(t - t % 4 + 2),
+    ),
     "shared memory": (
         """__shared__ double wide[96]; __shared__ unsigned char narrow[96]; extern __shared__ int4 dynamic[];
         wide[i] = v, narrow[i] = i, dynamic[i] = {1, 2, 3, (int)v}; __syncthreads();
@@ -300,7 +321,7 @@ KERNELS = {
         """__shared__ volatile u32 passed[32];
         if (i >= 64) { passed[i - 64] = fibonacci(5) + v; asm volatile("bar.arrive 2, 64;" ::: "memory"); }
         if (i >= 32) return 0;
-        asm volatile("bar.sync 2, 64;" ::: "memory"); return passed[i];""",
+        asm volatile("bar.sync %0, %1;" :: "r"(in[0] + 2), "r"(in[0] + 64) : "memory"); return passed[i];""",
         lambda t: 5 + given(t + 64) if t % BLOCK < 32 else 0,
     ),
     "shuffles": (
@@ -361,6 +382,7 @@ KERNELS = {
 
 DECLARATIONS = r"""
 #include <cooperative_groups.h>
+#include <cuda_pipeline.h>
 #include <cstdio>
 typedef unsigned u32;
 typedef unsigned long long u64;

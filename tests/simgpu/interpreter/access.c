@@ -9,7 +9,6 @@
 #define ATOMICS \
     "E ADD MIN MAX INC DEC AND OR XOR EXCH CAS CAST SPIN POPC 32 64 S32 S64 F32 F64 F16x2 BF16x2 FTZ RN " HINTS
 
-enum space { GLOBAL, SHARED, LOCAL, GENERIC };
 enum { OFFSET_MASK = LOCAL_SPACE - 1, RANK_SHIFT = 24, REGION_SHIFT = 21 };
 
 struct place {
@@ -123,18 +122,21 @@ static void load_constant(struct thread *t)
     put_loaded(t, words, size);
 }
 
-static void load(struct thread *t, enum space space)
+static void load(struct thread *t)
 {
-    put_loaded(t, bytes_at(t, place_of(t, 1, space), size_of(t)), size_of(t));
+    put_loaded(t, bytes_at(t, place_of(t, 1, t->now->opcode->space), size_of(t)), size_of(t));
 }
 
-static void store(struct thread *t, enum space space)
+static const u32 *stored(const struct thread *t, int n)
 {
     static const u32 zeros[4];
-    const struct operand *from = operand(t, 1);
 
-    memcpy(bytes_at(t, place_of(t, 0, space), size_of(t)), from->kind == REGISTER ? &t->registers[from->index] : zeros,
-           size_of(t));
+    return operand(t, n)->kind == REGISTER ? &t->registers[operand(t, n)->index] : zeros;
+}
+
+static void store(struct thread *t)
+{
+    memcpy(bytes_at(t, place_of(t, 0, t->now->opcode->space), size_of(t)), stored(t, 1), size_of(t));
 }
 
 static double flushed(double value)
@@ -179,8 +181,9 @@ static u64 combine(const struct thread *t, u64 old, u64 value, u64 replacement)
 }
 
 /* Atomic for the host too, which may share the memory. .CAST gives whether it stored, in place of the old value. */
-static void atomic(struct thread *t, enum space space)
+static void atomic(struct thread *t)
 {
+    const enum space space = t->now->opcode->space;
     const bool wide = size_of(t) == sizeof(u64);
     const u64 value = wide ? raw64(t, 3) : raw(t, 3), replacement = wide ? raw64(t, 4) : raw(t, 4);
     void *bytes = bytes_at(t, place_of(t, 2, space), size_of(t));
@@ -197,25 +200,35 @@ static void atomic(struct thread *t, enum space space)
     set(t, 0, space != SHARED || old == value); /* elsewhere it says that the space has this operation */
 }
 
-#define IN_SPACE(action, space)                    \
-    static void action##_##space(struct thread *t) \
-    {                                              \
-        action(t, space);                          \
-    }
-/* clang-format off */
-IN_SPACE(load, GLOBAL) IN_SPACE(load, SHARED) IN_SPACE(load, LOCAL) IN_SPACE(load, GENERIC)
-IN_SPACE(store, GLOBAL) IN_SPACE(store, SHARED) IN_SPACE(store, LOCAL) IN_SPACE(store, GENERIC)
-IN_SPACE(atomic, GLOBAL) IN_SPACE(atomic, SHARED) IN_SPACE(atomic, GENERIC)
-
-static void copy_to_shared(struct thread *t)
-/* clang-format on */
+/* The load names the high four registers first, and the store the low four. */
+static void load_256(struct thread *t)
 {
-    u8 *to = bytes_at(t, place_of(t, 0, SHARED), size_of(t));
+    const u32 *words = (const u32 *)bytes_at(t, place_of(t, 2, GLOBAL), sizeof(u32[8]));
 
-    if (test(t, 2))
-        memcpy(to, bytes_at(t, place_of(t, 1, GLOBAL), size_of(t)), size_of(t));
-    else
-        memset(to, 0, size_of(t));
+    for (int n = 0; n < 2; n++)
+        if (operand(t, n)->kind == REGISTER)
+            memcpy(&t->registers[operand(t, n)->index], n ? words : words + 4, sizeof(u32[4]));
+}
+
+static void store_256(struct thread *t)
+{
+    u8 *bytes = bytes_at(t, place_of(t, 0, GLOBAL), sizeof(u32[8]));
+
+    memcpy(bytes, stored(t, 1), sizeof(u32[4]));
+    memcpy(bytes + sizeof(u32[4]), stored(t, 2), sizeof(u32[4]));
+}
+
+/* With .ZFILL, the source's low bits count the bytes at the end that become zeros. */
+static void copy_to_shared(struct thread *t)
+{
+    const size_t size = size_of(t);
+    struct place from = place_of(t, 1, GLOBAL);
+    const size_t zeros = !test(t, 2) ? size : HAS(t, ZFILL) ? from.address % size : 0;
+    u8 *to = memset(bytes_at(t, place_of(t, 0, SHARED), size), 0, size);
+
+    from.address -= zeros;
+    if (zeros < size)
+        memcpy(to, bytes_at(t, from, size), size - zeros);
 }
 
 /* .D asks for the shared memory of any block in the cluster. */
@@ -234,18 +247,20 @@ static void fence(struct thread *t)
 
 const struct opcode access_opcodes[] = {
     {"LDC LDCU", "vv", SIZES, load_constant},
-    {"LDG", "va", "E " SIZES HINTS, load_GLOBAL},
-    {"LDS", "va", SIZES, load_SHARED},
-    {"LDL", "va", SIZES HINTS, load_LOCAL},
-    {"LD", "va", "E " SIZES HINTS, load_GENERIC},
-    {"STG", "av", "E " SIZES HINTS, store_GLOBAL},
-    {"STS", "av", SIZES, store_SHARED},
-    {"STL", "av", SIZES HINTS, store_LOCAL},
-    {"ST", "av", "E " SIZES HINTS, store_GENERIC},
-    {"ATOMG REDG", "PVaVV", ATOMICS, atomic_GLOBAL},
-    {"ATOMS", "PVaVV", ATOMICS, atomic_SHARED},
-    {"ATOM RED", "PVaVV", ATOMICS, atomic_GENERIC},
-    {"LDGSTS", "aaP", "E " SIZES HINTS, copy_to_shared},
+    {"LDG", "va", "E " SIZES HINTS, load, .space = GLOBAL},
+    {"LDS", "va", SIZES, load, .space = SHARED},
+    {"LDL", "va", SIZES HINTS, load, .space = LOCAL},
+    {"LD", "va", "E " SIZES HINTS, load, .space = GENERIC},
+    {"STG", "av", "E " SIZES HINTS, store, .space = GLOBAL},
+    {"STS", "av", SIZES, store, .space = SHARED},
+    {"STL", "av", SIZES HINTS, store, .space = LOCAL},
+    {"ST", "av", "E " SIZES HINTS, store, .space = GENERIC},
+    {"LDG", "vva", "E ENL2 256 " HINTS, load_256},
+    {"STG", "avv", "E ENL2 256 " HINTS, store_256},
+    {"ATOMG REDG", "PVaVV", ATOMICS, atomic, .space = GLOBAL},
+    {"ATOMS", "PVaVV", ATOMICS, atomic, .space = SHARED},
+    {"ATOM RED", "PVaVV", ATOMICS, atomic, .space = GENERIC},
+    {"LDGSTS", "aaP", "E ZFILL " SIZES HINTS, copy_to_shared},
     {"QSPC", "pva", "E G L S D", query_space},
     {"MEMBAR", "", "SC ALL CTA GPU SYS VC", fence},
     {0},

@@ -118,7 +118,7 @@ static void arrive(struct thread *t)
 
     if (number >= launch_of(t)->barriers)
         fault(t->warp, ILLEGAL_INSTRUCTION, "`%s` in a launch with %u barriers", t->now->text, launch_of(t)->barriers);
-    barrier->expected = get(t, 1) >> (is_packed ? 4 : 0); /* one register has the count above the number */
+    barrier->expected = get(t, 1) >> (is_packed ? 16 : 0); /* one register has the count above the number */
     barrier->voters++;
     barrier->votes += test(t, 2);
     wait_as(t, AT_BARRIER, number);
@@ -138,7 +138,7 @@ const struct opcode flow_opcodes[] = {
     {"EXIT", "P", "", exit_thread, .steers = true},
     {"BSYNC", "Pv", "RECONVERGENT RELIABLE", converge, .steers = true},
     {"BREAK", "Pv", "RELIABLE", leave_convergence, .steers = true},
-    {"WARPSYNC", "PVO", "ALL COLLECTIVE", sync_warp, .steers = true},
+    {"WARPSYNC", "PVO", "ALL COLLECTIVE EXCLUSIVE", sync_warp, .steers = true},
     {"BAR", "vVN", "SYNC ARV RED POPC AND OR DEFER_BLOCKING", arrive, .steers = true},
     {"BSSY", "Pvt", "RECONVERGENT RELIABLE", expect_convergence},
     {"BMOV", "ss", "32 CLEAR PQUAD", move_barrier},

@@ -38,16 +38,36 @@ static bool is_listed(const char *list, const char *word)
     return false;
 }
 
-static const struct opcode *opcode_named(const char *name)
+static bool takes(const struct opcode *opcode, const char *modifiers)
 {
-    static const struct opcode *const tables[] = {integer_opcodes, float_opcodes, half_opcodes,    conversion_opcodes,
-                                                  access_opcodes,  flow_opcodes,  exchange_opcodes};
+    char copy[TEXT_SIZE], *rest = modifiers ? copy : NULL;
 
-    for (size_t i = 0; i < COUNT(tables); i++)
-        for (const struct opcode *opcode = tables[i]; opcode->name; opcode++)
-            if (is_listed(opcode->name, name) || (*name == 'U' && is_listed(opcode->name, name + 1)))
+    snprintf(copy, sizeof copy, "%s", modifiers ? modifiers : "");
+    for (const char *name; (name = strsep(&rest, "."));)
+        if (!is_listed(opcode->modifiers, name))
+            return false;
+    return true;
+}
+
+/* Of several with the name, the first that takes the modifiers; or else the first, to complain about. */
+static const struct opcode *opcode_for(const struct words *words)
+{
+    static const struct opcode *const tables[] = {integer_opcodes, bit_opcodes,  packed_opcodes,
+                                                  float_opcodes,   half_opcodes, conversion_opcodes,
+                                                  access_opcodes,  flow_opcodes, exchange_opcodes};
+    const struct opcode *first = NULL;
+
+    for (size_t i = 0; i < COUNT(tables); i++) {
+        for (const struct opcode *opcode = tables[i]; opcode->name; opcode++) {
+            if (!is_listed(opcode->name, words->name) &&
+                !(*words->name == 'U' && is_listed(opcode->name, words->name + 1)))
+                continue;
+            if (takes(opcode, words->modifiers))
                 return opcode;
-    return NULL;
+            first = first ? first : opcode;
+        }
+    }
+    return first;
 }
 
 static void read_modifiers(struct instruction *in, char *modifiers)
@@ -176,7 +196,7 @@ static void parse(struct instruction *in, struct listing listing, struct encodin
         stop("unknown guard in `%s`", in->text);
     words.modifiers = strsep(&rest, " ");
     words.name = strsep(&words.modifiers, ".");
-    if (!(in->opcode = opcode_named(words.name)))
+    if (!(in->opcode = opcode_for(&words)))
         stop("unknown instruction %s in `%s`", words.name, in->text);
     read_modifiers(in, words.modifiers);
     read_operands(in, rest, bits, &words);

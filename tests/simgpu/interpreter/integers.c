@@ -1,10 +1,5 @@
-/* Integer arithmetic, bits, predicates and moves. */
+/* Integer arithmetic, comparisons and moves. */
 #include "interpreter.h"
-
-typedef unsigned __int128 u128;
-typedef __int128 s128;
-
-enum { PREDICATE_BITS = 0x7f, REPLICATES_SIGN = 8 };
 
 static bool is_wide(const struct thread *t)
 {
@@ -19,9 +14,9 @@ static inline s128 number(const struct thread *t, int n)
     return HAS(t, U32) ? (s64)get(t, n) : (s32)get(t, n);
 }
 
-static void put_number(struct thread *t, int n, s128 value)
+static inline void put_number(struct thread *t, int n, s128 value)
 {
-    (is_wide(t) ? put64 : put)(t, n, (u64)value);
+    is_wide(t) ? put64(t, n, (u64)value) : put(t, n, (u64)value);
 }
 
 static inline u64 addend(const struct thread *t, int n)
@@ -143,23 +138,6 @@ static void add_difference(struct thread *t)
     put(t, 0, (u64)labs((s64)(number(t, 1) - number(t, 2))) + get(t, 3));
 }
 
-static s64 part(u32 word, u32 index, enum modifier type)
-{
-    const u32 width = type == MOD_U8 || type == MOD_S8 ? 8 : 16, top = word >> index * width << (32 - width);
-
-    return type == MOD_S8 || type == MOD_S16 ? (s64)((s32)top >> (32 - width)) : top >> (32 - width);
-}
-
-static void dot_product(struct thread *t)
-{
-    const u32 count = HAS(t, 2A) ? 2 : 4, skipped = HAS(t, HI) ? 2 : 0;
-    s64 sum = get(t, 3);
-
-    for (u32 i = 0; i < count; i++)
-        sum += part(raw(t, 1), i, t->now->types[0]) * part(raw(t, 2), i + skipped, t->now->types[1]);
-    put(t, 0, (u64)sum);
-}
-
 /* .EX compares high words, and takes the low words' result where they are equal. */
 static void compare_integers(struct thread *t)
 {
@@ -169,111 +147,6 @@ static void compare_integers(struct thread *t)
 
     set(t, 0, first);
     set(t, 1, second);
-}
-
-static u32 by_table(u32 table, u32 a, u32 b, u32 c)
-{
-    u32 result = 0;
-
-    for (int row = 0; row < 8; row++)
-        if (table >> row & 1)
-            result |= (row & 4 ? a : ~a) & (row & 2 ? b : ~b) & (row & 1 ? c : ~c);
-    return result;
-}
-
-static void logic(struct thread *t)
-{
-    const u32 result = by_table(raw(t, 5), get(t, 2), get(t, 3), get(t, 4));
-
-    put(t, 1, result);
-    set(t, 0, HAS(t, PAND) ? result && test(t, 6) : result || test(t, 6));
-}
-
-static void predicate_logic(struct thread *t)
-{
-    const int row = test(t, 2) << 2 | test(t, 3) << 1 | test(t, 4);
-
-    set(t, 0, raw(t, 5) >> row & 1);
-    set(t, 1, raw(t, 6) >> row & 1);
-}
-
-static void predicates_to_register(struct thread *t)
-{
-    const int shift = HAS(t, B1) ? 8 : HAS(t, B2) ? 16 : HAS(t, B3) ? 24 : 0;
-    const u32 mask = (raw(t, 3) & UINT8_MAX) << shift, bits = t->predicates >> operand(t, 1)->index & PREDICATE_BITS;
-
-    put(t, 0, (raw(t, 2) & ~mask) | (bits << shift & mask));
-}
-
-static void register_to_predicates(struct thread *t)
-{
-    const int first = operand(t, 0)->index;
-    const u32 mask = (raw(t, 2) ? raw(t, 2) & PREDICATE_BITS : PREDICATE_BITS) << first;
-
-    t->predicates = (t->predicates & ~mask) | (raw(t, 1) >> operand(t, 1)->shifts[0] << first & mask);
-}
-
-/* A count wraps with .W, and is clamped without. */
-static u32 count_in(const struct thread *t, int n, u32 width)
-{
-    return HAS(t, W) ? raw(t, n) % width : raw(t, n) < width ? raw(t, n) : width;
-}
-
-static void funnel_shift(struct thread *t)
-{
-    const u64 pair = (u64)raw(t, 3) << 32 | raw(t, 1);
-    const s128 value = HAS(t, S32) || HAS(t, S64) ? (s64)pair : (s128)pair;
-    const u32 count = count_in(t, 2, is_wide(t) ? 64 : 32);
-
-    put(t, 0, (HAS(t, L) ? (u64)((u128)value << count) : (u64)(value >> count)) >> (HAS(t, HI) ? 32 : 0));
-}
-
-static void extend(struct thread *t)
-{
-    const u32 width = count_in(t, 2, 32);
-    const u64 top = width ? (u64)raw(t, 1) << (64 - width) : 0;
-
-    put(t, 0, !width ? 0 : HAS(t, U32) ? top >> (64 - width) : (u64)((s64)top >> (64 - width)));
-}
-
-static void bit_mask(struct thread *t)
-{
-    put(t, 0, ((1ull << count_in(t, 2, 32)) - 1) << count_in(t, 1, 32));
-}
-
-static void permute(struct thread *t)
-{
-    const u64 bytes = (u64)raw(t, 3) << 32 | raw(t, 1);
-    u32 result = 0;
-
-    for (int i = 0; i < 4; i++) {
-        const u32 selector = raw(t, 2) >> 4 * i;
-        const u8 byte = (u8)(bytes >> 8 * (selector % sizeof bytes));
-
-        result |= (u32)(selector & REPLICATES_SIGN ? (u8)((int8_t)byte >> 7) : byte) << 8 * i;
-    }
-    put(t, 0, result);
-}
-
-static void count_ones(struct thread *t)
-{
-    put(t, 0, (u64)__builtin_popcount(get(t, 1)));
-}
-
-static void find_leading_one(struct thread *t)
-{
-    const u32 value = number(t, 2) < 0 ? ~get(t, 2) : get(t, 2);
-
-    put(t, 0, !value ? UINT32_MAX : (u32)(HAS(t, SH) ? __builtin_clz(value) : 31 - __builtin_clz(value)));
-}
-
-static void reverse(struct thread *t)
-{
-    u32 result = 0;
-
-    for (int i = 0; i < 32; i++)
-        result = result << 1 | (raw(t, 1) >> i & 1);
-    put(t, 0, result);
 }
 
 const struct opcode integer_opcodes[] = {
@@ -290,18 +163,6 @@ const struct opcode integer_opcodes[] = {
     {"VIADDMNMX", "vvvvp", "U32 S32 RELU", add_min_max},
     {"IABS", "vv", "", absolute},
     {"VABSDIFF", "vvvv", "U32", add_difference},
-    {"IDP", "vvvv", "4A 2A LO HI U8 S8 U16 S16", dot_product},
     {"ISETP", "ppvvpP", "LT EQ LE GT NE GE U32 U64 S64 AND OR XOR EX", compare_integers},
-    {"LOP3", "PvvvvvN", "LUT PAND", logic},
-    {"PLOP3", "ppqqqvv", "LUT", predicate_logic},
-    {"P2R UP2UR", "vrvv", "B1 B2 B3", predicates_to_register},
-    {"R2P UR2UP", "rhV", "", register_to_predicates},
-    {"SHF", "vvvv", "L R W U32 S32 U64 S64 HI", funnel_shift},
-    {"SGXT", "vvv", "U32 W", extend},
-    {"BMSK", "vvv", "W", bit_mask},
-    {"PRMT", "vvvv", "", permute},
-    {"POPC", "vv", "", count_ones},
-    {"FLO", "vTv", "U32 SH", find_leading_one},
-    {"BREV", "vv", "", reverse},
     {0},
 };

@@ -10,6 +10,9 @@
         for (struct thread *t = &(warp)->lanes[__builtin_ctz(left_)]; t; t = NULL)
 #define HAS(t, name) ((t)->now->modifiers[MOD_##name])
 
+typedef unsigned __int128 u128;
+typedef __int128 s128;
+
 enum { LANES = 32, MAX_OPERANDS = 8, TEXT_SIZE = 104, BLOCK_BARRIERS = 16, WARP_BARRIERS = 16, MAX_WARPS = 32 };
 
 /* Each thread has its own copy of the uniform registers and predicates, so that one function serves both datapaths. */
@@ -25,7 +28,8 @@ enum { TRUE_PREDICATE = 7, FIRST_UNIFORM_PREDICATE = 8 };
     M(LT) M(EQ) M(LE) M(GT) M(NE) M(GE) M(NUM) M(NAN) M(LTU) M(EQU) M(LEU) M(GTU) M(NEU) M(GEU) \
     M(AND) M(OR) M(XOR) M(PAND) M(MIN) M(MAX) M(ADD) M(INC) M(DEC) M(EXCH) M(CAS) M(CAST) M(POPC) M(SUM) \
     M(FTZ) M(SAT) M(RELU) M(NTZ) M(BF) M(H_AND) M(RM) M(RP) M(RZ) M(FLOOR) M(CEIL) M(TRUNC) \
-    M(M2) M(M4) M(M8) M(D2) M(D4) M(D8) M(B1) M(B2) M(B3) M(2A) M(MERGE_C) \
+    M(M2) M(M4) M(M8) M(D2) M(D4) M(D8) M(B1) M(B2) M(B3) M(2A) M(ZFILL) \
+    M(U8x4) M(S8x4) M(S16x2) M(ACC) \
     M(RCP) M(RSQ) M(SQRT) M(SIN) M(COS) M(EX2) M(LG2) M(TANH) M(RCP64H) M(RSQ64H) \
     M(ABS) M(DIV) M(CONV) M(COLLECTIVE) M(CLEAR) M(ARV) M(RED) M(ALL) M(ANY) M(UP) M(DOWN) M(BFLY)
 /* clang-format on */
@@ -34,6 +38,7 @@ enum { TRUE_PREDICATE = 7, FIRST_UNIFORM_PREDICATE = 8 };
 #define MODIFIER_CONSTANT(name) MOD_##name,
 enum modifier { MODIFIERS(MODIFIER_CONSTANT) MODIFIER_COUNT, LAST_TYPE = MOD_F64 };
 
+enum space { GLOBAL, SHARED, LOCAL, GENERIC };
 enum kind { IMMEDIATE, REGISTER, PREDICATE, PREDICATES, CONSTANT, ADDRESS, SPECIAL };
 
 struct operand {
@@ -63,6 +68,7 @@ struct opcode {
     void (*run)(struct thread *t);
     u64 (*offer)(struct thread *t); /* if the lanes exchange values: runs in all of them before `run` does in any */
     bool steers;                    /* may part or stop the lanes */
+    enum space space;               /* that it loads from or stores to */
 };
 
 struct instruction {
@@ -127,8 +133,8 @@ struct execution {
     jmp_buf on_fault;
 };
 
-extern const struct opcode integer_opcodes[], float_opcodes[], half_opcodes[], conversion_opcodes[], access_opcodes[],
-    flow_opcodes[], exchange_opcodes[];
+extern const struct opcode integer_opcodes[], bit_opcodes[], packed_opcodes[], float_opcodes[], half_opcodes[],
+    conversion_opcodes[], access_opcodes[], flow_opcodes[], exchange_opcodes[];
 
 /* disassembler.c */
 struct encoding {

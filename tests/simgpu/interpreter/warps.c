@@ -189,13 +189,23 @@ static void pass_barrier(struct block *b, struct barrier *barrier)
     *barrier = (struct barrier){0};
 }
 
+static bool is_at_one_barrier(struct warp *w)
+{
+    if (!alive(w) || w->in_state[AT_BARRIER] != alive(w))
+        return false;
+    FOR_EACH_LANE (t, w, alive(w))
+        if (t->awaited != first_of(w, alive(w))->awaited)
+            return false;
+    return true;
+}
+
 /* A warp arrives at a block's barrier when all its lanes have. Warps that have exited are not waited for. */
 static void settle_barriers(struct warp *w)
 {
     struct block *b = w->block;
     u32 living = 0;
 
-    if (alive(w) && w->in_state[AT_BARRIER] == alive(w)) {
+    if (is_at_one_barrier(w)) {
         const struct thread *t = first_of(w, alive(w));
 
         b->barriers[t->awaited].arrived += LANES;
