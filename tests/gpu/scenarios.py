@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import os
 import shutil
 import sys
 import time
@@ -9,6 +10,8 @@ from ctypes import byref, c_float, c_int, c_size_t, c_void_p
 from pathlib import Path
 
 THREADS = 128
+PATIENCE = 120  # seconds until a hang counts as one
+REPORT = Path(os.environ.get("CUBINSHIM_REPORT", "events"))
 Floats = c_float * THREADS
 cuda = ctypes.CDLL("libcuda.so.1")
 
@@ -56,14 +59,22 @@ class Work:
         )
 
 
+def swaps():
+    lines = REPORT.read_text().splitlines(keepends=True) if REPORT.exists() else []
+    return sum(json.loads(line)["event"] in ("swap", "revert", "refusal") for line in lines if line.endswith("\n"))
+
+
 def deliver(path):
-    """An empty path takes the replacement away."""
+    """Returns when the shim reports that it has acted. An empty path takes the replacement away."""
+    before, deadline = swaps(), time.monotonic() + PATIENCE
     if path:
         shutil.copy(path, "draft")
         Path("draft").rename("patches/edit.cubin")
     else:
         Path("patches/edit.cubin").unlink()
-    time.sleep(1)
+    while swaps() == before:
+        assert time.monotonic() < deadline, "the shim did not notice"
+        time.sleep(0.01)
 
 
 def device():
@@ -98,8 +109,7 @@ def captured(image, replacement):
     call("cuStreamBeginCapture_v2", stream, 0)
     work.launch(stream)
     call("cuStreamEndCapture", stream, byref(graph := c_void_p()))
-    if hasattr(cuda, "cuGraphLaunch"):
-        call("cuGraphLaunch", get("cuGraphInstantiateWithFlags", graph, ctypes.c_uint64(0)), stream)
+    call("cuGraphLaunch", get("cuGraphInstantiateWithFlags", graph, ctypes.c_uint64(0)), stream)
     return swapped, work.read()
 
 
@@ -114,29 +124,29 @@ def loop(image, count):
 
 def stages(image, spoil=""):
     """Where an image first fails. With `spoil`, its buffer is overwritten once the load has returned."""
-    buffer, library, kernel = ctypes.create_string_buffer(Path(image).read_bytes()), c_void_p(), c_void_p()
-    if result := cuda.cuModuleLoadData(byref(module := c_void_p()), buffer):
-        answers = {"cuModuleLoadData": result}
-    else:
-        kept = buffer.raw
-        ctypes.memset(buffer, 0, len(buffer) * bool(spoil))
-        answers = {"cuModuleGetFunction": cuda.cuModuleGetFunction(byref(c_void_p()), module, b"work")}
-        buffer.raw = kept
-    steps = {
-        "cuLibraryLoadData": (byref(library), buffer, None, None, 0, None, None, 0),
-        "cuLibraryGetKernel": (byref(kernel), library, b"work"),
-        "cuKernelGetFunction": (byref(c_void_p()), kernel),
-    }
-    for name, arguments in steps.items():
-        answers[name] = getattr(cuda, name)(*arguments)
-        if answers[name]:
-            break
+    module, library, kernel, answers = c_void_p(), c_void_p(), c_void_p(), {}
+    buffers = [ctypes.create_string_buffer(Path(image).read_bytes()) for _ in range(2)]
+    routes = [
+        {"cuModuleLoadData": (byref(module), buffers[0]), "cuModuleGetFunction": (byref(c_void_p()), module, b"work")},
+        {
+            "cuLibraryLoadData": (byref(library), buffers[1], None, None, 0, None, None, 0),
+            "cuLibraryGetKernel": (byref(kernel), library, b"work"),
+            "cuKernelGetFunction": (byref(c_void_p()), kernel),
+        },
+    ]
+    for buffer, steps in zip(buffers, routes, strict=True):
+        for name, arguments in steps.items():
+            answers[name] = getattr(cuda, name)(*arguments)
+            if answers[name]:
+                break
+            ctypes.memset(buffer, 0, len(buffer) * bool(spoil))
     return answers
 
 
 def pointers():
     found = c_void_p()
-    call("cuGetProcAddress_v2", b"cuModuleLoadData", byref(found), 13000, ctypes.c_uint64(0), None)
+    version = get("cuDriverGetVersion", kind=c_int)
+    call("cuGetProcAddress_v2", b"cuModuleLoadData", byref(found), version, ctypes.c_uint64(0), None)
     return found.value == ctypes.cast(cuda.cuModuleLoadData, c_void_p).value
 
 

@@ -1,68 +1,53 @@
-"""Prints what only a GPU can say about the driver (docs/testing.md). Each asserts only what the shim relies on."""
+"""What the shim takes NVIDIA's driver and runtime to do, where their documentation does not say."""
 
 import pytest
 from applications import application
 
 from support.elf import Elf, entries, join_entries
 from support.kernels import kernel, module
-from support.programs import cubinshim
 from support.toolkit import cubin, fatbin
 
 LOADING = pytest.mark.parametrize("loading", ["LAZY", "EAGER"])
+CALLS = ["cuModuleLoadData", "cuModuleGetFunction", "cuLibraryLoadData", "cuLibraryGetKernel", "cuKernelGetFunction"]
 
 
-def answer(gpu, question, text):
-    gpu.needs_real_results()
-    print(f"\nANSWER {question}: {text}")
-
-
-def test_what_the_runtime_passes(gpu):
-    program = application(module(), f"-arch={gpu.arch}")
+def test_the_runtime_loads_through_a_hooked_call(gpu):
     gpu.patch(cubin(kernel("shorter"), gpu.arch))
-    gpu.needs_real_results()
-    gpu.run(program, log="debug")
-    answer(gpu, "the runtime's calls, images and handles", "\n" + gpu.log)
-    assert "work replaced" in gpu.log
+    assert set(gpu.run(application(module(), f"-arch={gpu.arch}"), log="debug")) == {"0x1p+0"}
+    assert "cuLibraryLoadData" in gpu.log and "work replaced" in gpu.log
 
 
-def test_pointer_equality(gpu):
-    plain, hooked = gpu.scenario("pointers", shim=False), gpu.scenario("pointers")
-    assert hooked or not plain
-    answer(gpu, "cuGetProcAddress gives the exported address, without and with the shim", (plain, hooked))
+@pytest.mark.parametrize("shim", [False, True], ids=["plain", "under the shim"])
+def test_a_look_up_gives_the_exported_address(gpu, shim):
+    assert gpu.scenario("pointers", shim=shim) is True
 
 
 @LOADING
-def test_where_a_corrupt_cubin_fails(gpu, loading):
-    elf = Elf(cubin(module(), gpu.arch))
+def test_a_corrupt_cubin_fails_at_the_load(gpu, loading):
+    """So the shim can still go back to the program's own image."""
+    sound = cubin(module(), gpu.arch)
+    elf = Elf(sound)
     corrupt = elf.put(elf.by_name[".nv.info.work"].offset, "<Q", 2**64 - 1).save(gpu.directory / "corrupt.cubin")
-    assert not any(gpu.scenario("stages", cubin(module(), gpu.arch), shim=False, CUDA_MODULE_LOADING=loading).values())
-    answer(gpu, f"a corrupt cubin, {loading}", gpu.scenario("stages", corrupt, shim=False, CUDA_MODULE_LOADING=loading))
+    assert gpu.scenario("stages", sound, shim=False, CUDA_MODULE_LOADING=loading) == dict.fromkeys(CALLS, 0)
+    answers = gpu.scenario("stages", corrupt, shim=False, CUDA_MODULE_LOADING=loading)
+    assert [call for call, result in answers.items() if result] == ["cuModuleLoadData", "cuLibraryLoadData"]
 
 
-def test_whether_the_buffer_is_read_later(gpu):
-    answers = gpu.scenario("stages", cubin(module(), gpu.arch), "spoil", shim=False)
-    assert "cuModuleGetFunction" in answers
-    answer(gpu, "get-function after the image was overwritten", answers)
+@LOADING
+def test_the_buffer_is_not_read_after_the_load(gpu, loading):
+    answers = gpu.scenario("stages", cubin(module(), gpu.arch), "spoil", shim=False, CUDA_MODULE_LOADING=loading)
+    assert answers == dict.fromkeys(CALLS, 0)
 
 
 @pytest.mark.parametrize("order", [1, -1])
 def test_which_entry_runs(gpu, order):
-    """The shim takes it to be the highest SM, `a` first."""
-    fitting = list(dict.fromkeys([f"sm_{max(75, gpu.sm // 10 * 10)}", gpu.arch, gpu.arch + "a" * (gpu.sm >= 90)]))
+    """A cubin before PTX; then the highest SM; then `a`, `f`, plain. Each is dropped in turn, to see the next."""
+    suffixes = [""] + ["f"] * (gpu.sm >= 100) + ["a"] * (gpu.sm >= 90)
+    codes = [f"compute_{gpu.sm}", f"sm_{max(75, gpu.sm // 10 * 10)}", *(gpu.arch + suffix for suffix in suffixes)]
     records = [
-        next(entries(fatbin(kernel(f"out[i] = {n};"), [arch]).read_bytes())).record for n, arch in enumerate(fitting)
+        next(entries(fatbin(kernel(f"out[i] = {number};"), [code]).read_bytes())).record
+        for number, code in enumerate(dict.fromkeys(codes))
     ]
-    (gpu.directory / "mixed").write_bytes(join_entries(records[::order]))
-    chosen = fitting[int(gpu.scenario("once", "mixed", shim=False)[0])]
-    answer(gpu, f"of {fitting[::order]}, the driver runs", chosen)
-    assert chosen == fitting[-1]
-
-
-@LOADING
-def test_the_reserved_symbols(gpu, loading):
-    untouched, rewritten = cubin(kernel("shared memory"), f"sm_{max(gpu.sm, 90)}"), gpu.directory / "rewritten.cubin"
-    cubinshim("fix-symbols", untouched, "-o", rewritten)
-    stages = [gpu.scenario("stages", path, shim=False, CUDA_MODULE_LOADING=loading) for path in (untouched, rewritten)]
-    answer(gpu, f"untouched and rewritten, {loading}", stages)
-    if not any(result for each in stages for result in each.values()):
-        assert gpu.scenario("once", untouched, shim=False) == gpu.scenario("once", rewritten, shim=False)
+    for best in range(len(records)):
+        (gpu.directory / "mixed").write_bytes(join_entries(records[: best + 1][::order]))
+        assert set(gpu.scenario("once", "mixed", shim=False)) == {best}

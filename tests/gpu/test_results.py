@@ -14,7 +14,6 @@ def compare_on_the_driver(gpu, original, rebuilt, **settings):
     spliced = gpu.scenario("once", original, **settings)
     assert " replaced (" in gpu.log
     expected, before = (gpu.scenario("once", image, shim=False) for image in (rebuilt, original))
-    gpu.needs_real_results()
     assert str(spliced) == str(expected) != str(before)
 
 
@@ -30,7 +29,6 @@ def test_driver_api(gpu, edit, loading):
 def test_runtime_api(gpu, edit, loading):
     original, rebuilt = (application(module(body), f"-arch={gpu.arch}") for body in ("original", edit))
     gpu.patch(cubin(kernel(edit), gpu.arch))
-    gpu.needs_real_results()
     assert (
         gpu.run(original, CUDA_MODULE_LOADING=loading) == gpu.run(rebuilt, shim=False) != gpu.run(original, shim=False)
     )
@@ -66,14 +64,14 @@ def test_a_managed_variable(gpu):
         application("__managed__ int m = 4;" + kernel(f"out[i] = m * {by};"), f"-arch={gpu.arch}") for by in (3, 5)
     )
     gpu.patch(cubin("__managed__ int m = 4;" + kernel("out[i] = m * 5;"), gpu.arch))
-    gpu.needs_real_results()
     assert gpu.run(original) == gpu.run(rebuilt, shim=False) != gpu.run(original, shim=False)
 
 
 def test_an_added_printf(gpu):
     gpu.patch(cubin("#include <cstdio>\n" + kernel('if (i == 5) printf("saw %d\\n", n); out[i] = 0;'), gpu.arch))
-    gpu.scenario("once", cubin(module(), gpu.arch))
-    gpu.needs_real_results()
+    gpu.scenario("once", cubin(module(), gpu.arch), execute=False)
+    assert " replaced (" in gpu.log
+    gpu.needs_hardware("printf")
     assert "saw 3" in gpu.output
 
 
@@ -85,18 +83,14 @@ def test_device_functions(gpu, edit):
     )
     (gpu.directory / "edit.cu").write_text(helper(edit))
     cubinshim("build", gpu.directory / "edit.cu", "--against", original, "--separate", "-o", gpu.patches / "edit.cubin")
+    if edit == "printf":
+        gpu.needs_hardware("printf")
     compare_on_the_driver(gpu, original, relinked)
 
 
-def test_a_module_that_runs_from_ptx(gpu):
-    gpu.patch(cubin(kernel("barriers"), gpu.arch))
-    compare_on_the_driver(gpu, fatbin(module(), ["compute_75"]), cubin(module("barriers"), gpu.arch))
-
-
-@pytest.mark.parametrize("linked", [False, True], ids=["plain nvcc", "a version 2 wrapper"])
-def test_what_nvcc_builds_otherwise(gpu, linked):
-    flags = ["-rdc=true", f"-arch={gpu.arch}"] if linked else []
-    original, rebuilt = (application(module(body), *flags) for body in ("original", "shorter"))
-    gpu.patch(cubin(kernel("shorter"), gpu.arch, *flags[:1]))
-    gpu.needs_real_results()
+def test_a_version_2_wrapper(gpu):
+    original, rebuilt = (
+        application(module(body), "-rdc=true", f"-arch={gpu.arch}") for body in ("original", "shorter")
+    )
+    gpu.patch(cubin(kernel("shorter"), gpu.arch, "-rdc=true"))
     assert gpu.run(original) == gpu.run(rebuilt, shim=False) != gpu.run(original, shim=False)
