@@ -9,7 +9,8 @@ from support import toolkit
 from support.elf import code_id
 from support.kernels import kernel, module
 from support.programs import BUILD, PROGRAMS, SHIM, execute, preload
-from support.toolkit import cubin, libraries, nvcc, real_driver, run
+from support.simulator import simulated
+from support.toolkit import cubin, libraries, nvcc, run
 
 LOADS = [
     "cuModuleLoad",
@@ -145,7 +146,8 @@ def test_a_program_without_cuda_gets_no_library_thread_or_message(bench):
 
 
 def with_and_without(*words):
-    plain = {"LD_LIBRARY_PATH": f"{real_driver()}:{libraries()['libcublas'].parent}"}
+    plain = {"LD_LIBRARY_PATH": libraries()["libcublas"].parent}
+    words = simulated(121, *words)
     return execute(*words, env=plain), execute(*words, env=plain | {"LD_PRELOAD": SHIM, "CUBINSHIM_LOG": "debug"})
 
 
@@ -189,9 +191,9 @@ def static_runtime_program():
     source = (
         "#include <cstdio>\n"
         + kernel("original")
-        + 'int main() { work<<<1, 1>>>(0, 0, 0); printf("%d\\n", cudaDeviceSynchronize()); }'
+        + 'int main() { float *x; cudaMalloc(&x, 512); work<<<1, 1>>>(x, x, 0); printf("%d\\n", cudaDeviceSynchronize()); }'
     )
-    return [nvcc(source, "-cudart=static", "-arch=sm_90", output="app")]
+    return [nvcc(source, "-cudart=static", "-arch=sm_121", output="app")]
 
 
 CLIENTS = {

@@ -19,9 +19,9 @@ def test_a_fatbin_gains_a_cubin_for_each_kind_of_device(bench, tmp_path):
     bench.patch(plain_nvcc(kernel("jump table")))
     loaded = bench.load(plain_nvcc(module()), TEST_DRIVER_DEVICES="121,90", **COMPILER)
     received = list(entries(loaded.image.read_bytes()))
-    assert received[:2] == list(entries(plain_nvcc(module()).read_bytes()))
-    assert [entry.sm for entry in received[2:]] == [121, 90]
-    for added in received[2:]:
+    own = list(entries(plain_nvcc(module()).read_bytes()))
+    assert [entry for entry in received if entry.sm == 75] == own and len(received) == len(own) + 2
+    for added in (next(entry for entry in received if entry.sm == sm) for sm in (121, 90)):
         assert f"work replaced (sm_{added.sm}, compiled from PTX)" in loaded.log
         (tmp_path / "added.cubin").write_bytes(added.payload)
         image = f"--image3=kind=elf,sm={added.sm}a,file={tmp_path}/added.cubin"

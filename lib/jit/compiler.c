@@ -34,7 +34,11 @@ bool jit_open(struct error *err)
 
     void *library = dlopen(LIBRARY_NAME, RTLD_LAZY | RTLD_LOCAL);
     bool complete = library;
-#define RESOLVE(name, parameters) complete = complete && (calls.name = dlsym(library, "nvPTXCompiler" #name));
+#define RESOLVE(name, parameters)                           \
+    if (complete) {                                         \
+        calls.name = dlsym(library, "nvPTXCompiler" #name); \
+        complete = atomic_load(&calls.name);                \
+    }
     COMPILER_CALLS(RESOLVE)
     if (!complete)
         return refuse(err,

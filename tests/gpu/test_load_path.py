@@ -8,7 +8,7 @@ from applications import application
 from snippets import snippet
 
 from support.elf import Elf, entries, join_entries
-from support.kernels import kernel, module, stateful
+from support.kernels import STATE, kernel, module, stateful
 from support.programs import cubinshim
 from support.toolkit import cubin, fatbin, libraries, nvcc, ptx
 
@@ -36,7 +36,7 @@ volatile int stage;
 int main(int, char **argv) {
     float *out, value;
     cudaMalloc(&out, 512);
-    std::thread loader([&] { dlopen(argv[1], RTLD_NOW); });
+    std::thread loader([&] { argv[1] ? (void)dlopen(argv[1], RTLD_NOW) : (void)(stage = 1); });
     while (stage != 1) usleep(1000);
     for (int i = 0; i < 4; i++) work<<<1, 128>>>(out, out, 3);
     cudaMemcpy(&value, out, 4, cudaMemcpyDeviceToHost);
@@ -56,6 +56,8 @@ def test_a_first_load_and_launch_while_another_thread_is_inside_dlopen(gpu, nati
     flags = [f"-arch={gpu.arch}"] * native
     app = nvcc(kernel("out[i] = 7;") + LAUNCHES_MEANWHILE, *flags, "-Xlinker", "--export-dynamic", output="app")
     holder = nvcc(HOLDS_THE_LOADER, "-shared", "-Xcompiler", "-fPIC", "-cudart=none", output="hold.so", name="hold.cpp")
+    # Until its cache has the program, the driver itself needs the loader, for its compiler.
+    assert gpu.run(app, shim=False) == 7
     gpu.patch(nvcc(kernel("shorter"), "-fatbin", *flags, output="edit.fatbin"))
     assert gpu.run(app, holder, patience=120, **settings) in ([1, 7] if "ab" in settings else [1])
     assert "work replaced" in gpu.log and "not swapped" not in gpu.log
@@ -220,7 +222,7 @@ WITHOUT_A_CONTEXT = """
 
 @pytest.mark.parametrize("settings", MODES, ids=str)
 def test_our_own_calls_leave_no_error_in_the_drivers_log(gpu, settings):
-    edit = stateful("out[i] = counter - bias;")
+    edit = STATE + kernel("out[i] = counter - bias;")
     gpu.patch(nvcc(edit, "-fatbin", f"-arch={gpu.arch}", output="edit.fatbin"))
     for command in [
         snippet(WITHOUT_A_CONTEXT, cubin(stateful(), gpu.arch)),
@@ -228,7 +230,7 @@ def test_our_own_calls_leave_no_error_in_the_drivers_log(gpu, settings):
         [application(stateful(), f"-arch={gpu.arch}")],
     ]:
         gpu.run(*command, CUDA_LOG_FILE="stderr", **settings)
-        assert "work replaced" in gpu.log and "[CUDA]" not in gpu.log
+        assert "work replaced" in gpu.log and "[CUDA][E]" not in gpu.log
 
 
 # ---- tcgen05 ----

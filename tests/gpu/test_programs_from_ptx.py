@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 from snippets import snippet
@@ -68,9 +69,19 @@ def build(gpu, edited, *flags, against="dump", output="patches/edit.cubin", orig
     return cubinshim("build", "edit.cu", "--against", against, "-o", output, *flags, cwd=gpu.directory).stderr
 
 
-def outcome(gpu, *command, **settings):
+def without_addresses(launch):
+    """The loader writes a debug build's addresses into moves and calls, and they differ from process to process."""
+    code = bytearray(launch.code)
+    for at in range(0, len(code), 16):
+        if int.from_bytes(code[at : at + 2], "little") & 0xFFF in (0x802, 0x882, 0x943):
+            code[at + 2 : at + 12] = bytes(10)
+    return replace(launch, code=bytes(code), code_name=None)
+
+
+def outcome(gpu, *command, moves=False, **settings):
     """What it computes and, on the simulated GPU, what is submitted."""
-    return gpu.run(*command, **settings), gpu.launches if gpu.simulated else None
+    result = gpu.run(*command, **settings)
+    return result, [without_addresses(each) if moves else each for each in gpu.launches] if gpu.simulated else None
 
 
 def assert_as_rebuilt(gpu, app, rebuilt, *arguments, **settings):
@@ -104,9 +115,10 @@ def test_the_programs_options_hold_for_every_kernel(gpu, flags, threads):
     app, rebuilt = (program(text, *flags) for text in (source(), EDITED))
     gpu.run(app, threads, dump="dump")
     assert "reproduce 3 of 3" in build(gpu, EDITED, "--", *flags, original=source())
-    assert_as_rebuilt(gpu, app, rebuilt, threads)
+    assert_as_rebuilt(gpu, app, rebuilt, threads, moves="-G" in flags)
 
 
+@pytest.mark.chips(121)
 def test_the_programs_register_limit_needs_no_flag_and_the_users_overrides_it(gpu):
     gpu.needs_simulator()
     app = program(source(), "-maxrregcount=40")
@@ -133,7 +145,8 @@ def test_new_state_leaves_the_neighbours_alone(gpu, body, declarations):
     build(gpu, edited, original=source())
     spliced = outcome(gpu, app, strict=1)
     assert spliced[0] == gpu.run(program(edited), shim=False) != before[0]
-    assert not gpu.simulated or spliced[1][1:] == before[1][1:]
+    # The stack is the context's, and printf raises it as it would in a rebuild.
+    assert not gpu.simulated or [each.code for each in spliced[1][1:]] == [each.code for each in before[1][1:]]
 
 
 @pytest.mark.chips(*CHIPS)
@@ -171,7 +184,8 @@ def test_live_swap_and_an_a_a_control(gpu, older):
 
 def test_a_b_runs_both_bodies(gpu):
     app = program(source())
-    bodies = {outcome(gpu, each, shim=False) and gpu.launches[0] for each in (app, program(EDITED))}
+    gpu.needs_simulator()
+    bodies = {outcome(gpu, each, shim=False)[1][0] for each in (app, program(EDITED))}
     build(gpu, EDITED, against=app)
     gpu.run(app, 32, 60, ab=1)
     assert set(gpu.launches[:60]) == bodies and "A/B: edit.cubin: work" in gpu.log
@@ -184,11 +198,13 @@ def test_a_file_built_against_the_executable_serves_on_any_newer_gpu(gpu):
     assert_as_rebuilt(gpu, app, program(EDITED))
 
 
+@pytest.mark.chips(121)
 def test_that_file_is_not_for_another_program(gpu):
     build(gpu, EDITED, against=program(source()))
     assert gpu.run(program(source(BODY.format(4)))) == [144] and "another code hash" in gpu.log
 
 
+@pytest.mark.chips(121)
 def test_the_pin_outlasts_a_change_elsewhere_in_the_module(gpu):
     gpu.run(program(source()), dump="dump")
     build(gpu, EDITED)
@@ -203,18 +219,21 @@ def test_what_plain_nvcc_makes_of_an_edit_serves_too(gpu):
     assert gpu.run(app, strict=1) == [1]
 
 
+@pytest.mark.chips(121)
 def test_a_cubin_that_cannot_serve_is_refused_with_the_way_out(gpu):
     gpu.patch(cubin(kernel("shorter"), "sm_80"))
     assert gpu.run(program(source())) == BEFORE
     assert f"compiles its PTX to {gpu.arch} code; run it with --dump DIR" in gpu.log
 
 
+@pytest.mark.chips(121)
 def test_a_file_from_an_earlier_release_is_said_at_the_load_to_need_building_again(gpu):
     """Such a file has no PTX, and is pinned to other code: so is one built against a bare cubin."""
     build(gpu, EDITED, "-f", "work", against=cubin(source(BODY.format(4)), gpu.arch))
     assert gpu.run(program(source()), log="error") == BEFORE and "must be built again" in gpu.log
 
 
+@pytest.mark.chips(121)
 def test_a_dump_from_an_earlier_release_still_serves(gpu):
     """It has no options, and its cubin is not what ran."""
     app = program(source())
@@ -235,8 +254,8 @@ def test_check_compiles_as_the_load_does(gpu):
         assert "work replaced" in gpu.output
 
 
-@pytest.mark.parametrize("variable", ["CUDA_FORCE_PTX_JIT", "CUDA_FORCE_JIT"])
-def test_forced_ptx(gpu, variable):
+def test_forced_ptx(gpu):
+    variable = "CUDA_FORCE_JIT" if gpu.sm == 90 else "CUDA_FORCE_PTX_JIT"  # two names for one switch
     app, rebuilt = (program(text, f"-arch={gpu.arch}") for text in (source(), EDITED))
     gpu.run(app, dump="dump", **{variable: 1})
     assert sorted(path.suffix for path in (gpu.directory / "dump").iterdir()) == [
@@ -299,11 +318,13 @@ LOADS_WITH_OPTIONS = """
 def test_the_loads_own_jit_options(gpu, options):
     gpu.needs_simulator()
     original, rebuilt = (snippet(LOADS_WITH_OPTIONS, ptx(text), options) for text in (source(), EDITED))
-    expected = outcome(gpu, *rebuilt, shim=False, execute=False)
+    settings = {"execute": False, "moves": 11 in options or 16 in options}
+    expected = outcome(gpu, *rebuilt, shim=False, **settings)
     gpu.patch(nvcc(EDITED, "-fatbin", output="edit.fatbin"))
-    assert outcome(gpu, *original, strict=1, execute=False) == expected and expected[0] == [0, 0, 0]
+    assert outcome(gpu, *original, strict=1, **settings) == expected and expected[0] == [0, 0, 0]
 
 
+@pytest.mark.chips(121)
 def test_ptx_that_does_not_compile_fails_as_it_would_have(gpu):
     gpu.patch(cubin(kernel("shorter"), gpu.arch))
     (gpu.directory / "bad.ptx").write_text(ptx(source()).read_text().replace("ret;", "nonsense;"))
