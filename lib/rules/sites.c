@@ -22,12 +22,21 @@ static void add_compiled(struct arena *arena, site_list *sites, const struct ent
     LIST_PUSH(arena, *sites, (struct site){entry, sources, {device, '\0'}, device, .runs = true});
 }
 
+static bool could_run(const struct image *image, const struct entry *entry, const struct plan_host *host)
+{
+    bool could = !host->device_count || image->kind == IMAGE_CUBIN;
+
+    for (size_t i = 0; i < host->device_count; i++)
+        could |= arch_cubin_runs_on(entry->arch, host->devices[i]);
+    return could && !image_ignores_cubins(image);
+}
+
 site_list sites_find(struct arena *arena, const struct image *image, const struct plan_host *host)
 {
     site_list sites = {0};
 
     FOR_EACH_ENTRY (entry, image)
-        if (entry->header.kind == ENTRY_CUBIN && !image_ignores_cubins(image))
+        if (entry->header.kind == ENTRY_CUBIN && could_run(image, entry, host))
             LIST_PUSH(arena, sites,
                       (struct site){entry, only(arena, entry), entry->arch, host->dumped ? entry->arch.sm : 0,
                                     .runs = image->kind == IMAGE_CUBIN});
