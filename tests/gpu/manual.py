@@ -28,14 +28,14 @@ def shell(commands, variables):
     return "bash", "-euc", assignments + commands
 
 
-def follow(gpu, commands, path=READERS_PATH, execute=True, **variables):
+def follow(gpu, commands, path=READERS_PATH, status=0, **variables):
     """On the machine that has the GPU, where `python` is the one that runs the tests. Gives the output."""
     python = gpu.directory / "bin/python"
     python.parent.mkdir(exist_ok=True)
     python.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} "$@"\n')
     python.chmod(0o755)
-    status = gpu.attempt(*shell(commands, variables), shim=False, execute=execute, PATH=f"{python.parent}:{path}")
-    assert status == 0, f"{commands}exit status {status}\n{gpu.output[-2000:]}{gpu.log}"
+    ended = gpu.attempt(*shell(commands, variables), shim=False, PATH=f"{python.parent}:{path}")
+    assert ended == status, f"{commands}exit status {ended}\n{gpu.output[-2000:]}{gpu.log}"
     return gpu.output
 
 

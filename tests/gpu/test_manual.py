@@ -10,6 +10,7 @@ from support.programs import BUILD
 from support.toolkit import ROOT, libraries, nvcc
 
 APP, EDITED = ((ROOT / "examples" / name).read_text() for name in ("app.cu", "edited.cu"))
+NEXT_RELEASE = APP.replace("* factor;", "* factor * factor;")
 BEFORE, AFTER = "0 2 4 6\n", "1000 1002 1004 1006\n"
 each_form = pytest.mark.parametrize("native", [False, True], ids=["ptx", "cubin"])
 
@@ -93,12 +94,25 @@ def test_a_machine_in_the_field(gpu, native, tmp_path_factory):
     assert follow(gpu, apply, path=BUILD).endswith(AFTER)
 
 
-@each_form
-def test_in_your_ci(gpu, native):
-    (check,) = recipe("In your CI")
+def build_the_patch(gpu, native):
     install_app(gpu, APP, native=native)
     (gpu.directory / "edited.cu").write_text(EDITED)
     follow(gpu, "cubinshim run --dump dump -- ./app; cubinshim build edited.cu --against dump -o patches/edited.cubin")
+
+
+def test_in_your_ci(gpu):
+    check, _ = recipe("In your CI")
+    build_the_patch(gpu, native=True)
     follow_at_home(gpu.directory, check, arch=gpu.arch)
-    install_app(gpu, APP.replace("* factor;", "* factor * factor;"), native=native)
+    install_app(gpu, NEXT_RELEASE, native=True)
     assert "edited.cubin" in follow_at_home(gpu.directory, check, status=1, arch=gpu.arch)
+
+
+def test_in_your_ci_with_a_program_that_runs_from_ptx(gpu):
+    check, check_a_dump = recipe("In your CI")
+    build_the_patch(gpu, native=False)
+    assert "from PTX" in follow_at_home(gpu.directory, check, status=1, arch=gpu.arch)
+    follow(gpu, check_a_dump)
+    shutil.rmtree(gpu.directory / "fresh")
+    install_app(gpu, NEXT_RELEASE)
+    assert "edited.cubin" in follow(gpu, check_a_dump, status=1) + gpu.log
