@@ -6,6 +6,7 @@ import sysconfig
 import pytest
 from survey import assert_replaced, build_stub, survey
 
+from support.programs import PATIENCE
 from support.toolkit import TOOLS
 
 BENCH = TOOLS / "llama.cpp/bin/llama-bench"
@@ -50,7 +51,8 @@ def test_llama_cpp(gpu, model):
     assert BENCH.exists(), "llama.cpp is missing; run `make test-frameworks`, which installs it"
     command = BENCH, "-m", model, "-p", 32, "-n", 8, "-r", 1, "-ngl", 99, "-t", 1, "-o", "jsonl"
     places = [f"{sysconfig.get_path('purelib')}/nvidia/cu13/lib", os.environ.get("LD_LIBRARY_PATH")]
-    settings = {"execute": False, "LD_LIBRARY_PATH": ":".join(filter(None, places))}
+    # The build has no cubins for sm_90, so there the driver compiles some 20 MB of PTX, and the shim again for the dump.
+    settings = {"execute": False, "patience": PATIENCE * 10, "LD_LIBRARY_PATH": ":".join(filter(None, places))}
 
     profile = survey(gpu, *command, GGML_CUDA_DISABLE_GRAPHS=1, **settings)
     assert any("mul_mat_vec_q" in kernel["function"] for kernel in profile)
