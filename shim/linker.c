@@ -2,6 +2,7 @@
 
 #include "base/buffer.h"
 #include "driver.h"
+#include "jit/compiler.h"
 
 #define LOG_BYTES 512u
 
@@ -25,6 +26,7 @@ static void end_link(void *object)
     driver_leave(&link->scope);
     if (link->retained)
         DRIVER(cuDevicePrimaryCtxRelease_v2)(link->device);
+    jit_users--;
 }
 
 /* The linker works for the current context, and a library can be loaded with none. */
@@ -80,9 +82,10 @@ bool link_entries(struct arena *arena, const struct compiler *compiler, const en
                   struct span *cubin, struct error *err)
 {
     struct link *link = arena_defer(arena, end_link, sizeof *link);
-    CUresult result = enter_context(link, sm) ? begin_link(link, compiler) : CUDA_ERROR_INVALID_CONTEXT;
     void *data = NULL;
 
+    jit_users++;
+    CUresult result = enter_context(link, sm) ? begin_link(link, compiler) : CUDA_ERROR_INVALID_CONTEXT;
     for (size_t i = 0; result == CUDA_SUCCESS && i < entries->count; i++)
         result = add_entry(arena, link, entries->items[i]);
     if (result == CUDA_SUCCESS)

@@ -1,5 +1,6 @@
 #include "watcher.h"
 
+#include "jit/compiler.h"
 #include "live.h"
 #include "log.h"
 #include "measures.h"
@@ -13,7 +14,7 @@
 
 #define PERIOD_NS 20000000
 #define NAP_NS 1000000
-#define LONGEST_WAIT_AT_EXIT 2000 /* naps */
+#define LONGEST_WAIT_AT_EXIT 2000 /* naps, apart from those in the compiler */
 
 static atomic_bool started, stopping, working, has_new_module;
 
@@ -35,6 +36,7 @@ static void *watch(void *unused)
 {
     uint64_t fingerprint = 0;
 
+    jit_cancel_when(&stopping);
     for (;;) {
         nanosleep(&(struct timespec){0, PERIOD_NS}, NULL);
         working = true;
@@ -75,11 +77,12 @@ void watcher_start(void)
 void watcher_stop(void)
 {
     stopping = true;
-    for (int naps = 0; working && naps < LONGEST_WAIT_AT_EXIT; naps++)
+    for (int naps = 0; working && naps < LONGEST_WAIT_AT_EXIT; naps += !jit_users)
         nanosleep(&(struct timespec){0, NAP_NS}, NULL);
 }
 
 void watcher_forget(void)
 {
     started = working = false;
+    jit_users = 0;
 }

@@ -4,11 +4,11 @@
 #include "base/text.h"
 
 #include <dlfcn.h>
-#include <stdatomic.h>
 
 #define LIBRARY_NAME "libnvidia-ptxjitcompiler.so.1"
 #define FIRST_SM_WITH_SUFFIX 90u
-#define OUT_OF_MEMORY 5 /* NVPTXCOMPILE_ERROR_OUT_OF_MEMORY; 0 is success */
+
+enum { OUT_OF_MEMORY = 5, CANCELLED = 9 }; /* of nvPTXCompileResult, where 0 is success */
 
 /* nvPTXCompiler.h is not in every toolkit. */
 #define COMPILER_CALLS(X)                                            \
@@ -23,7 +23,22 @@
 #define DECLARE_CALL(name, parameters) int(*_Atomic name) parameters;
 static struct {
     COMPILER_CALLS(DECLARE_CALL)
+    int (*_Atomic SetFlowCallback)(void *compiler, int (*cancels)(void *, void *), void *context); /* may be NULL */
 } calls;
+
+atomic_int jit_users;
+static _Thread_local const atomic_bool *cancellation __attribute__((tls_model("initial-exec")));
+
+void jit_cancel_when(const atomic_bool *flag)
+{
+    cancellation = flag;
+}
+
+static int is_cancelled(void *flag, void *reserved)
+{
+    (void)reserved;
+    return *(const atomic_bool *)flag;
+}
 
 bool jit_open(struct error *err)
 {
@@ -45,6 +60,8 @@ bool jit_open(struct error *err)
                       "the driver's PTX compiler cannot be used (%s); install it, or build the program with "
                       "-arch=native",
                       dlerror());
+    calls.SetFlowCallback = dlsym(library, "nvPTXCompilerSetFlowCallback");
+    dlerror(); /* the host must not find that one's error */
     opened = true;
     return true;
 }
@@ -71,6 +88,7 @@ static void destroy(void *object)
 
     if (*compiler)
         calls.Destroy(compiler);
+    jit_users--;
 }
 
 static bool explain_failure(struct arena *arena, void *compiler, int result, struct error *err)
@@ -79,6 +97,8 @@ static bool explain_failure(struct arena *arena, void *compiler, int result, str
 
     if (result == OUT_OF_MEMORY)
         arena_exhausted(arena);
+    if (result == CANCELLED)
+        return refuse(err, "the program ended first");
     calls.GetErrorLogSize(compiler, &size);
 
     char *log = ARENA_NEW(arena, char, size + 1);
@@ -98,8 +118,11 @@ bool jit_compile(struct arena *arena, struct span ptx, struct arch arch, const c
     const text_list words = split_options(scratch, arena_printf(scratch, "-arch=%s %s", arch_name(arch).text, options));
     const char *text = arena_text(scratch, ptx);
     void **compiler = arena_defer(scratch, destroy, sizeof *compiler);
-    int result = calls.Create(compiler, ptx.size, text);
 
+    jit_users++;
+    int result = calls.Create(compiler, ptx.size, text);
+    if (!result && cancellation && calls.SetFlowCallback)
+        result = calls.SetFlowCallback(*compiler, is_cancelled, (void *)cancellation);
     if (!result)
         result = calls.Compile(*compiler, (int)words.count, words.items);
     if (!result)

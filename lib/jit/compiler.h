@@ -7,6 +7,14 @@
 #include "base/arena.h"
 #include "cubin/arch.h"
 
+#include <stdatomic.h>
+
+/* How many threads are inside the compiler. Its destructors must not run meanwhile: the process would abort. */
+extern atomic_int jit_users;
+
+/* This thread's compilations end early once the flag is set, if the driver is new enough. */
+void jit_cancel_when(const atomic_bool *flag);
+
 /* Takes the dynamic loader's lock the first time. */
 bool jit_open(struct error *err);
 

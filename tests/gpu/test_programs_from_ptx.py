@@ -11,7 +11,7 @@ from support.elf import Elf
 from support.kernels import kernel
 from support.programs import BUILD, cubinshim
 from support.simulator import CHIPS
-from support.toolkit import OLDER_NVCC, ROOT, cubin, nvcc, ptx
+from support.toolkit import OLDER_NVCC, ROOT, cubin, nvcc, ptx, run, tool
 
 STATE = "__device__ int counter = 7;\n__constant__ float bias[4] = {1, 2, 3, 4};\n"
 MAIN = r"""
@@ -330,3 +330,22 @@ def test_ptx_that_does_not_compile_fails_as_it_would_have(gpu):
     (gpu.directory / "bad.ptx").write_text(ptx(source()).read_text().replace("ret;", "nonsense;"))
     assert gpu.run(*snippet('answer = cuda.cuModuleLoad(byref(c_void_p()), b"bad.ptx")')) == 218
     assert "from PTX, and compiling that failed: ptxas" in gpu.log
+
+
+@pytest.mark.chips(121)
+def test_an_exit_while_the_watcher_compiles(gpu):
+    """The replacement's PTX gains kernels that would take the driver minutes."""
+    steps = "".join(
+        f"fma.rn.f32 f{i + 1}, f{i}, f{i}, f{max(0, i - 40)}; st.f32 [at+{4 * i}], f{i + 1};\n" for i in range(3000)
+    )
+    entry = ".entry slow{}(.param .u64 p) {{ .reg .f32 f<3001>; .reg .u64 at; ld.param.u64 at, [p]; ld.f32 f0, [at];\n{}}}\n"
+    text = ptx(kernel("shorter")).read_text() + "".join(entry.format(number, steps) for number in range(100))
+    parts = [cubin(kernel("shorter"), "sm_75"), gpu.directory / "slow.ptx"]
+    parts[1].write_text(text)
+    images = [f"--image3=kind={kind},sm=75,file={path}" for kind, path in zip(["elf", "ptx"], parts, strict=True)]
+    run(tool("fatbinary"), "--64", f"--create={gpu.directory}/slow.fatbin", *images)
+    program_text = (
+        'get("cuModuleLoad", sys.argv[1].encode())\nos.rename("slow.fatbin", "patches/slow.fatbin")\ntime.sleep(3)'
+    )
+    gpu.run(*snippet(program_text, ptx(kernel("original"))), live=1)
+    assert "the program ended first" in gpu.log
