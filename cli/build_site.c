@@ -280,7 +280,8 @@ static bool try_way(struct job *j, struct way way, struct span *bytes)
                       plan.refused ? outcome_text(b->arena, &plan.outcomes.items[0])
                                    : "the trial splice found no function");
     for (size_t i = 0; plan.image.data && i < plan.outcomes.count; i++)
-        print_line("%s", outcome_text(b->arena, &plan.outcomes.items[i]));
+        print_line("%s%s", outcome_text(b->arena, &plan.outcomes.items[i]),
+                   j->module->options ? "; the driver will compile it again from its PTX" : "");
     return (cubin = pinned_to(j, j->module->running, *bytes)) &&
            (way.linked || build_store_ptx(b, j->module, &j->assembly, cubin)) &&
            cubin_write(b->arena, cubin, bytes, b->err);

@@ -3,3 +3,7 @@
 
 #define __CUDA_API_VERSION_INTERNAL // NOLINT(bugprone-reserved-identifier)
 #include <cuda.h>
+
+#if CUDA_VERSION < 12050
+CUresult cuKernelGetLibrary(CUlibrary *library, CUkernel kernel);
+#endif

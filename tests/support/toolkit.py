@@ -12,7 +12,9 @@ ROOT = Path(__file__).resolve().parents[2]
 TOOLS = ROOT / ".tools"
 CACHE = ROOT / "build" / "compiled"
 OLDER_NVCC = TOOLS / "cuda12/bin/nvcc"
-SEARCH_PATH = os.pathsep.join([str(TOOLS / "cuda/bin"), os.environ["PATH"], "/usr/local/cuda/bin"])
+# Where the usual nvcc is too new for the GPU's driver, `make` starts the GPU suite with another on the path.
+FOR_DRIVER = [place for place in os.environ["PATH"].split(os.pathsep) if place.endswith("/gpu-toolkit/bin")]
+SEARCH_PATH = os.pathsep.join([*FOR_DRIVER, str(TOOLS / "cuda/bin"), os.environ["PATH"], "/usr/local/cuda/bin"])
 
 
 @cache

@@ -1,0 +1,100 @@
+"""Each released version of each stored format, spelt out so that no writer of today's has a hand in it."""
+
+import json
+import struct
+
+import pytest
+
+from support.elf import Elf
+from support.kernels import kernel, module
+from support.programs import PROGRAMS, cubinshim
+from support.toolkit import cubin, fatbin, ptx, real_driver
+
+EVENTS_1 = """\
+{"v":1,"event":"start","pid":7,"settings":{"ab":"true"},"program":"./app","version":"0.1.0","host":"node","time_ms":1}
+{"v":1,"event":"load","pid":7,"functions":["work"],"call":"cuModuleLoad","library":"k.cubin","host":"node","time_ms":2}
+{"v":1,"event":"swap","pid":7,"file":"e.cubin","function":"work","arch":"sm_121","before":{"code":"00000000000000aa","size":384,"registers":8,"stack":0,"shared":0,"largest_block":1024},"after":{"code":"00000000000000bb","size":512,"registers":12,"stack":0,"shared":0,"largest_block":1024},"host":"node","time_ms":3}
+{"v":1,"event":"ab","pid":7,"function":"work","code":"00000000000000aa","launches":600,"file":"e.cubin","file_hash":"00000000000000cc","ratio":2.0,"interval":[1.99,2.01],"verdict":"slower","control":false,"programmatic_launch":false,"in_graph":false,"provisional":false,"shapes":[{"grid":[1,1,1],"block":[4,1,1],"dynamic_shared":0,"launches":600,"ratio":2.0,"interval":[1.99,2.01],"verdict":"slower","pairs":297,"original_us":10.0,"log_ratio":0.693147,"standard_error":0.0025,"freedom":178.0}],"host":"node","time_ms":4}
+{"v":1,"event":"profile","pid":7,"function":"work","code":"00000000000000aa","launches":600,"total_us":9000.0,"library":"k.cubin","in_graph":false,"provisional":false,"shapes":[{"grid":[1,1,1],"block":[4,1,1],"dynamic_shared":0,"launches":600,"total_us":9000.0}],"host":"node","time_ms":5}
+"""
+
+MANIFEST_1 = """\
+format: 1
+header: {segments: split, section_names: "shstrtab", type: 2, os_abi: 0x41, abi: 8, version: 1, flags: 0x5a04, segment_size: 0x38}
+sections:
+  - {label: "shstrtab", name: ".shstrtab", type: 3, align: 1, file: "empty.bin"}
+  - {label: "strtab", name: ".strtab", type: 3, align: 1, file: "empty.bin"}
+  - {label: "symtab", name: ".symtab", type: 2, align: 8, entry_size: 0x18, link: "strtab"}
+  - {label: "nv.info", name: ".nv.info", type: 0x70000000, align: 4, link: "symtab", attributes: [{attribute: REGCOUNT, words: [0x1, 0x18]}]}
+  - {label: "text.work", name: ".text.work", type: 1, flags: 6, align: 0x80, link: "symtab", info: 1, file: "code.bin"}
+symbols:
+  - {index: 1, type: 2, binding: 1, other: 0x10, section: "text.work", size: section, name: "work"}
+"""
+CODE, CODE_HASH = bytes(range(128)), "85c6174c7ff4c46b"
+
+
+def packed(directory, code=CODE):
+    directory.mkdir(parents=True)
+    (directory / "manifest.yaml").write_text(MANIFEST_1)
+    (directory / "empty.bin").write_bytes(b"\0")
+    (directory / "code.bin").write_bytes(code)
+    cubinshim("pack", directory, "-o", directory.with_suffix(".cubin"))
+    return directory.with_suffix(".cubin")
+
+
+def with_notes(tmp_path, path, *notes):
+    def padded(data):
+        return data + bytes(-len(data) % 4)
+
+    files = tmp_path / "noted"
+    cubinshim("unpack", path, "-o", files)
+    records = [struct.pack("<III", 10, len(data), kind) + padded(b"cubinshim\0") + padded(data) for kind, data in notes]
+    (files / "notes.bin").write_bytes(b"".join(records))
+    section = '  - {label: "ours", name: ".note.cubinshim", type: 7, align: 4, file: "notes.bin"}\n'
+    text = (files / "manifest.yaml").read_text()
+    (files / "manifest.yaml").write_text(text.replace("\n\n# Attributes", f"\n{section}\n# Attributes"))
+    cubinshim("pack", files, "-o", tmp_path / "noted.cubin")
+    return tmp_path / "noted.cubin"
+
+
+def test_events_1(tmp_path):
+    (tmp_path / "events").write_text(EVENTS_1)
+    report = json.loads(cubinshim("report", "--json", tmp_path / "events").stdout)
+    (ab,), (profile,) = report["ab"], report["profile"]
+    assert (ab["verdict"], ab["ratio"], ab["launches"]) == ("slower", pytest.approx(2, abs=1e-4), 600)
+    assert (profile["function"], profile["code"], profile["total_us"]) == ("work", "00000000000000aa", 9000)
+
+
+def test_manifest_1_and_the_code_hash(tmp_path):
+    path = packed(tmp_path / "work")
+    assert Elf(path).data(".text.work") == CODE
+    assert CODE_HASH in cubinshim("inspect", path).stdout and "24 registers" in cubinshim("inspect", path).stdout
+
+
+def test_dump_index_1_and_the_configuration(tmp_path):
+    (tmp_path / "dump").mkdir()
+    packed(tmp_path / "original").rename(tmp_path / "dump/0123456789abcdef.cubin")
+    line = '{"v":1,"file":"0123456789abcdef.cubin","arch":"sm_90","library":"k","functions":[{"name":"work","code":"%s"}]}\n'
+    (tmp_path / "dump/index.jsonl").write_text(line % CODE_HASH)
+    packed(tmp_path / "plain/edit", CODE[::-1])
+    for pin, status in [(CODE_HASH, 0), ("0" * 16, 1)]:
+        template = f'  - replacement: edit.cubin\n    functions:\n      - "work"\n    code:\n      - "{pin}"\n'
+        (tmp_path / "cubinshim.yaml").write_text(f"dir: plain\ntemplates:\n{template}")
+        cubinshim("check", "dump", "--config", "cubinshim.yaml", cwd=tmp_path, status=status)
+
+
+@pytest.mark.parametrize("pin, status", [(CODE_HASH, 0), ("0" * 16, 1)])
+def test_note_1(tmp_path, pin, status):
+    edit = with_notes(
+        tmp_path, packed(tmp_path / "edit", CODE[::-1]), (1, b'{functions: ["work"], code: ["%s"]}' % pin.encode())
+    )
+    cubinshim("splice", packed(tmp_path / "original"), edit, "-o", tmp_path / "out.cubin", status=status)
+
+
+@pytest.mark.plain
+def test_note_2(bench, tmp_path):
+    """Its PTX is what runs, with its options, and not its cubin."""
+    stored = bytes(8) + b"-maxrregcount=40\0" + ptx(kernel("more registers")).read_bytes()
+    bench.patch(with_notes(tmp_path, cubin(kernel("shorter")), (1, b'{functions: ["work"]}'), (2, stored)))
+    loaded = bench.load(fatbin(module(), ["compute_75"]), LD_LIBRARY_PATH=f"{PROGRAMS / 'driver'}:{real_driver()}")
+    assert "work replaced" in loaded.log and "-> 40 registers" in loaded.log
