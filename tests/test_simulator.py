@@ -14,6 +14,7 @@ from support.toolkit import gencodes, nvcc
 pytestmark = pytest.mark.plain
 BOTH_LAYOUTS = pytest.mark.parametrize("sm", [90, 121])  # of launch descriptors
 ILLEGAL_ADDRESS, ILLEGAL_INSTRUCTION, MISALIGNED_ADDRESS, LAUNCH_FAILED = 700, 715, 716, 719
+BARRIER_0, BARRIER_4 = ((0x7B1D | number << 54).to_bytes(8, "little") for number in (0, 4))  # BAR.SYNC
 STOPPED = os.EX_SOFTWARE
 
 # `app NAME [NUMBER]` launches the kernel of that name, and prints the error and the first four words of `out`.
@@ -27,6 +28,7 @@ PROGRAM = r"""
 #define KERNEL(name) extern "C" __global__ void name(volatile int *out, int n)
 KERNEL(doubles) { out[threadIdx.x] = 2 * threadIdx.x; }
 KERNEL(loops) { unsigned v = n; for (int j = 0; j < n; j++) v = v * v + 1; out[0] = v; }
+KERNEL(appends) { int before = out[0]; for (int j = 0; j < 3000 / n; j++) out[1] = out[1] + 1; out[0] = 10 * before + n; }
 KERNEL(unmapped) { *(volatile int *)(8ll * n) = 1; }
 KERNEL(misaligned) { *(volatile int *)((char *)out + n) = 1; }
 KERNEL(beyond_shared) { __shared__ volatile int tile[4]; tile[n] = 1; }
@@ -38,7 +40,7 @@ KERNEL(samples) { out[0] = tex1Dfetch<int>(n, 0); }
 KERNEL(permutes) { int v; asm("prmt.b32.f4e %0, %1, %2, %2;" : "=r"(v) : "r"(out[threadIdx.x]), "r"(n)); out[0] = v; }
 KERNEL(prints) { printf("%d\n", n); }
 KERNEL(waits) { out[1] = 1; while (!out[0]) continue; out[2] = 7; }
-KERNEL(__cluster_dims__(2, 3) clustered) { if (blockIdx.y == 5) out[blockIdx.x] = cooperative_groups::this_cluster().block_rank(); }
+KERNEL(__cluster_dims__(2, 3) clustered) { if (blockIdx.y == 5) out[blockIdx.x] = cooperative_groups::this_cluster().block_rank() + 10 * cooperative_groups::this_cluster().num_blocks() + 100 * cooperative_groups::this_grid().cluster_rank(); }
 KERNEL(cooperates) { out[blockIdx.x] = n; cooperative_groups::this_grid().sync(); atomicAdd((int *)out + 3, out[2 - blockIdx.x]); }
 
 int main(int, char **words) {
@@ -70,6 +72,12 @@ int main(int, char **words) {
         if (name == "graph") cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
         cudaLaunchCooperativeKernel((void *)cooperates, 3, 1, arguments, 0, stream);
         if (name == "graph") cudaStreamEndCapture(stream, &graph), cudaGraphInstantiate(&ready, graph), cudaGraphLaunch(ready, stream);
+    }
+    if (name == "streams") {
+        cudaStream_t streams[2]; cudaEvent_t done;
+        cudaStreamCreate(streams), cudaStreamCreate(streams + 1), cudaEventCreate(&done);
+        for (int j = 1; j <= 4; j++)
+            appends<<<1, 1, 0, streams[j & 1]>>>(out, j), cudaEventRecord(done, streams[j & 1]), cudaStreamWaitEvent(streams[~j & 1], done);
     }
     if (name == "times") {
         cudaEvent_t start, end; float ms;
@@ -202,8 +210,9 @@ def run_edited(tmp_path, edit, **options):
     [
         (lambda code: b"\xff" * 16 + code[16:], "nvdisasm knows no instruction"),
         (lambda code: code[:2] + bytes([200]) + code[3:], "R200, c[0x0][0x28]` in a launch with"),
+        (lambda code: code.replace(BARRIER_0, BARRIER_4), "0x4` in a launch with 1 barriers"),
     ],
-    ids=["no instruction", "a register that the launch lacks"],
+    ids=["no instruction", "a register that the launch lacks", "a barrier that it lacks"],
 )
 def test_illegal_code_is_a_fault(tmp_path, edit, reason):
     _, done = run_edited(tmp_path, edit)
@@ -228,7 +237,7 @@ def test_a_cooperative_node_shows_as_its_kernel(sm, tmp_path):
 
 @BOTH_LAYOUTS
 def test_the_grid_counts_blocks_not_clusters(sm, tmp_path):
-    assert printed(run(sm, "clustered", log=tmp_path)) == [0, 4, 5, 4, 5]
+    assert printed(run(sm, "clustered", log=tmp_path)) == [0, 264, 265, 364, 365]
     assert [launch.grid for launch in read_launches(tmp_path)] == [(4, 6, 1)]
 
 
@@ -237,6 +246,11 @@ def test_launches_that_nobody_waits_for_are_logged(abruptly, tmp_path):
     """The first of them never ends."""
     assert run(121, "leaves", abruptly, log=tmp_path).returncode == 0
     assert len(read_launches(tmp_path)) == 51
+
+
+@BOTH_LAYOUTS
+def test_streams_wait_for_each_others_events(sm):
+    assert printed(run(sm, "streams")) == [0, 1234, 3000 + 1500 + 1000 + 750, 0, 0]
 
 
 def test_a_kernel_can_wait_for_the_host():

@@ -162,8 +162,8 @@ static void list_sms(void *parameters)
         u16 sms, tpcs;
     } *order = parameters;
 
-    for (u16 sm = 0; sm < SMS; sm++) {
-        const u16 tpc = sm / 2, gpc = tpc % GPCS, local = tpc / GPCS;
+    for (u32 sm = 0; sm < SMS; sm++) {
+        const u16 tpc = (u16)(sm / 2), gpc = tpc % GPCS, local = tpc / GPCS;
 
         order->places[sm] = (struct place){gpc, local, sm & 1, tpc, gpc, local, 0, local / 2, local};
     }

@@ -100,29 +100,30 @@ static struct object *object_add(u32 client, u32 handle, u32 class)
     return objects = o;
 }
 
+/* A group's channels go with it. */
 static void object_free(u32 client, u32 handle)
 {
-    struct object *o = object_find(client, handle), **link = &objects;
+    const struct object *named = object_find(client, handle);
+    const struct group *group = named ? named->group : NULL;
+    struct object *gone = NULL;
 
-    if (!o)
-        return;
-    while (*link != o)
-        link = &(*link)->next;
-    *link = o->next;
-    for (const struct object *child = objects; o->group && child;) {
-        const bool goes_too = child->channel && child->channel->group == o->group;
-        const u32 child_handle = child->handle;
-
-        child = child->next;
-        if (goes_too)
-            object_free(client, child_handle);
+    for (struct object **link = &objects, *o; (o = *link);) {
+        if (o == named || (o->channel && o->channel->group == group)) {
+            *link = o->next;
+            o->next = gone;
+            gone = o;
+        } else {
+            link = &o->next;
+        }
     }
-    if (o->channel)
-        grids_drop(o->channel);
-    memory_take_back(o);
-    free(o->channel);
-    free(o->group);
-    free(o);
+    for (struct object *o; (o = gone); free(o)) {
+        gone = o->next;
+        if (o->channel)
+            grids_drop(o->channel);
+        memory_take_back(o);
+        free(o->channel);
+        free(o->group);
+    }
 }
 
 static struct channel *make_channel(const struct allocation *call, struct channel_parameters *parameters)

@@ -109,16 +109,16 @@ static void reverse(struct thread *t)
 }
 
 const struct opcode bit_opcodes[] = {
-    {"LOP3", "PvvvvvN", "LUT PAND", logic},
-    {"PLOP3", "ppqqqvv", "LUT", predicate_logic},
-    {"P2R UP2UR", "vrvv", "B1 B2 B3", predicates_to_register},
-    {"R2P UR2UP", "rhV", "", register_to_predicates},
-    {"SHF", "vvvv", "L R W U32 S32 U64 S64 HI", funnel_shift},
-    {"SGXT", "vvv", "U32 W", extend},
-    {"BMSK", "vvv", "W", bit_mask},
-    {"PRMT", "vvvv", "", permute},
-    {"POPC", "vv", "", count_ones},
-    {"FLO", "vTv", "U32 SH", find_leading_one},
-    {"BREV", "vv", "", reverse},
+    {"LOP3", "PvvvvvN", "LUT PAND", .run = logic},
+    {"PLOP3", "ppqqqvv", "LUT", .run = predicate_logic},
+    {"P2R UP2UR", "vrvv", "B1 B2 B3", .run = predicates_to_register},
+    {"R2P UR2UP", "rhV", "", .run = register_to_predicates},
+    {"SHF", "vvvv", "L R W U32 S32 U64 S64 HI", .run = funnel_shift},
+    {"SGXT", "vvv", "U32 W", .run = extend},
+    {"BMSK", "vvv", "W", .run = bit_mask},
+    {"PRMT", "vvvv", "", .run = permute},
+    {"POPC", "vv", "", .run = count_ones},
+    {"FLO", "vTv", "U32 SH", .run = find_leading_one},
+    {"BREV", "vv", "", .run = reverse},
     {0},
 };

@@ -15,18 +15,18 @@ static const struct type {
     bool is_signed;
     int fraction, bias; /* of a 16-bit float */
 } types[] = {
-    [MOD_U8] = {8},
-    [MOD_S8] = {8, true},
-    [MOD_U16] = {16},
-    [MOD_S16] = {16, true},
-    [MOD_U32] = {32},
-    [MOD_S32] = {32, true},
-    [MOD_U64] = {64},
-    [MOD_S64] = {64, true},
-    [MOD_F16] = {16, true, 10, 15},
-    [MOD_BF16] = {16, true, 7, 127},
-    [MOD_F32] = {32},
-    [MOD_F64] = {64},
+    [MOD_U8] = {.width = 8},
+    [MOD_S8] = {.width = 8, .is_signed = true},
+    [MOD_U16] = {.width = 16},
+    [MOD_S16] = {.width = 16, .is_signed = true},
+    [MOD_U32] = {.width = 32},
+    [MOD_S32] = {.width = 32, .is_signed = true},
+    [MOD_U64] = {.width = 64},
+    [MOD_S64] = {.width = 64, .is_signed = true},
+    [MOD_F16] = {.width = 16, .fraction = 10, .bias = 15},
+    [MOD_BF16] = {.width = 16, .fraction = 7, .bias = 127},
+    [MOD_F32] = {.width = 32},
+    [MOD_F64] = {.width = 64},
 };
 
 static double half_value(u16 bits, const struct type *type)
@@ -174,11 +174,11 @@ static void pack_halves(struct thread *t)
 }
 
 const struct opcode conversion_opcodes[] = {
-    {"I2F I2FP", "vh", INTEGERS REALS ROUNDINGS, integer_to_real},
-    {"F2I", "vh", INTEGERS REALS "FTZ NTZ FLOOR CEIL TRUNC", real_to_integer},
-    {"F2F", "vh", REALS "FTZ " ROUNDINGS, real_to_real},
-    {"FRND", "vh", REALS "FTZ FLOOR CEIL TRUNC", round_to_whole},
-    {"I2I", "vv", "U8 S8 U16 S16 S32 SAT", narrow_integer},
-    {"F2FP", "vvv", "F16 BF16 F32 PACK_AB RELU RZ", pack_halves},
+    {"I2F I2FP", "vh", INTEGERS REALS ROUNDINGS, .run = integer_to_real},
+    {"F2I", "vh", INTEGERS REALS "FTZ NTZ FLOOR CEIL TRUNC", .run = real_to_integer},
+    {"F2F", "vh", REALS "FTZ " ROUNDINGS, .run = real_to_real},
+    {"FRND", "vh", REALS "FTZ FLOOR CEIL TRUNC", .run = round_to_whole},
+    {"I2I", "vv", "U8 S8 U16 S16 S32 SAT", .run = narrow_integer},
+    {"F2FP", "vvv", "F16 BF16 F32 PACK_AB RELU RZ", .run = pack_halves},
     {0},
 };

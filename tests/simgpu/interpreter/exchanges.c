@@ -92,10 +92,10 @@ static void make_uniform(struct thread *t)
 }
 
 const struct opcode exchange_opcodes[] = {
-    {"SHFL", "pvvvv", "IDX UP DOWN BFLY", shuffle, offer_2},
-    {"VOTE VOTEU", "Vpp", "ALL ANY EQ", vote, offer_vote},
-    {"MATCH", "Pvv", "ALL ANY U64", match, offer_matched},
-    {"REDUX CREDUX", "vv", "AND OR XOR SUM MIN MAX S32", reduce, offer_1},
-    {"R2UR", "vv", "", make_uniform, offer_1},
+    {"SHFL", "pvvvv", "IDX UP DOWN BFLY", .run = shuffle, .offer = offer_2},
+    {"VOTE VOTEU", "Vpp", "ALL ANY EQ", .run = vote, .offer = offer_vote},
+    {"MATCH", "Pvv", "ALL ANY U64", .run = match, .offer = offer_matched},
+    {"REDUX CREDUX", "vv", "AND OR XOR SUM MIN MAX S32", .run = reduce, .offer = offer_1},
+    {"R2UR", "vv", "", .run = make_uniform, .offer = offer_1},
     {0},
 };

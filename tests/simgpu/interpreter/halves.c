@@ -99,11 +99,11 @@ static void compare_to_predicates(struct thread *t)
 }
 
 const struct opcode half_opcodes[] = {
-    {"HADD2", "vhh", FORMATS "SAT F32", add},
-    {"HMUL2", "vhh", FORMATS "SAT", multiply},
-    {"HFMA2", "vhhhT", FORMATS "SAT RELU MMA", multiply_add},
-    {"HMNMX2", "vhhp", FORMATS "NAN", min_max},
-    {"HSET2", "vhhp", FORMATS "BF " COMPARISONS, compare_to_pair},
-    {"HSETP2", "pphhp", FORMATS "H_AND " COMPARISONS, compare_to_predicates},
+    {"HADD2", "vhh", FORMATS "SAT F32", .run = add},
+    {"HMUL2", "vhh", FORMATS "SAT", .run = multiply},
+    {"HFMA2", "vhhhT", FORMATS "SAT RELU MMA", .run = multiply_add},
+    {"HMNMX2", "vhhp", FORMATS "NAN", .run = min_max},
+    {"HSET2", "vhhp", FORMATS "BF " COMPARISONS, .run = compare_to_pair},
+    {"HSETP2", "pphhp", FORMATS "H_AND " COMPARISONS, .run = compare_to_predicates},
     {0},
 };

@@ -77,12 +77,12 @@ static void read_modifiers(struct instruction *in, char *modifiers)
     for (const char *name; (name = strsep(&modifiers, "."));) {
         if (!is_listed(in->opcode->modifiers, name))
             stop("unknown modifier .%s in `%s`", name, in->text);
-        for (u8 m = 0; m < MODIFIER_COUNT; m++) {
+        for (int m = 0; m < MODIFIER_COUNT; m++) {
             if (strcmp(name, modifier_names[m]) != 0)
                 continue;
             in->modifiers[m] = true;
             if (m <= LAST_TYPE && in->type_count < COUNT(in->types))
-                in->types[in->type_count++] = m;
+                in->types[in->type_count++] = (u8)m;
         }
     }
     in->rounding = has[MOD_RM] || has[MOD_FLOOR]   ? FE_DOWNWARD

@@ -116,7 +116,7 @@ static bool take_body(char **at, struct operand *o)
     }
     if (take(at, "Rpc.")) {
         o->kind = REGISTER;
-        o->index = RETURN_ADDRESS + (**at == 'H');
+        o->index = (short)(RETURN_ADDRESS + (**at == 'H'));
         return take(at, "LO") || take(at, "HI");
     }
     if (take_numbered(at, "B", FIRST_BARRIER, WARP_BARRIERS - 1, &o->index)) {

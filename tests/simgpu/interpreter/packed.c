@@ -71,9 +71,9 @@ static void min_max(struct thread *t)
 }
 
 const struct opcode packed_opcodes[] = {
-    {"IDP", "vvvv", "4A 2A LO HI U8 S8 U16 S16", dot_product},
-    {"VIADD", "vvv", PACKINGS, add},
-    {"VIMNMX", "vTTvvp", PACKINGS, min_max},
-    {"VABSDIFF4", "vvvv", "U8 S8 ACC", difference},
+    {"IDP", "vvvv", "4A 2A LO HI U8 S8 U16 S16", .run = dot_product},
+    {"VIADD", "vvv", PACKINGS, .run = add},
+    {"VIMNMX", "vTTvvp", PACKINGS, .run = min_max},
+    {"VABSDIFF4", "vvvv", "U8 S8 ACC", .run = difference},
     {0},
 };

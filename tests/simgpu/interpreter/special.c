@@ -1,16 +1,18 @@
 /* The special registers: where a thread is, and what time it is. */
 #include "interpreter.h"
 
-#define SPECIALS(S)                                                                                              \
-    S(ZERO, "SRZ")                                                                                               \
-    S(TID_X, "SR_TID.X")                                                                                         \
-    S(TID_Y, "SR_TID.Y") S(TID_Z, "SR_TID.Z") S(TID, "SR_TID") S(BLOCK_X, "SR_CTAID.X") S(BLOCK_Y, "SR_CTAID.Y") \
-        S(BLOCK_Z, "SR_CTAID.Z") S(LANE, "SR_LANEID") S(THIS_LANE, "SR_EQMASK") S(BELOW, "SR_LTMASK")            \
-            S(UP_TO, "SR_LEMASK") S(ABOVE, "SR_GTMASK") S(FROM, "SR_GEMASK") S(RANK, "SR_CgaCtaId")              \
-                S(CLUSTER_SIZE, "SR_CgaSize") S(SHARED_HIGH, "SR_SWINHI") S(SHARED_SIZE, "SR_SMEMSZ")            \
-                    S(STACK_BOTTOM, "SR_LMEMHIOFF") S(SM, "SR_VIRTUALSMID") S(WARP, "SR_VIRTID")                 \
-                        S(CLOCK, "SR_CLOCKLO") S(CLOCK_HIGH, "SR_CLOCKHI") S(TIMER, "SR_GLOBALTIMERLO")          \
-                            S(TIMER_HIGH, "SR_GLOBALTIMERHI") S(ACTIVE, "MACTIVE") S(GONE, "MEXITED")
+#define SPECIALS(S)                                                                                                  \
+    S(ZERO, "SRZ")                                                                                                   \
+    S(TID_X, "SR_TID.X")                                                                                             \
+    S(TID_Y, "SR_TID.Y")                                                                                             \
+    S(TID_Z, "SR_TID.Z")                                                                                             \
+    S(TID, "SR_TID") S(BLOCK_X, "SR_CTAID.X") S(BLOCK_Y, "SR_CTAID.Y") S(BLOCK_Z, "SR_CTAID.Z") S(LANE, "SR_LANEID") \
+        S(THIS_LANE, "SR_EQMASK") S(BELOW, "SR_LTMASK") S(UP_TO, "SR_LEMASK") S(ABOVE, "SR_GTMASK")                  \
+            S(FROM, "SR_GEMASK") S(RANK, "SR_CgaCtaId") S(CLUSTER_SIZE, "SR_CgaSize") S(SHARED_HIGH, "SR_SWINHI")    \
+                S(SHARED_SIZE, "SR_SMEMSZ") S(STACK_BOTTOM, "SR_LMEMHIOFF") S(SM, "SR_VIRTUALSMID")                  \
+                    S(WARP, "SR_VIRTID") S(CLOCK, "SR_CLOCKLO") S(CLOCK_HIGH, "SR_CLOCKHI")                          \
+                        S(TIMER, "SR_GLOBALTIMERLO") S(TIMER_HIGH, "SR_GLOBALTIMERHI") S(ACTIVE, "MACTIVE")          \
+                            S(GONE, "MEXITED")
 #define CONSTANT_OF(constant, name) constant,
 #define NAME_OF(constant, name) name,
 
@@ -50,7 +52,7 @@ u64 special_value(const struct thread *t, int index)
         [ABOVE] = ~(bit | (bit - 1)),
         [FROM] = ~(bit - 1),
         [RANK] = b->rank,
-        [CLUSTER_SIZE] = 0,
+        [CLUSTER_SIZE] = 0, /* code for sm_100 and later moves its reads of bank 0 by it, and finds its values with 0 */
         [SHARED_HIGH] = b->execution->group->shared_window >> 32,
         [SHARED_SIZE] = launch->shared,
         [STACK_BOTTOM] = LOCAL_SPACE - launch->stack,
