@@ -16,7 +16,6 @@ struct way {
 struct job {
     struct build *b;
     struct arch arch;
-    LIST(struct target_module) modules;
     const struct target_module *module;
     struct assembly assembly; /* the latest */
     bool relocatable;         /* how the target was compiled */
@@ -142,14 +141,15 @@ static bool same_wanted_code(const struct job *j, const struct cubin *a, const s
 }
 
 /* Several modules can have the same names. `reference` is the original if there is one, or else the edit. */
-static bool choose_module(struct job *j, const struct cubin *reference)
+static bool choose_module(struct job *j, const struct target_module *modules, size_t count,
+                          const struct cubin *reference)
 {
     struct build *b = j->b;
     text_list rivals = {0};
     size_t best = 0, total;
 
-    for (size_t i = 0; i < j->modules.count; i++) {
-        const struct target_module *module = &j->modules.items[i];
+    for (size_t i = 0; i < count; i++) {
+        const struct target_module *module = &modules[i];
         const size_t reproduced = count_reproduced(j, module->unit.cubin, reference, &total);
 
         if (i == 0 || reproduced > best) {
@@ -207,14 +207,14 @@ static void list_changes(struct job *j, const struct cubin *before, const struct
     }
 }
 
-static bool find_changes(struct job *j)
+static bool find_changes(struct job *j, const struct target_module *modules, size_t count)
 {
     struct build *b = j->b;
     const struct cubin *edited = compile_plainly(j, b->source),
                        *original = edited && b->original ? compile_plainly(j, b->original) : NULL;
     size_t total;
 
-    if (!edited || (b->original && !original) || !choose_module(j, original ? original : edited))
+    if (!edited || (b->original && !original) || !choose_module(j, modules, count, original ? original : edited))
         return false;
 
     const struct pairing pairing = pairing_begin(b->arena, j->module->unit.cubin, edited);
@@ -317,17 +317,18 @@ static bool try_ways(struct job *j, struct span *bytes)
 
 bool build_for_site(struct build *b, const struct site *site, struct span *replacement)
 {
-    struct job j = {b, .arch = site->arch};
+    struct target_module *modules = ARENA_NEW(b->arena, struct target_module, site->modules.count);
+    struct job j = {b, site->arch, .module = modules};
 
     for (size_t i = 0; i < site->modules.count; i++)
-        LIST_PUSH(b->arena, j.modules, build_open_module(b, &site->modules.items[i]));
-    j.module = &j.modules.items[0];
+        modules[i] = build_open_module(b, &site->modules.items[i]);
     j.relocatable =
         !b->has_kernels || (j.module->options ? j.module->linked_by_driver
                                               : !text_equal(cubin_kind_name(j.module->unit.cubin), "whole-program"));
     for (size_t i = 0; i < b->functions.count; i++)
         table_add(b->arena, &j.wanted, span_of_text(name_key(b->arena, b->functions.items[i])));
     *replacement = span_of(NULL, 0);
-    return find_changes(&j) && check_triton_metadata(b->arena, j.module->unit.located->path, b->source, b->err) &&
+    return find_changes(&j, modules, site->modules.count) &&
+           check_triton_metadata(b->arena, j.module->unit.located->path, b->source, b->err) &&
            (!j.changed.count || try_ways(&j, replacement));
 }

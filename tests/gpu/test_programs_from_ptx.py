@@ -349,3 +349,24 @@ def test_an_exit_while_the_watcher_compiles(gpu):
     )
     gpu.run(*snippet(program_text, ptx(kernel("original"))), live=1)
     assert "the program ended first" in gpu.log
+
+
+LOADS_ON_THREADS = """
+    def load(path):
+        call("cuCtxSetCurrent", context)
+        for _ in range(4):
+            answer.append(launch(get("cuModuleGetFunction", get("cuModuleLoad", path.encode()), b"divide")))
+
+    answer, threads = [], [threading.Thread(target=load, args=[path]) for path in sys.argv[1:] * 3]
+    [thread.start() for thread in threads], [thread.join() for thread in threads]
+"""
+
+
+@pytest.mark.chips(121)
+def test_the_shim_and_the_driver_compile_side_by_side(gpu):
+    gpu.patch(nvcc(EDITED, "-fatbin", output="edit.fatbin"))
+    modules = ptx(source()), ptx(kernel("float division", "unrelated")).read_text().replace("unrelated", "divide")
+    (gpu.directory / "other.ptx").write_text(modules[1])
+    (gpu.patches / "cubinshim.yaml").write_text("templates: [{replacement: edit.cubin, functions: work}]")
+    assert gpu.run(*snippet(LOADS_ON_THREADS, modules[0], "other.ptx"), CUDA_CACHE_DISABLE=1, strict=1) == [0] * 24
+    assert gpu.log.count("work replaced") == 12
