@@ -1,18 +1,16 @@
 /* The special registers: where a thread is, and what time it is. */
 #include "interpreter.h"
 
-#define SPECIALS(S)                                                                                                  \
-    S(ZERO, "SRZ")                                                                                                   \
-    S(TID_X, "SR_TID.X")                                                                                             \
-    S(TID_Y, "SR_TID.Y")                                                                                             \
-    S(TID_Z, "SR_TID.Z")                                                                                             \
-    S(TID, "SR_TID") S(BLOCK_X, "SR_CTAID.X") S(BLOCK_Y, "SR_CTAID.Y") S(BLOCK_Z, "SR_CTAID.Z") S(LANE, "SR_LANEID") \
-        S(THIS_LANE, "SR_EQMASK") S(BELOW, "SR_LTMASK") S(UP_TO, "SR_LEMASK") S(ABOVE, "SR_GTMASK")                  \
-            S(FROM, "SR_GEMASK") S(RANK, "SR_CgaCtaId") S(CLUSTER_SIZE, "SR_CgaSize") S(SHARED_HIGH, "SR_SWINHI")    \
-                S(SHARED_SIZE, "SR_SMEMSZ") S(STACK_BOTTOM, "SR_LMEMHIOFF") S(SM, "SR_VIRTUALSMID")                  \
-                    S(WARP, "SR_VIRTID") S(CLOCK, "SR_CLOCKLO") S(CLOCK_HIGH, "SR_CLOCKHI")                          \
-                        S(TIMER, "SR_GLOBALTIMERLO") S(TIMER_HIGH, "SR_GLOBALTIMERHI") S(ACTIVE, "MACTIVE")          \
-                            S(GONE, "MEXITED")
+/* clang-format off */
+#define SPECIALS(S) \
+    S(ZERO, "SRZ") S(TID_X, "SR_TID.X") S(TID_Y, "SR_TID.Y") S(TID_Z, "SR_TID.Z") S(TID, "SR_TID") \
+    S(BLOCK_X, "SR_CTAID.X") S(BLOCK_Y, "SR_CTAID.Y") S(BLOCK_Z, "SR_CTAID.Z") S(LANE, "SR_LANEID") \
+    S(THIS_LANE, "SR_EQMASK") S(BELOW, "SR_LTMASK") S(UP_TO, "SR_LEMASK") S(ABOVE, "SR_GTMASK") S(FROM, "SR_GEMASK") \
+    S(RANK, "SR_CgaCtaId") S(CLUSTER_SIZE, "SR_CgaSize") S(SHARED_HIGH, "SR_SWINHI") S(SHARED_SIZE, "SR_SMEMSZ") \
+    S(STACK_BOTTOM, "SR_LMEMHIOFF") S(SM, "SR_VIRTUALSMID") S(WARP, "SR_VIRTID") S(CLOCK, "SR_CLOCKLO") \
+    S(CLOCK_HIGH, "SR_CLOCKHI") S(TIMER, "SR_GLOBALTIMERLO") S(TIMER_HIGH, "SR_GLOBALTIMERHI") S(ACTIVE, "MACTIVE") \
+    S(GONE, "MEXITED")
+/* clang-format on */
 #define CONSTANT_OF(constant, name) constant,
 #define NAME_OF(constant, name) name,
 
