@@ -18,7 +18,8 @@ MAIN = r"""
 #include <cstdio>
 #include <cstdlib>
 #include <unistd.h>
-/* Arguments: the threads for `big`, how often to launch `work`, then files to deliver, or "" to take one away. */
+/* Arguments: the threads for `big`, how often to launch `work`, then files to deliver, or "" to take one away.
+   After each it waits for the shim's event in the file `swaps`. */
 int main(int argc, char **argv) {
     float *out, *in, values[128], set[4] = {10, 20, 30, 40};
     for (int i = 0; i < 128; i++) values[i] = i + 1;
@@ -28,7 +29,9 @@ int main(int argc, char **argv) {
     for (int step = 0; step <= (argc > 3 ? argc - 3 : 0); step++) {
         int count = 100 * (step + 1);
         if (step && (argv[2 + step][0] ? rename(argv[2 + step], "patches/edit.cubin") : unlink("patches/edit.cubin"))) return 2;
-        if (step) sleep(2);
+        char wait[200];
+        snprintf(wait, sizeof wait, "until [ $(grep -cE '\"(swap|revert|refusal)\"' swaps) -ge %d ]; do sleep 0.1; done", step);
+        if (step && system(wait)) return 2;
         cudaMemcpyToSymbol(counter, &count, sizeof count);
         for (int i = 0; i < (argc > 2 ? atoi(argv[2]) : 1); i++) work<<<1, 128>>>(out, in, 3);
         cudaMemcpy(values, out, 4, cudaMemcpyDeviceToHost);
@@ -169,7 +172,7 @@ def test_live_swap_and_an_a_a_control(gpu, older):
     app, nvcc_flags = program(source(), "-w", compiler=compiler), ["--nvcc", compiler] * older
     before = outcome(gpu, app, dump="dump")
     build(gpu, EDITED, *nvcc_flags, output="late.cubin")
-    swapped = outcome(gpu, app, 32, 1, "late.cubin", "", live=1)
+    swapped = outcome(gpu, app, 32, 1, "late.cubin", "", live=1, report="swaps")
     assert swapped[0] == [143, 245, 343]
     if gpu.simulated:
         rebuilt = outcome(gpu, program(EDITED, "-w", compiler=compiler), shim=False)
@@ -267,7 +270,7 @@ def test_forced_ptx(gpu):
     build(gpu, EDITED)
     assert_as_rebuilt(gpu, app, rebuilt, **{variable: 1})
     (gpu.patches / "edit.cubin").rename(gpu.directory / "late.cubin")
-    assert gpu.run(app, 32, 1, "late.cubin", live=1, **{variable: 1}) == [143, 245]
+    assert gpu.run(app, 32, 1, "late.cubin", live=1, report="swaps", **{variable: 1}) == [143, 245]
 
 
 OTHER_FILE = "__device__ float times(float x, float by) { return x * by; }\n"
