@@ -1,6 +1,7 @@
 """Plain CUDA programs whose results the host computes too. On the simulated GPU they judge its interpreter."""
 
 import pytest
+from snippets import snippet
 
 from support.toolkit import nvcc
 
@@ -481,3 +482,16 @@ def test_kernels(gpu, flags):
 
 def test_the_drivers_copies_and_fills(gpu):
     assert set(run(gpu, COPIES)) == {True}
+
+
+SMALL_COPY_FROM_PINNED_MEMORY = """
+    pinned, back = get("cuMemAllocHost_v2", c_size_t(64)), ctypes.create_string_buffer(20)
+    ctypes.memmove(pinned, bytes(range(64)), 64)
+    call("cuMemcpyHtoDAsync_v2", memory, c_void_p(pinned.value + 8), c_size_t(20), None)
+    call("cuMemcpyDtoH_v2", back, memory, c_size_t(20))
+    answer = list(back.raw)
+"""
+
+
+def test_a_small_copy_from_pinned_memory(gpu):
+    assert gpu.run(*snippet(SMALL_COPY_FROM_PINNED_MEMORY), shim=False) == list(range(8, 28))

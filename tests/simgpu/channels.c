@@ -3,47 +3,52 @@
 
 #include <time.h>
 
-enum host_method { /* clc86f.h */
-                   NON_STALL_INTERRUPT = 0x20,
-                   SEM_ADDR_LO = 0x5c,
-                   SEM_PAYLOAD_LO = 0x64,
-                   SEM_EXECUTE = 0x6c,
+/* clc86f.h */
+enum host_method {
+    NON_STALL_INTERRUPT = 0x20,
+    SEM_ADDR_LO = 0x5c,
+    SEM_PAYLOAD_LO = 0x64,
+    SEM_EXECUTE = 0x6c,
 };
-enum copy_method { /* clc8b5.h */
-                   COPY_SEMAPHORE = 0x240,
-                   COPY_PAYLOAD = 0x248,
-                   COPY_LAUNCH = 0x300,
-                   COPY_IN = 0x400,
-                   COPY_OUT = 0x408,
-                   PITCH_IN = 0x410,
-                   PITCH_OUT = 0x414,
-                   COPY_LENGTH = 0x418,
-                   COPY_LINES = 0x41c,
-                   REMAP_CONSTANTS = 0x700,
-                   REMAP_COMPONENTS = 0x708,
+/* clc8b5.h */
+enum copy_method {
+    COPY_SEMAPHORE = 0x240,
+    COPY_PAYLOAD = 0x248,
+    COPY_LAUNCH = 0x300,
+    COPY_IN = 0x400,
+    COPY_OUT = 0x408,
+    PITCH_IN = 0x410,
+    PITCH_OUT = 0x414,
+    COPY_LENGTH = 0x418,
+    COPY_LINES = 0x41c,
+    REMAP_CONSTANTS = 0x700,
+    REMAP_COMPONENTS = 0x708,
 };
-enum compute_method { /* clcbc0.h */
-                      REPORT_PAYLOAD = 0x158,
-                      REPORT_ADDRESS = 0x160,
-                      REPORT_EXECUTE = 0x168,
-                      INLINE_LENGTH = 0x180,
-                      INLINE_LINES = 0x184,
-                      INLINE_OUT = 0x188,
-                      INLINE_PITCH = 0x190,
-                      INLINE_LAUNCH = 0x1b0,
-                      INLINE_DATA = 0x1b4,
-                      SHARED_WINDOW = 0x2a0,
-                      GRID_ADDRESS = 0x2b4,
-                      GRID_SIGNAL = 0x2c0,
-                      INLINE_GRID_ADDRESS = 0x318,
-                      INLINE_GRID = 0x320,
-                      INLINE_GRID_LAST = 0x49c,
-                      LOCAL_WINDOW = 0x7b0,
-                      OLD_REPORT_ADDRESS = 0x1b00,
-                      OLD_REPORT_PAYLOAD = 0x1b08,
-                      OLD_REPORT_EXECUTE = 0x1b0c,
-                      FILL_COUNT = 0x3800,
-                      FILL_WORD = 0x3804,
+/* clcbc0.h */
+enum compute_method {
+    REPORT_PAYLOAD = 0x158,
+    REPORT_ADDRESS = 0x160,
+    REPORT_EXECUTE = 0x168,
+    INLINE_LENGTH = 0x180,
+    INLINE_LINES = 0x184,
+    INLINE_OUT = 0x188,
+    INLINE_PITCH = 0x190,
+    INLINE_LAUNCH = 0x1b0,
+    INLINE_DATA = 0x1b4,
+    SHARED_WINDOW = 0x2a0,
+    GRID_ADDRESS = 0x2b4,
+    GRID_SIGNAL = 0x2c0,
+    INLINE_GRID_ADDRESS = 0x318,
+    INLINE_GRID = 0x320,
+    INLINE_GRID_LAST = 0x49c,
+    LOCAL_WINDOW = 0x7b0,
+    OLD_REPORT_ADDRESS = 0x1b00,
+    OLD_REPORT_PAYLOAD = 0x1b08,
+    OLD_REPORT_EXECUTE = 0x1b0c,
+    FILL_COUNT = 0x3800,
+    FILL_WORD = 0x3804,
+    FETCH_UPPER_ADDRESS = 0x3808,
+    FETCH_ARGUMENT = 0x380c,
 };
 enum { COPY_SUBCHANNEL = 4, USERD_GET = 0x88, USERD_PUT = 0x8c, SET_UPPER_ADDRESS = 4, TIMESTAMP_NS = 32 };
 enum header { ASCENDING = 1, REPEATED = 3, IMMEDIATE = 4, ASCEND_ONCE = 5 };
@@ -179,6 +184,18 @@ static void write_inline(struct channel *c, u32 value)
     }
 }
 
+/* The driver's second macro, for small copies from pinned memory, takes an address and a count of words. */
+static void fetch(struct channel *c, u32 argument)
+{
+    const u32 *values = c->compute;
+
+    if (!c->fetch_from)
+        c->fetch_from = (u64)VALUE(FETCH_UPPER_ADDRESS) << 32 | argument;
+    else
+        for (u64 i = 0; i < argument; i++)
+            write_inline(c, *(const u32 *)gpu_address(c->fetch_from + i * sizeof(u32)));
+}
+
 static void compute(struct channel *c, u32 method, u32 value)
 {
     const u32 *values = c->compute;
@@ -191,7 +208,11 @@ static void compute(struct channel *c, u32 method, u32 value)
     } else if (method == FILL_WORD) { /* the driver's first macro, for small fills, repeats a word of inline data */
         for (u32 i = 0; i < VALUE(FILL_COUNT); i++)
             write_inline(c, value);
-    } else if (method > FILL_WORD) {
+    } else if (method == FETCH_UPPER_ADDRESS) {
+        c->fetch_from = 0;
+    } else if (method == FETCH_ARGUMENT) {
+        fetch(c, value);
+    } else if (method > FETCH_ARGUMENT) {
         TRACE(TRACE_OBJECTS, "macro %u ignored\n", (method - FILL_COUNT) / 8);
     } else if (method == SHARED_WINDOW + 4) {
         c->group->shared_window = HIGH_FIRST(SHARED_WINDOW);

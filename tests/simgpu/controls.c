@@ -4,38 +4,39 @@
 #define DRIVER_VERSION "595.45.04"
 #define NONE UINT32_MAX
 
-enum command { /* ctrl0000*.h, ctrl0080*.h, ctrl2080*.h, ctrl83de*.h, ctrlc36f.h */
-               GET_BUILD_VERSION = 0x101,
-               GET_ATTACHED_IDS = 0x201,
-               GET_ID_INFO = 0x202,
-               GET_ID_INFO_V2 = 0x205,
-               GET_PROBED_IDS = 0x214,
-               GET_MEMOP_ENABLE = 0x27b,
-               GET_ACTIVE_DEVICE_IDS = 0x288,
-               GET_ADDR_SPACE_TYPE = 0xd01,
-               GET_NUM_SUBDEVICES = 0x800280,
-               GET_CLASSLIST = 0x800292,
-               GPU_GET_INFO = 0x20800102,
-               GET_NAME = 0x20800110,
-               GET_SHORT_NAME = 0x20800111,
-               GET_GID = 0x2080014a,
-               GET_ENGINES = 0x20800170,
-               GET_FABRIC_PROBE = 0x208001a3,
-               GR_GET_INFO = 0x20801201,
-               GET_SM_ORDER = 0x2080121b,
-               GET_GPC_MASK = 0x2080122a,
-               GET_TPC_MASK = 0x2080122b,
-               FB_GET_INFO = 0x20801303,
-               GET_ARCH = 0x20801701,
-               GET_PCI_INFO = 0x20801801,
-               BUS_GET_INFO = 0x20801823,
-               CE_GET_ALL_CAPS = 0x20802a0a,
-               /* Clock rates, which cuBLAS and cuDNN need. In no header: the layouts are those that the kayfabe project
-                  measured. */
-               CLOCK_KINDS = 0x20809009,
-               CLOCK_DOMAINS = 0x20809001,
-               CLOCK_LEVELS = 0x20809064,
-               CLOCK_RATES = 0x2080a026,
+/* ctrl0000*.h, ctrl0080*.h, ctrl2080*.h, ctrl83de*.h, ctrlc36f.h */
+enum command {
+    GET_BUILD_VERSION = 0x101,
+    GET_ATTACHED_IDS = 0x201,
+    GET_ID_INFO = 0x202,
+    GET_ID_INFO_V2 = 0x205,
+    GET_PROBED_IDS = 0x214,
+    GET_MEMOP_ENABLE = 0x27b,
+    GET_ACTIVE_DEVICE_IDS = 0x288,
+    GET_ADDR_SPACE_TYPE = 0xd01,
+    GET_NUM_SUBDEVICES = 0x800280,
+    GET_CLASSLIST = 0x800292,
+    GPU_GET_INFO = 0x20800102,
+    GET_NAME = 0x20800110,
+    GET_SHORT_NAME = 0x20800111,
+    GET_GID = 0x2080014a,
+    GET_ENGINES = 0x20800170,
+    GET_FABRIC_PROBE = 0x208001a3,
+    GR_GET_INFO = 0x20801201,
+    GET_SM_ORDER = 0x2080121b,
+    GET_GPC_MASK = 0x2080122a,
+    GET_TPC_MASK = 0x2080122b,
+    FB_GET_INFO = 0x20801303,
+    GET_ARCH = 0x20801701,
+    GET_PCI_INFO = 0x20801801,
+    BUS_GET_INFO = 0x20801823,
+    CE_GET_ALL_CAPS = 0x20802a0a,
+    /* Clock rates, which cuBLAS and cuDNN need. In no header: the layouts are those that the kayfabe project
+       measured. */
+    CLOCK_KINDS = 0x20809009,
+    CLOCK_DOMAINS = 0x20809001,
+    CLOCK_LEVELS = 0x20809064,
+    CLOCK_RATES = 0x2080a026,
 };
 #define READ_SM_ERRORS 0x83de030cu /* these two do not fit an enum */
 #define GET_SUBMIT_TOKEN 0xc36f0108u

@@ -10,17 +10,18 @@
 #define FIRST_HANDLE 0xc1d00000u
 #define DUPLICATE_BIT 0x80000000u
 
-enum escape { /* nv_escape.h, nv-ioctl-numbers.h */
-              ALLOC_MEMORY = 0x27,
-              FREE = 0x29,
-              CONTROL = 0x2a,
-              ALLOC = 0x2b,
-              DUP_OBJECT = 0x34,
-              MAP_MEMORY = 0x4e,
-              GET_EVENT_DATA = 0x52,
-              CARD_INFO = 200,
-              ALLOC_OS_EVENT = 206,
-              CHECK_VERSION = 210,
+/* nv_escape.h, nv-ioctl-numbers.h */
+enum escape {
+    ALLOC_MEMORY = 0x27,
+    FREE = 0x29,
+    CONTROL = 0x2a,
+    ALLOC = 0x2b,
+    DUP_OBJECT = 0x34,
+    MAP_MEMORY = 0x4e,
+    GET_EVENT_DATA = 0x52,
+    CARD_INFO = 200,
+    ALLOC_OS_EVENT = 206,
+    CHECK_VERSION = 210,
 };
 enum { LAST_ROOT_CLASS = 1, NO_EVENT_DATA = 0x35, NOT_FOUND = 0x57, VERSION_RECOGNISED = 1 };
 enum { REGISTER_PAGE_SIZE = 0x10000, REGISTERS_SIZE = 1 << 24, FIRST_ADDRESS = 64 << 20 };

@@ -54,6 +54,7 @@ struct channel {
     struct grid *grids, *last_grid;           /* started and not finished; no command overtakes them */
     u32 word, left, method, subchannel, mode; /* where decoding stands, so that a wait can be resumed */
     u32 inline_done;
+    u64 fetch_from; /* 0 until that macro has its address */
     u32 host[HOST_METHODS_END / 4], copy[COPY_METHODS_END / 4], compute[COMPUTE_METHODS_END / 4]; /* the last values */
 };
 
