@@ -150,6 +150,7 @@ def pointers():
     return found.value == ctypes.cast(cuda.cuModuleLoadData, c_void_p).value
 
 
-call("cuInit", 0)
-call("cuCtxSetCurrent", get("cuDevicePrimaryCtxRetain", 0))
-print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))
+if __name__ == "__main__":
+    call("cuInit", 0)
+    call("cuCtxSetCurrent", get("cuDevicePrimaryCtxRetain", 0))
+    print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))

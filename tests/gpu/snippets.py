@@ -2,19 +2,13 @@
 
 import sys
 import textwrap
+from pathlib import Path
 
-PRELUDE = """
+PRELUDE = f"""
 import ctypes, json, os, sys, threading, time
 from ctypes import byref, c_float, c_int, c_size_t, c_uint64, c_void_p
-cuda = ctypes.CDLL("libcuda.so.1")
-
-def call(name, *arguments):
-    if result := getattr(cuda, name)(*arguments):
-        raise RuntimeError(f"{name} returned {result}")
-
-def get(name, *arguments, kind=c_void_p):
-    call(name, byref(result := kind()), *arguments)
-    return result
+sys.path.append({str(Path(__file__).parent)!r})
+from scenarios import call, cuda, get
 
 def read(path):
     return open(path, "rb").read()
