@@ -5,13 +5,14 @@
 
 enum { FLAG_AGAINST, FLAG_OUTPUT, FLAG_ORIGINAL, FLAG_FUNCTION, FLAG_AS, FLAG_ARCH, FLAG_NVCC };
 
-static bool has_ptx(const struct input *target)
+static bool has_unserved_ptx(const struct build *b)
 {
     bool found = false;
 
-    for (size_t i = 0; target->bytes.data && i < target->images.count; i++)
-        FOR_EACH_ENTRY (entry, &target->images.items[i].image)
-            found |= entry->header.kind == ENTRY_PTX;
+    for (size_t i = 0; b->target.bytes.data && i < b->target.images.count; i++)
+        FOR_EACH_ENTRY (entry, &b->target.images.items[i].image)
+            found |= entry->header.kind == ENTRY_PTX &&
+                     !table_get(&b->served_ptx, span_of_text(arch_name(entry->arch).text));
     return found;
 }
 
@@ -37,7 +38,7 @@ static bool build_all(struct build *b, const site_list *sites, const char *outpu
         else
             error_set(b->err, ERROR_REFUSED, "%s: the edit changes no function that the target has", b->source);
     }
-    if (cubins.count && !b->stores_ptx && !b->only_arch.sm && has_ptx(&b->target))
+    if (cubins.count && !b->only_arch.sm && has_unserved_ptx(b))
         print_message("note: a GPU for which %s has no cubin runs its PTX; for such a GPU, build against a dump",
                       b->target.path);
     if (cubins.count == 1 && !text_ends_with_any_case(output, ".fatbin"))

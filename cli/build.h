@@ -19,7 +19,7 @@ struct build {
     bool has_kernels;
     const char *stand_in; /* under --as, the source's name for it */
     bool same_captures;
-    bool stores_ptx; /* in what has been built so far */
+    struct table served_ptx; /* the names of the virtual architectures for which PTX has been stored */
 };
 
 /* The target's cubins of one architecture that have most of the functions. */
@@ -42,6 +42,7 @@ struct target_module {
     struct unit unit;            /* what trials are made on */
     const struct cubin *running; /* what is pinned */
     const char *options;         /* ptxas's, if the driver made it; else NULL */
+    struct arch virtual_arch;    /* sm 0 if it is not known */
     bool linked_by_driver;
     uint64_t ptx_hash; /* of the PTX that it runs from, or would on a newer GPU; 0 if there is none */
 };
@@ -53,7 +54,7 @@ struct assembly {
     text_list entries;
 };
 
-struct target_module build_open_module(struct build *b, const struct unit *unit);
+struct target_module build_open_module(const struct build *b, const struct unit *unit);
 
 /* Drops the cubin's Mercury sections if the driver's linker drops the module's. */
 bool build_match_mercury(struct arena *arena, const struct target_module *module, struct span *bytes,

@@ -11,7 +11,7 @@
 #include "jit/compiler.h"
 #include "rules/ptx_note.h"
 
-static bool assemble_dumped(const struct build *b, const struct dumped_ptx *dumped, struct arch arch,
+static bool assemble_dumped(const struct build *b, const struct ptx_origin *dumped, struct arch arch,
                             struct span *cubin, struct error *err)
 {
     struct toolchain tools = b->tools;
@@ -40,7 +40,7 @@ bool build_match_mercury(struct arena *arena, const struct target_module *module
 }
 
 /* PTX that is too new for the toolkit leaves the driver's cubin, from which more kernels seem to differ. */
-static void make_stand_in(const struct build *b, const struct dumped_ptx *dumped, struct target_module *module)
+static void make_stand_in(const struct build *b, const struct ptx_origin *dumped, struct target_module *module)
 {
     struct unit unit = module->unit;
     struct error too_new;
@@ -56,7 +56,8 @@ static void make_stand_in(const struct build *b, const struct dumped_ptx *dumped
 /* A GPU for which the fatbin has no cubin runs its PTX, and the same edit serves there. */
 static void find_ptx_entry(const struct build *b, struct target_module *module)
 {
-    const struct arch wanted = toolchain_virtual_arch(&b->tools, module->unit.arch);
+    const struct arch wanted =
+        toolchain_virtual_arch(&(struct toolchain){.virtual_arch = b->tools.virtual_arch}, module->unit.arch);
     struct error damaged;
     struct span text;
 
@@ -66,21 +67,22 @@ static void find_ptx_entry(const struct build *b, struct target_module *module)
             module->ptx_hash = hash_bytes(text);
 }
 
-struct target_module build_open_module(struct build *b, const struct unit *unit)
+struct target_module build_open_module(const struct build *b, const struct unit *unit)
 {
     struct target_module module = {*unit, .running = unit->cubin};
-    const struct span beside = file_beside_cubin(b->arena, unit->located->path, ".ptx");
-    struct dumped_ptx dumped;
+    struct ptx_origin dumped;
 
-    /* The source must go through the same virtual architecture. */
-    if (!b->tools.virtual_arch.sm && beside.data)
-        b->tools.virtual_arch = ptx_target(beside);
     if (!dumped_ptx_find(b->arena, unit->located->path, &dumped)) {
+        /* Triton's cache has the PTX too. */
+        module.virtual_arch = ptx_target(file_beside_cubin(b->arena, unit->located->path, ".ptx"));
         find_ptx_entry(b, &module);
         return module;
     }
-    module.ptx_hash = dumped.origin.ptx_hash;
-    module.options = jit_options_for_any_code(b->arena, dumped.origin.options);
+
+    const struct ptx_source *source = origin_source_of(b->arena, &dumped, &b->functions);
+    module.virtual_arch = ptx_target(source->text);
+    module.options = jit_options_for_any_code(b->arena, source->options);
+    module.ptx_hash = origin_hash(&dumped);
     module.linked_by_driver = dumped.linked;
     make_stand_in(b, &dumped, &module);
     return module;
@@ -99,7 +101,8 @@ bool build_store_ptx(struct build *b, const struct target_module *module, const 
     buffer_printf(b->arena, &options, "%s%s", users, assembly->relocatable ? " " JIT_RELOCATABLE : "");
     for (size_t i = 0; i < assembly->entries.count; i++)
         buffer_printf(b->arena, &options, " --entry %s", assembly->entries.items[i]);
-    b->stores_ptx = true;
+    table_add(b->arena, &b->served_ptx,
+              span_of_text(arena_strdup(b->arena, arch_name(ptx_target(assembly->ptx)).text)));
     return ptx_note_add(cubin, &(struct ptx_note){assembly->ptx, buffer_text(b->arena, &options), module->ptx_hash},
                         b->err);
 }

@@ -8,6 +8,8 @@
 #include "ptx_edit.h"
 #include "trial.h"
 
+#define OLDEST_SM_OF_CUDA_13 75u
+
 /* The first that a target allows is the way in which its own code was compiled. */
 struct way {
     bool relocatable, linked, padded, stripped;
@@ -62,14 +64,27 @@ static bool move_constants(struct arena *arena, const struct cubin *target, stru
     return cubin_write(arena, after, image, err);
 }
 
+/* Always false. */
+static bool explain_old_arch(const struct build *b, struct arch arch)
+{
+    const unsigned sm = toolchain_virtual_arch(&b->tools, arch).sm;
+
+    return sm < OLDEST_SM_OF_CUDA_13 &&
+           invalid(b->err,
+                   "%s; the program's PTX is for compute_%u, which CUDA 13 lacks, so give the program's own "
+                   "compiler with --nvcc, or `-- -arch=compute_75`",
+                   arena_strdup(b->arena, b->err->text), sm);
+}
+
 static bool compile(struct job *j, const char *source, struct way way, const text_list *kernels, struct span *cubin)
 {
     struct build *b = j->b;
     text_list entries = {0};
     struct span ptx, parts[2];
 
+    b->tools.module_arch = j->module->virtual_arch;
     if (!toolchain_to_ptx(&b->tools, source, j->arch, way.relocatable, &ptx, b->err))
-        return false;
+        return explain_old_arch(b, j->arch);
     if (b->stand_in)
         ptx = ptx_rename(b->arena, ptx, b->stand_in, b->functions.items[0]);
 
@@ -207,14 +222,27 @@ static void list_changes(struct job *j, const struct cubin *before, const struct
     }
 }
 
+static bool compile_both(struct job *j, const struct cubin **edited, const struct cubin **original)
+{
+    const struct build *b = j->b;
+
+    j->relocatable =
+        !b->has_kernels || (j->module->options ? j->module->linked_by_driver
+                                               : !text_equal(cubin_kind_name(j->module->unit.cubin), "whole-program"));
+    *original = NULL;
+    return (*edited = compile_plainly(j, b->source)) && (!b->original || (*original = compile_plainly(j, b->original)));
+}
+
 static bool find_changes(struct job *j, const struct target_module *modules, size_t count)
 {
     struct build *b = j->b;
-    const struct cubin *edited = compile_plainly(j, b->source),
-                       *original = edited && b->original ? compile_plainly(j, b->original) : NULL;
+    const struct cubin *edited, *original;
     size_t total;
 
-    if (!edited || (b->original && !original) || !choose_module(j, modules, count, original ? original : edited))
+    if (!compile_both(j, &edited, &original) || !choose_module(j, modules, count, original ? original : edited))
+        return false;
+    /* So far they were compiled as the first module was. */
+    if (j->module != modules && (j->module->options || modules->options) && !compile_both(j, &edited, &original))
         return false;
 
     const struct pairing pairing = pairing_begin(b->arena, j->module->unit.cubin, edited);
@@ -322,9 +350,6 @@ bool build_for_site(struct build *b, const struct site *site, struct span *repla
 
     for (size_t i = 0; i < site->modules.count; i++)
         modules[i] = build_open_module(b, &site->modules.items[i]);
-    j.relocatable =
-        !b->has_kernels || (j.module->options ? j.module->linked_by_driver
-                                              : !text_equal(cubin_kind_name(j.module->unit.cubin), "whole-program"));
     for (size_t i = 0; i < b->functions.count; i++)
         table_add(b->arena, &j.wanted, span_of_text(name_key(b->arena, b->functions.items[i])));
     *replacement = span_of(NULL, 0);

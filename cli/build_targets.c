@@ -31,15 +31,6 @@ static arch_list target_architectures(const struct build *b)
     return found;
 }
 
-static bool is_defined(struct span rest)
-{
-    struct span token;
-
-    while (ptx_next_token(&rest, &token) && !ptx_token_is(token, ";") && !ptx_token_is(token, "{"))
-        continue;
-    return ptx_token_is(token, "{");
-}
-
 static void list_functions(struct build *b, struct span ptx, struct filter *filter)
 {
     struct span name;
@@ -48,7 +39,7 @@ static void list_functions(struct build *b, struct span ptx, struct filter *filt
     b->functions.count = 0;
     b->has_kernels = false;
     while (ptx_next_function(&ptx, &name, &kernel))
-        if (is_defined(ptx) && filter_selects(filter, arena_text(b->arena, name))) {
+        if (ptx_function_has_body(ptx) && filter_selects(filter, arena_text(b->arena, name))) {
             LIST_PUSH(b->arena, b->functions, arena_text(b->arena, name));
             b->has_kernels |= kernel;
         }

@@ -72,13 +72,13 @@ static bool check_input(struct checking *c, const struct input *input, struct er
 
     for (size_t i = 0; i < input->images.count; i++) {
         const struct located_image *located = &input->images.items[i];
-        struct dumped_ptx dumped;
+        struct ptx_origin dumped;
         struct plan plan;
 
         /* A dump keeps PTX beside the cubin that was compiled from it. */
         if (!input->bytes.data && located->image.kind == IMAGE_PTX)
             continue;
-        c->host.dumped = dumped_ptx_find(scratch, located->path, &dumped) ? &dumped.origin : NULL;
+        c->host.dumped = dumped_ptx_find(scratch, located->path, &dumped) ? &dumped : NULL;
         if (!plan_image(scratch, &located->image, &c->snapshot->rules, &c->host, &plan, err))
             return failed_in(err, "%s", located_name(scratch, located));
         for (size_t j = 0; j < plan.outcomes.count; j++) {

@@ -1,7 +1,6 @@
 #include "dumped_ptx.h"
 
 #include "base/file.h"
-#include "base/hash.h"
 #include "base/limits.h"
 #include "base/text.h"
 #include "jit/compiler.h"
@@ -30,9 +29,9 @@ static bool is_named_by_hash(const char *path)
     return strspn(name, "0123456789abcdef") == HASH_DIGITS && text_equal(name + HASH_DIGITS, ".cubin");
 }
 
-bool dumped_ptx_find(struct arena *arena, const char *cubin_path, struct dumped_ptx *dumped)
+bool dumped_ptx_find(struct arena *arena, const char *cubin_path, struct ptx_origin *dumped)
 {
-    *dumped = (struct dumped_ptx){0};
+    *dumped = (struct ptx_origin){0};
     if (!is_named_by_hash(cubin_path) && !file_beside_cubin(arena, cubin_path, ".options").data)
         return false;
     for (size_t number = 1;; number++) {
@@ -42,13 +41,10 @@ bool dumped_ptx_find(struct arena *arena, const char *cubin_path, struct dumped_
 
         if (!text.data)
             break;
-        LIST_PUSH(arena, dumped->sources, (struct dumped_source){text, options.data ? (const char *)options.data : ""});
+        LIST_PUSH(arena, dumped->sources, (struct ptx_source){text, options.data ? (const char *)options.data : ""});
     }
     if (!dumped->sources.count)
         return false;
-
-    const struct dumped_source *first = &dumped->sources.items[0];
-    dumped->linked = jit_options_are_relocatable(arena, first->options);
-    dumped->origin = (struct ptx_origin){dumped->linked ? 0 : hash_bytes(first->text), first->options};
+    dumped->linked = dumped->sources.count > 1 || jit_options_are_relocatable(arena, dumped->sources.items[0].options);
     return true;
 }

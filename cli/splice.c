@@ -15,7 +15,7 @@ static bool pick_functions(const struct invocation *call, const struct replaceme
     for (size_t i = 0; filter.patterns.count && i < replacement->donors.count; i++) {
         const struct cubin *cubin = replacement->donors.items[i].cubin;
 
-        for (uint32_t id = 1; id < cubin->functions.count; id++) {
+        for (uint32_t id = 1; cubin && id < cubin->functions.count; id++) {
             const char *name = function_at(cubin, id)->name;
 
             if (filter_selects(&filter, name) && table_add(call->arena, &seen, span_of_text(name)))

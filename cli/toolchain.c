@@ -114,7 +114,8 @@ static bool compile_source(struct toolchain *tools, const char *source, text_lis
         if (!realpath(path_directory(arena, i ? tools->compiled_as : source), directory) ||
             symlink(directory, link) != 0)
             return invalid(err, "%s: %m", source);
-        ARGUMENTS(arena, command, "-I", link);
+        /* Not -I, under which a file called `new` would be taken for the standard header. */
+        ARGUMENTS(arena, command, "-Xcompiler", arena_printf(arena, "-iquote%s,-idirafter%s", link, link));
     }
     return file_replace(arena, copy, buffer_span(text), 0600, err) &&
            (run_nvcc(tools, command, copy, result, err) || failed_in(err, "%s", source));
@@ -122,7 +123,9 @@ static bool compile_source(struct toolchain *tools, const char *source, text_lis
 
 struct arch toolchain_virtual_arch(const struct toolchain *tools, struct arch arch)
 {
-    return tools->virtual_arch.sm && tools->virtual_arch.sm <= arch.sm ? tools->virtual_arch : arch;
+    const struct arch given = tools->virtual_arch.sm ? tools->virtual_arch : tools->module_arch;
+
+    return given.sm && given.sm <= arch.sm ? given : arch;
 }
 
 static const char *virtual_name(const struct toolchain *tools, struct arch arch)

@@ -9,7 +9,8 @@ struct toolchain {
     const char *nvcc;
     const char *directory;      /* scratch */
     text_list flags;            /* the user's, without those that choose architectures */
-    struct arch virtual_arch;   /* of the PTX, if the user or the target says */
+    struct arch virtual_arch;   /* of the PTX, if the user says */
+    struct arch module_arch;    /* likewise, if the module does */
     const char *compiled_as;    /* the path that every source stands in for */
     const char *module_options; /* for ptxas, before the user's; may be NULL */
     const char *output;

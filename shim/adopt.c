@@ -16,16 +16,17 @@ struct stranger {
 };
 
 /* The driver logs an error for the wrong kind of handle. Those that we miss are functions, so that is asked first. */
-static bool identify(struct stranger *s)
+static CUresult identify(struct stranger *s)
 {
-    if (DRIVER(cuFuncGetName)(&s->name, (CUfunction)s->value) == CUDA_SUCCESS) {
+    CUresult result = DRIVER(cuFuncGetName)(&s->name, (CUfunction)s->value);
+
+    if (result == CUDA_SUCCESS) {
         DRIVER(cuFuncGetModule)((CUmodule *)&s->owner, (CUfunction)s->value);
-        return (s->context = driver_current_context());
+        return (s->context = driver_current_context()) ? result : CUDA_ERROR_INVALID_CONTEXT;
     }
-    if (DRIVER(cuKernelGetName)(&s->name, (CUkernel)s->value) != CUDA_SUCCESS)
-        return false;
-    DRIVER(cuKernelGetLibrary)((CUlibrary *)&s->owner, (CUkernel)s->value);
-    return true;
+    if ((result = DRIVER(cuKernelGetName)(&s->name, (CUkernel)s->value)) == CUDA_SUCCESS)
+        DRIVER(cuKernelGetLibrary)((CUlibrary *)&s->owner, (CUkernel)s->value);
+    return result;
 }
 
 static bool has_name(const struct module *module, uint64_t name_hash, uint64_t key_hash)
@@ -107,13 +108,13 @@ struct handle *adopt_handle(const void *function, struct handle *known)
     const struct host_state host = host_state_save();
     struct driver_scope scope = driver_enter(NULL);
     struct stranger stranger = {.value = function};
-    const bool identified = identify(&stranger);
-    if (identified)
+    const CUresult result = identify(&stranger);
+    if (result == CUDA_SUCCESS)
         adopt(&stranger);
-    else
+    else if (result != CUDA_ERROR_INVALID_HANDLE) /* the program's own call will fail on that */
         say_once(LOG_WARN, "a kernel is neither timed nor swapped: its handle came from no hooked call, and the driver "
                            "does not name it");
     driver_leave(&scope);
     host_state_restore(host);
-    return identified ? registry_find_kernel(function) : NULL;
+    return result == CUDA_SUCCESS ? registry_find_kernel(function) : NULL;
 }

@@ -129,7 +129,7 @@ bool compiler_make(struct compiler *compiler, struct arena *scratch, const struc
             return true;
         }
     if (driver_ptx_policy() == PTX_DISABLED)
-        return refuse(err, "CUDA_DISABLE_PTX_JIT is set");
+        return refuse(err, "CUDA_DISABLE_PTX_JIT or CUDA_DISABLE_JIT is set; unset it");
     if (compiler->unknown_option)
         return refuse(err,
                       "the load has JIT option %u, which this release does not know; build the program with "

@@ -65,24 +65,37 @@ static bool recall_image(struct arena *arena, const void *source, struct span *b
     return true;
 }
 
-bool explain_tcgen05(struct arena *arena, const char *call, const struct image *image)
+/* NULL for another kind of device, and if it cannot be read. */
+static const struct cubin *cubin_for_sm_12x(struct arena *arena, const struct image *image, unsigned sm)
+{
+    const struct entry *entry = sm_is_12x(sm) ? image_entry_for_device(image, sm) : NULL;
+    struct error unreadable;
+    struct span bytes;
+
+    return entry && libelf_open(&unreadable) && entry_unpack(arena, entry, &bytes, &unreadable)
+               ? cubin_read(arena, bytes, &unreadable)
+               : NULL;
+}
+
+bool explain_refused_code(struct arena *arena, const char *call, const struct image *image)
 {
     const struct device_kinds devices = driver_device_kinds();
-    struct error unreadable;
 
-    for (size_t i = 0; i < devices.count && libelf_open(&unreadable); i++) {
-        const struct entry *entry = sm_is_12x(devices.sm[i]) ? image_entry_for_device(image, devices.sm[i]) : NULL;
-        struct span bytes;
-        const struct cubin *cubin =
-            entry && entry_unpack(arena, entry, &bytes, &unreadable) ? cubin_read(arena, bytes, &unreadable) : NULL;
+    for (size_t i = 0; i < devices.count; i++) {
+        const struct cubin *cubin = cubin_for_sm_12x(arena, image, devices.sm[i]);
         const struct function *function = cubin ? cubin_find_tcgen05(cubin) : NULL;
 
-        if (!function)
+        if (!function && !(cubin && cubin_is_relocatable(cubin)))
             continue;
-        say_once(LOG_ERROR,
-                 "%s returned CUDA_ERROR_NOT_FOUND because " NAME_FORMAT " uses tcgen05 instructions, which sm_%u "
-                 "lacks; compile the module from source for sm_%u, without them",
-                 call, function->name, devices.sm[i], devices.sm[i]);
+        if (!function)
+            say_once(LOG_ERROR,
+                     "%s returned CUDA_ERROR_NOT_FOUND for relocatable code; link it, or compile it without -rdc",
+                     call);
+        else
+            say_once(LOG_ERROR,
+                     "%s returned CUDA_ERROR_NOT_FOUND because " NAME_FORMAT " uses tcgen05 instructions, which sm_%u "
+                     "lacks; compile the module from source for sm_%u, without them",
+                     call, function->name, devices.sm[i], devices.sm[i]);
         return true;
     }
     return false;
@@ -119,7 +132,7 @@ static bool explain_not_found(struct arena *arena, void *context, struct error *
 
     if (recall_image(arena, remembered_image(q->module), &bytes, err))
         image_open(arena, bytes, &image, err);
-    if ((q->name && !image_defines(arena, &image, q->name, err)) || explain_tcgen05(arena, q->call, &image))
+    if ((q->name && !image_defines(arena, &image, q->name, err)) || explain_refused_code(arena, q->call, &image))
         return true;
     say_once(LOG_ERROR,
              "%s returned CUDA_ERROR_NOT_FOUND for %s, which its module defines. Under lazy loading that can be a late "

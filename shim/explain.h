@@ -29,8 +29,8 @@ void explain_note_file(const void *handle, const char *path);
 /* The CUmodule of a library has that library's image. */
 void explain_note_alias(const void *module, const void *library);
 
-/* For CUDA_ERROR_NOT_FOUND. True if it has said that the image has tcgen05 code, which the device lacks. */
-bool explain_tcgen05(struct arena *arena, const char *call, const struct image *image);
+/* For CUDA_ERROR_NOT_FOUND. True if it has said that the image has tcgen05 code, or is not linked. */
+bool explain_refused_code(struct arena *arena, const char *call, const struct image *image);
 
 void explain_failed_look_up(const char *call, CUresult result, const void *module, const char *name);
 

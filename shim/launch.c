@@ -51,15 +51,18 @@ static inline bool is_captured(const struct launch *launch)
            status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
-/* A CUkernel runs in its stream's context, or in the current one on a default stream. */
+/* A default stream is the current context's, and a CUkernel runs in its stream's. */
 static inline CUcontext context_of(const struct launch *launch, const struct handle *handle)
 {
     CUcontext context = handle->context;
 
-    if (!context && (uintptr_t)launch->stream > (uintptr_t)CU_STREAM_PER_THREAD)
+    if ((uintptr_t)launch->stream <= (uintptr_t)CU_STREAM_PER_THREAD) {
+        CUcontext current = driver_current_context();
+
+        return current && context ? context : current;
+    }
+    if (!context)
         DRIVER(cuStreamGetCtx)(launch->stream, &context);
-    else if (!context)
-        DRIVER(cuCtxGetCurrent)(&context);
     return context;
 }
 
@@ -139,14 +142,12 @@ __attribute__((no_stack_protector)) CUresult launch_watched(const struct launch 
     struct kernel *kernel = handle->kernel;
     struct variant *variant = atomic_load_explicit(&kernel->variant, memory_order_acquire);
     const bool profile = process_if_started()->profile;
-    if ((variant || profile || graphs_capturing()) && is_captured(launch)) {
-        if (graphs_capturing())
-            graphs_note_kernel(kernel);
-        return issue_original(launch);
-    }
-
-    CUcontext context = variant || profile ? context_of(launch, handle) : NULL;
-    if (!context)
+    /* Without a context the launch will fail, and a question of ours would add an error to the driver's log. */
+    CUcontext context = variant || profile || graphs_capturing() ? context_of(launch, handle) : NULL;
+    const bool captured = context && is_captured(launch);
+    if (captured && graphs_capturing())
+        graphs_note_kernel(kernel);
+    if (!context || captured || !(variant || profile))
         return issue_original(launch);
 
     /* Our variant is a CUfunction, and our events belong to one context: it has to be the current one. */

@@ -1,12 +1,19 @@
 #include "linker.h"
 
 #include "base/buffer.h"
+#include "base/thread.h"
 #include "driver.h"
 #include "jit/compiler.h"
 
 #define LOG_BYTES 512u
 
 struct link {
+    const struct compiler *compiler;
+    LIST(struct buffer) fatbins;
+    CUcontext context;
+    CUresult result;
+    struct span cubin;
+
     CUlinkState state;
     struct driver_scope scope;
     bool retained;
@@ -49,8 +56,9 @@ static bool enter_context(struct link *link, unsigned sm)
     return link->scope.entered;
 }
 
-static CUresult begin_link(struct link *link, const struct compiler *compiler)
+static CUresult begin_link(struct link *link)
 {
+    const struct compiler *compiler = link->compiler;
     unsigned count = compiler->count;
     CUlinkState state;
 
@@ -67,30 +75,49 @@ static CUresult begin_link(struct link *link, const struct compiler *compiler)
 }
 
 /* As a fatbin of its own: only then does the linker use the options that nvcc stored with it. */
-static CUresult add_entry(struct arena *arena, const struct link *link, const struct entry *entry)
+static struct buffer fatbin_of(struct arena *arena, const struct entry *entry)
 {
     const struct fatbin_header header = {FATBIN_MAGIC, FATBIN_VERSION, sizeof header, entry->record.size};
     struct buffer fatbin = {0};
 
     buffer_append(arena, &fatbin, span_of(&header, sizeof header));
     buffer_append(arena, &fatbin, entry->record);
-    return DRIVER(cuLinkAddData_v2)(link->state, CU_JIT_INPUT_FATBINARY, buffer_edit(arena, &fatbin), fatbin.size,
-                                    "module", 0, NULL, NULL);
+    return fatbin;
+}
+
+static void *run_link(void *context)
+{
+    struct link *link = context;
+    struct driver_scope scope = driver_enter(link->context);
+    void *data = NULL;
+
+    link->result = begin_link(link);
+    for (size_t i = 0; link->result == CUDA_SUCCESS && i < link->fatbins.count; i++)
+        link->result =
+            DRIVER(cuLinkAddData_v2)(link->state, CU_JIT_INPUT_FATBINARY, (void *)link->fatbins.items[i].data,
+                                     link->fatbins.items[i].size, "module", 0, NULL, NULL);
+    if (link->result == CUDA_SUCCESS)
+        link->result = DRIVER(cuLinkComplete)(link->state, &data, &link->cubin.size);
+    link->cubin.data = data;
+    driver_leave(&scope);
+    return NULL;
 }
 
 bool link_entries(struct arena *arena, const struct compiler *compiler, const entry_list *entries, unsigned sm,
                   struct span *cubin, struct error *err)
 {
     struct link *link = arena_defer(arena, end_link, sizeof *link);
-    void *data = NULL;
 
     jit_users++;
-    CUresult result = enter_context(link, sm) ? begin_link(link, compiler) : CUDA_ERROR_INVALID_CONTEXT;
-    for (size_t i = 0; result == CUDA_SUCCESS && i < entries->count; i++)
-        result = add_entry(arena, link, entries->items[i]);
-    if (result == CUDA_SUCCESS)
-        result = DRIVER(cuLinkComplete)(link->state, &data, &cubin->size);
-    cubin->data = data;
-    return result == CUDA_SUCCESS || refuse(err, "%s%s%.*s", driver_error_name(result), link->log[0] ? ": " : "",
-                                            (int)strcspn(link->log, "\n"), link->log);
+    link->compiler = compiler;
+    for (size_t i = 0; i < entries->count; i++)
+        LIST_PUSH(arena, link->fatbins, fatbin_of(arena, entries->items[i]));
+    if (!enter_context(link, sm))
+        return refuse(err, "the driver's linker needs a context, and none can be had");
+    link->context = driver_current_context();
+    if (!run_on_large_stack(run_link, link))
+        return refuse(err, "no thread can be started");
+    *cubin = link->cubin;
+    return link->result == CUDA_SUCCESS || refuse(err, "%s%s%.*s", driver_error_name(link->result),
+                                                  link->log[0] ? ": " : "", (int)strcspn(link->log, "\n"), link->log);
 }

@@ -241,20 +241,20 @@ static CUresult attempt_fixed(struct loading *l, const char *when)
     return result;
 }
 
-static bool find_tcgen05(struct arena *arena, void *context, struct error *err)
+static bool find_other_cause(struct arena *arena, void *context, struct error *err)
 {
     struct loading *l = context;
 
-    return read_source(arena, l, err) && explain_tcgen05(arena, l->call->name, &l->image);
+    return read_source(arena, l, err) && explain_refused_code(arena, l->call->name, &l->image);
 }
 
-/* tcgen05 code gets the same answer, and no symbol changes that. */
+/* tcgen05 code and unlinked code get the same answer, and no reserved symbol changes that. */
 static bool is_worth_a_retry(struct loading *l, CUresult result)
 {
     struct error err;
 
-    return result == CUDA_ERROR_NOT_FOUND && driver_has_sm_12x() && !arena_run(&l->scratch, find_tcgen05, l, &err) &&
-           l->fix_smem == FIX_AUTO;
+    return result == CUDA_ERROR_NOT_FOUND && driver_has_sm_12x() &&
+           !arena_run(&l->scratch, find_other_cause, l, &err) && l->fix_smem == FIX_AUTO;
 }
 
 /* `known` is what the driver has already answered to these bytes, or CUDA_SUCCESS. */

@@ -1,5 +1,6 @@
 #include "watcher.h"
 
+#include "base/thread.h"
 #include "jit/compiler.h"
 #include "live.h"
 #include "log.h"
@@ -7,8 +8,6 @@
 #include "store.h"
 #include "timers.h"
 
-#include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -51,19 +50,12 @@ static void *watch(void *unused)
 
 void watcher_start(void)
 {
-    sigset_t all, before;
     pthread_t thread;
 
     has_new_module = true;
     if (atomic_exchange(&started, true))
         return;
-
-    /* It inherits this mask, so the host's signals never land on it. */
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    const int failure = pthread_create(&thread, NULL, watch, NULL);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (failure) {
+    if (!thread_start(&thread, watch, NULL)) {
         say_once(LOG_ERROR, "changes will not reach loaded kernels: no thread can be started");
         started = false;
         return;

@@ -144,6 +144,14 @@ def test_no_kernel_suggests_an_instantiation(build):
     )
 
 
+def test_files_beside_the_source_are_found_but_shadow_no_standard_header(tmp_path):
+    (tmp_path / "new").write_bytes(b"\x7fELF junk")
+    (tmp_path / "value.h").write_text("#define VALUE 4\n")
+    (tmp_path / "edit.cu").write_text('#include <new>\n#include "value.h"\n' + kernel("out[i] = VALUE;"))
+    done = cubinshim("build", tmp_path / "edit.cu", "--against", cubin(module()), "-o", tmp_path / "edit.cubin")
+    assert "work replaced" in done.stdout
+
+
 def test_a_missing_or_failing_compiler(build):
     assert "install the CUDA toolkit" in build(kernel("longer"), cubin(module()), "--nvcc", "/absent", status=2).stderr
     assert "edit.cu(3)" in build(kernel("nonsense"), cubin(module()), status=2).stderr

@@ -55,7 +55,7 @@ def test_without_the_drivers_compiler_the_original_loads(bench):
     assert "PTX compiler cannot be used" in loaded.log and "-arch=native" in loaded.log
 
 
-@pytest.mark.parametrize("size", [3, 8, 1 << 30])
+@pytest.mark.parametrize("size", [3, 16, 1 << 30])
 def test_a_damaged_ptx_note_is_refused(bench, tmp_path, size):
     (tmp_path / "edit.cu").write_text(kernel("shorter"))
     cubinshim("build", tmp_path / "edit.cu", "--against", plain_nvcc(module()), "-o", tmp_path / "edit.cubin")

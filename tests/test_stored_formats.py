@@ -94,7 +94,7 @@ def test_note_1(tmp_path, pin, status):
 @pytest.mark.plain
 def test_note_2(bench, tmp_path):
     """Its PTX is what runs, with its options, and not its cubin."""
-    stored = bytes(8) + b"-maxrregcount=40\0" + ptx(kernel("more registers")).read_bytes()
+    stored = bytes(16) + b"-maxrregcount=40\0" + ptx(kernel("more registers")).read_bytes()
     bench.patch(with_notes(tmp_path, cubin(kernel("shorter")), (1, b'{functions: ["work"]}'), (2, stored)))
     loaded = bench.load(fatbin(module(), ["compute_75"]), LD_LIBRARY_PATH=f"{PROGRAMS / 'driver'}:{real_driver()}")
     assert "work replaced" in loaded.log and "-> 40 registers" in loaded.log

@@ -47,3 +47,9 @@ unsigned arch_rank(struct arch arch)
 {
     return arch.sm * 2 + (arch.suffix == 'a');
 }
+
+bool arch_is_preferred(struct arch later, struct arch earlier)
+{
+    return arch_rank(later) != arch_rank(earlier) ? arch_rank(later) > arch_rank(earlier)
+                                                  : later.suffix && !earlier.suffix;
+}

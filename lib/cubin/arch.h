@@ -23,8 +23,11 @@ bool arch_fits(struct arch replacement, struct arch target);
 bool arch_cubin_runs_on(struct arch cubin, unsigned device_sm);
 bool arch_ptx_runs_on(struct arch ptx, unsigned device_sm);
 
-/* Of the entries that a device can run, it takes the one of the highest rank. */
+/* Higher for newer code, and for `a`. Code of one rank is interchangeable. */
 unsigned arch_rank(struct arch arch);
+
+/* Of two entries that it can run, the driver takes the higher SM; then `a`, `f` and plain; and of equals, the first. */
+bool arch_is_preferred(struct arch later, struct arch earlier);
 
 static inline bool sm_is_12x(unsigned sm)
 {

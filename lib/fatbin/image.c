@@ -87,12 +87,6 @@ bool image_open(struct arena *arena, struct span bytes, struct image *image, str
     return true;
 }
 
-/* The driver takes the highest SM; then `a`, `f` and plain, in that order; and of equals, the first. */
-static bool is_preferred(struct arch arch, struct arch other)
-{
-    return arch_rank(arch) != arch_rank(other) ? arch_rank(arch) > arch_rank(other) : arch.suffix && !other.suffix;
-}
-
 const struct entry *image_entry_for_device(const struct image *image, unsigned device_sm)
 {
     const struct entry *cubin = NULL, *ptx = NULL;
@@ -103,7 +97,7 @@ const struct entry *image_entry_for_device(const struct image *image, unsigned d
         const bool runs = is_ptx ? arch_ptx_runs_on(entry->arch, device_sm)
                                  : entry->header.kind == ENTRY_CUBIN && arch_cubin_runs_on(entry->arch, device_sm);
 
-        if (runs && (!*best || is_preferred(entry->arch, (*best)->arch)))
+        if (runs && (!*best || arch_is_preferred(entry->arch, (*best)->arch)))
             *best = entry;
     }
     return cubin && !image_ignores_cubins(image) ? cubin : ptx;

@@ -119,3 +119,12 @@ bool ptx_next_function(struct span *rest, struct span *name, bool *kernel)
     }
     return false;
 }
+
+bool ptx_function_has_body(struct span rest)
+{
+    struct span token = {0};
+
+    while (ptx_next_token(&rest, &token) && !ptx_token_is(token, ";") && !ptx_token_is(token, "{"))
+        continue;
+    return ptx_token_is(token, "{");
+}

@@ -20,3 +20,6 @@ unsigned ptx_version(struct span text);
 
 /* Takes everything up to the next .entry's or .func's name off `rest`. */
 bool ptx_next_function(struct span *rest, struct span *name, bool *kernel);
+
+/* `rest` is as ptx_next_function() left it. False for a mere declaration. */
+bool ptx_function_has_body(struct span rest);

@@ -2,6 +2,7 @@
 
 #include "base/buffer.h"
 #include "base/text.h"
+#include "base/thread.h"
 
 #include <dlfcn.h>
 
@@ -82,13 +83,33 @@ static text_list split_options(struct arena *arena, const char *options)
     return words;
 }
 
-static void destroy(void *object)
-{
-    void **compiler = object;
+struct compilation {
+    struct span ptx;
+    text_list options;
+    const atomic_bool *cancellation;
+    void *compiler;
+    int result;
+};
 
-    if (*compiler)
-        calls.Destroy(compiler);
+static void end_compilation(void *object)
+{
+    struct compilation *c = object;
+
+    if (c->compiler)
+        calls.Destroy(&c->compiler);
     jit_users--;
+}
+
+static void *compile(void *context)
+{
+    struct compilation *c = context;
+
+    c->result = calls.Create(&c->compiler, c->ptx.size, (const char *)c->ptx.data);
+    if (!c->result && c->cancellation && calls.SetFlowCallback)
+        c->result = calls.SetFlowCallback(c->compiler, is_cancelled, (void *)c->cancellation);
+    if (!c->result)
+        c->result = calls.Compile(c->compiler, (int)c->options.count, c->options.items);
+    return NULL;
 }
 
 static bool explain_failure(struct arena *arena, void *compiler, int result, struct error *err)
@@ -108,6 +129,16 @@ static bool explain_failure(struct arena *arena, void *compiler, int result, str
                   : refuse(err, "the driver's PTX compiler answered with error %d", result);
 }
 
+static bool take_cubin(struct arena *arena, struct compilation *c, struct span *cubin)
+{
+    if (c->result || (c->result = calls.GetCompiledProgramSize(c->compiler, &cubin->size)))
+        return false;
+
+    void *bytes = arena_alloc(arena, cubin->size);
+    cubin->data = bytes;
+    return !(c->result = calls.GetCompiledProgram(c->compiler, bytes));
+}
+
 bool jit_compile(struct arena *arena, struct span ptx, struct arch arch, const char *options, struct span *cubin,
                  struct error *err)
 {
@@ -115,26 +146,15 @@ bool jit_compile(struct arena *arena, struct span ptx, struct arch arch, const c
         return false;
 
     struct arena *scratch = arena_child(arena);
-    const text_list words = split_options(scratch, arena_printf(scratch, "-arch=%s %s", arch_name(arch).text, options));
-    const char *text = arena_text(scratch, ptx);
-    void **compiler = arena_defer(scratch, destroy, sizeof *compiler);
+    struct compilation *c = arena_defer(scratch, end_compilation, sizeof *c);
 
     jit_users++;
-    int result = calls.Create(compiler, ptx.size, text);
-    if (!result && cancellation && calls.SetFlowCallback)
-        result = calls.SetFlowCallback(*compiler, is_cancelled, (void *)cancellation);
-    if (!result)
-        result = calls.Compile(*compiler, (int)words.count, words.items);
-    if (!result)
-        result = calls.GetCompiledProgramSize(*compiler, &cubin->size);
-    if (!result) {
-        void *bytes = arena_alloc(arena, cubin->size);
+    c->ptx = span_of(arena_text(scratch, ptx), ptx.size);
+    c->options = split_options(scratch, arena_printf(scratch, "-arch=%s %s", arch_name(arch).text, options));
+    c->cancellation = cancellation;
 
-        cubin->data = bytes;
-        result = calls.GetCompiledProgram(*compiler, bytes);
-    }
-
-    const bool ok = !result || explain_failure(scratch, *compiler, result, err);
+    const bool ok = (run_on_large_stack(compile, c) || refuse(err, "no thread can be started")) &&
+                    (take_cubin(arena, c, cubin) || explain_failure(scratch, c->compiler, c->result, err));
     arena_release(scratch);
     return ok;
 }

@@ -92,7 +92,7 @@ static bool match_site(struct planner *p, struct match *match, size_t index)
         return true;
 
     const struct cubin *cubin = may_fit ? site_cubin(p->arena, site, p->host) : NULL;
-    if (cubin && !site_donor(p->arena, site, p->host, replacement, selection->function, &donor, &err)) {
+    if (cubin && !site_donor(p->arena, site, p->host, replacement, &donor, &err)) {
         selection->reason = arena_strdup(p->arena, err.text);
         selection->verdict = selection->function ? VERDICT_REFUSED : VERDICT_UNRELATED;
     } else if (donor) {
@@ -308,8 +308,14 @@ static struct outcome outcome_of_failure(const struct planner *p, const struct m
                               .arch = shown_arch(site),
                               .reason = selection->reason};
 
-    if (!site->device || !donor || donor->ptx.text.data)
+    if (!site->device || !donor)
         return outcome;
+    if (donor->ptx.text.data) {
+        if (!match->refused_at && selection->other_code && donor->note)
+            outcome.reason =
+                "the program runs it from other PTX than the file was built against; " BUILD_AGAINST_A_DUMP;
+        return outcome;
+    }
     outcome.outdated = !match->refused_at && selection->other_code && donor->note;
     if (outcome.outdated)
         outcome.reason = "the program runs it from PTX, and the file was built against other code or by an earlier "

@@ -3,14 +3,9 @@
 #pragma once
 
 #include "fatbin/image.h"
+#include "jit/sources.h"
 #include "rules/outcome.h"
 #include "rules/rules.h"
-
-/* What the driver compiled a dumped cubin from. */
-struct ptx_origin {
-    uint64_t ptx_hash; /* 0 if it was linked */
-    const char *options;
-};
 
 /* What only the process around us knows. Any function may be NULL. */
 struct plan_host {
@@ -29,7 +24,7 @@ struct plan_host {
     void (*saw_function)(void *context, const char *name, const char *key);
 
     const char *jit_options;         /* the load's, as ptxas spells them; may be NULL */
-    const struct ptx_origin *dumped; /* if the image is such a cubin */
+    const struct ptx_origin *dumped; /* if the image is a cubin that the driver made */
 };
 
 struct plan {

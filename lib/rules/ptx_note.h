@@ -9,6 +9,6 @@ struct ptx_note {
     uint64_t module;     /* the hash of the module's PTX that it was built against, or 0 */
 };
 
-/* Borrows from the cubin. */
+/* Borrows from the cubin. A cubin that was edited since has none: it is the edit that must run. */
 bool ptx_note_read(const struct cubin *cubin, struct ptx_note *note, struct error *err);
 bool ptx_note_add(struct cubin *cubin, const struct ptx_note *note, struct error *err);

@@ -3,21 +3,8 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "cubin/names.h"
+#include "fatbin/ptx.h"
 #include "fatbin/scan.h"
-
-/* nvcc puts a fatbin's PTX beside its cubins, where `build` puts it into them. */
-static bool add_ptx(struct arena *arena, struct replacement *replacement, const struct entry *entry, struct error *err)
-{
-    for (size_t i = 0; i < replacement->donors.count; i++) {
-        struct donor *donor = &replacement->donors.items[i];
-
-        if (donor->cubin->arch.sm == entry->arch.sm && !donor->ptx.text.data) {
-            donor->ptx.options = entry_ptx_options(arena, entry);
-            return entry_unpack(arena, entry, &donor->ptx.text, err);
-        }
-    }
-    return true;
-}
 
 static bool read_donors(struct arena *arena, struct replacement *replacement, struct span bytes, struct error *err)
 {
@@ -36,11 +23,29 @@ static bool read_donors(struct arena *arena, struct replacement *replacement, st
             return false;
         LIST_PUSH(arena, replacement->donors, donor);
     }
-    FOR_EACH_ENTRY (entry, &image)
-        if (entry->header.kind == ENTRY_PTX && !add_ptx(arena, replacement, entry, err))
+    FOR_EACH_ENTRY (entry, &image) {
+        struct donor donor = {.ptx.options = entry_ptx_options(arena, entry)};
+
+        if (entry->header.kind != ENTRY_PTX || image.kind != IMAGE_FATBIN)
+            continue;
+        if (!entry_unpack(arena, entry, &donor.ptx.text, err))
             return false;
+        LIST_PUSH(arena, replacement->donors, donor);
+    }
     return replacement->donors.count ||
            invalid(err, "it holds no cubin; compile it with `nvcc -cubin -arch=sm_NN`, or with `cubinshim build`");
+}
+
+static void list_functions(struct arena *arena, const struct donor *donor, text_list *names)
+{
+    struct span rest = donor->cubin ? span_of(NULL, 0) : donor->ptx.text, name;
+    bool kernel;
+
+    for (uint32_t id = 1; donor->cubin && id < donor->cubin->functions.count; id++)
+        LIST_PUSH(arena, *names, function_at(donor->cubin, id)->name);
+    while (ptx_next_function(&rest, &name, &kernel))
+        if (kernel)
+            LIST_PUSH(arena, *names, arena_text(arena, name));
 }
 
 struct replacement replacement_from_bytes(struct arena *arena, const char *name, struct span bytes)
@@ -56,8 +61,7 @@ struct replacement replacement_from_bytes(struct arena *arena, const char *name,
         cubin_start_function_names(arena, bytes, &names);
     }
     for (size_t i = 0; i < replacement.donors.count; i++)
-        for (uint32_t id = 1; id < replacement.donors.items[i].cubin->functions.count; id++)
-            LIST_PUSH(arena, names, function_at(replacement.donors.items[i].cubin, id)->name);
+        list_functions(arena, &replacement.donors.items[i], &names);
     for (size_t i = 0; i < names.count; i++) {
         const char *key = name_key(arena, names.items[i]);
 
@@ -77,7 +81,7 @@ const struct donor *replacement_donor_for(const struct replacement *replacement,
     for (size_t i = 0; i < replacement->donors.count; i++) {
         const struct donor *donor = &replacement->donors.items[i];
 
-        if (arch_fits(donor->cubin->arch, target) &&
+        if (donor->cubin && arch_fits(donor->cubin->arch, target) &&
             (!best || arch_rank(donor->cubin->arch) > arch_rank(best->cubin->arch)))
             best = donor;
     }
@@ -99,6 +103,7 @@ const char *replacement_architectures(struct arena *arena, const struct replacem
     text_list names = {0};
 
     for (size_t i = 0; i < replacement->donors.count; i++)
-        LIST_PUSH(arena, names, arena_strdup(arena, arch_name(replacement->donors.items[i].cubin->arch).text));
-    return text_join(arena, &names, names.count);
+        if (replacement->donors.items[i].cubin)
+            LIST_PUSH(arena, names, arena_strdup(arena, arch_name(replacement->donors.items[i].cubin->arch).text));
+    return names.count ? text_join(arena, &names, names.count) : "PTX only";
 }

@@ -5,7 +5,7 @@
 #include "rules/template.h"
 
 struct donor {
-    const struct cubin *cubin;
+    const struct cubin *cubin;   /* NULL for a fatbin's PTX entry */
     const struct template *note; /* or NULL */
     struct ptx_note ptx;
 };
@@ -13,7 +13,7 @@ struct donor {
 struct replacement {
     const char *name;          /* as messages call it */
     uint64_t hash;             /* of its name and contents */
-    LIST(struct donor) donors; /* one for each architecture */
+    LIST(struct donor) donors; /* one for each architecture; cubins first */
     text_list keys;            /* of its functions' names; of a damaged file, those that can be made out */
     const char *problem;       /* why it cannot be used, or NULL */
 };

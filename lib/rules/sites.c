@@ -1,11 +1,8 @@
 #include "rules/sites.h"
 
-#include "base/hash.h"
-#include "base/text.h"
 #include "cubin/names.h"
 #include "cubin/write.h"
 #include "fatbin/ptx.h"
-#include "fatbin/scan.h"
 #include "jit/compiler.h"
 
 static entry_list only(struct arena *arena, const struct entry *entry)
@@ -16,10 +13,10 @@ static entry_list only(struct arena *arena, const struct entry *entry)
     return list;
 }
 
-static void add_compiled(struct arena *arena, site_list *sites, const struct entry *entry, entry_list sources,
-                         unsigned device)
+static struct site compiled_site(const struct image *image, struct device_code code, unsigned device)
 {
-    LIST_PUSH(arena, *sites, (struct site){entry, sources, {device, '\0'}, device, .runs = true});
+    return (struct site){code.entry, code.sources, {device, '\0'},
+                         device,     .runs = true, .ptx_forced = image->ptx_forced};
 }
 
 static bool could_run(const struct image *image, const struct entry *entry, const struct plan_host *host)
@@ -44,7 +41,7 @@ site_list sites_find(struct arena *arena, const struct image *image, const struc
         const struct device_code code = image_code_for_device(arena, image, host->devices[device]);
 
         if (code.sources.count)
-            add_compiled(arena, &sites, code.entry, code.sources, host->devices[device]);
+            LIST_PUSH(arena, sites, compiled_site(image, code, host->devices[device]));
         for (size_t i = 0; code.entry && i < sites.count; i++)
             sites.items[i].runs |= sites.items[i].entry == code.entry;
     }
@@ -52,24 +49,39 @@ site_list sites_find(struct arena *arena, const struct image *image, const struc
     if (!host->device_count && !sites.count)
         FOR_EACH_ENTRY (entry, image)
             if (entry->header.kind == ENTRY_PTX)
-                add_compiled(arena, &sites, entry, only(arena, entry), entry->arch.sm);
+                LIST_PUSH(arena, sites,
+                          compiled_site(image, (struct device_code){entry, only(arena, entry)}, entry->arch.sm));
     return sites;
+}
+
+static bool read_origin(struct arena *arena, struct site *site, const struct plan_host *host, struct error *err)
+{
+    site->origin.linked = !site->entry;
+    for (size_t i = 0; i < site->sources.count; i++) {
+        const struct entry *entry = site->sources.items[i];
+        struct ptx_source source = {.options = arena_printf(arena, "%s %s", host->jit_options ? host->jit_options : "",
+                                                            entry_ptx_options(arena, entry))};
+
+        if (entry->header.kind == ENTRY_PTX && !entry_unpack(arena, entry, &source.text, err))
+            return false;
+        LIST_PUSH(arena, site->origin.sources, source);
+    }
+    return true;
 }
 
 static bool site_contents(struct arena *arena, struct site *site, const struct plan_host *host, struct span *contents,
                           struct error *err)
 {
-    if (site->entry && !entry_unpack(arena, site->entry, contents, err))
-        return false;
-    if (site->entry && site->entry->header.kind == ENTRY_CUBIN) {
-        site->ptx_hash = host->dumped ? host->dumped->ptx_hash : 0;
-        return true;
-    }
+    if (host->dumped)
+        site->origin = *host->dumped;
+    if (site->entry && site->entry->header.kind == ENTRY_CUBIN)
+        return entry_unpack(arena, site->entry, contents, err);
     if (!host->compile || !host->device_count)
         return refuse(err,
                       "the device would run this module from PTX, which is compiled only when the program loads it; "
                       "run it with --dump to get that cubin");
-    site->ptx_hash = site->entry ? hash_bytes(*contents) : 0;
+    if (!read_origin(arena, site, host, err))
+        return false;
     return host->compile(host->context, arena, &(struct device_code){site->entry, site->sources}, site->device,
                          contents, err) ||
            failed_in(err, "the device would run this module from PTX, and compiling that failed");
@@ -102,7 +114,7 @@ static bool has_ptx_for(const struct donor *donor, unsigned device)
 bool site_may_take(const struct site *site, const struct replacement *replacement)
 {
     for (size_t i = 0; i < replacement->donors.count; i++)
-        if (replacement->donors.items[i].cubin->arch.sm == site->arch.sm ||
+        if ((replacement->donors.items[i].cubin && replacement->donors.items[i].cubin->arch.sm == site->arch.sm) ||
             has_ptx_for(&replacement->donors.items[i], site->device))
             return true;
     return false;
@@ -110,15 +122,18 @@ bool site_may_take(const struct site *site, const struct replacement *replacemen
 
 static bool was_built_against(const struct donor *donor, const struct site *site)
 {
-    return donor->ptx.module && donor->ptx.module == site->ptx_hash;
+    return donor->ptx.module && donor->ptx.module == origin_hash(&site->origin);
 }
 
-/* One that was built against this very PTX, then one for the device, then the newest PTX that the device can take. */
+/*
+ * One that was built against this very PTX, or else what the driver would take of the file. PTX for the device itself
+ * goes before its cubin, so that the same compiler makes both.
+ */
 static const struct donor *choose_donor(const struct site *site, const struct replacement *replacement)
 {
-    const struct donor *for_device = replacement_donor_for(replacement, site->arch), *newest = NULL;
+    const struct donor *for_device = replacement_donor_for(replacement, site->arch), *ptx = NULL;
 
-    if (for_device && was_built_against(for_device, site))
+    if (!site->device || (for_device && was_built_against(for_device, site)))
         return for_device;
     for (size_t i = 0; i < replacement->donors.count; i++) {
         const struct donor *donor = &replacement->donors.items[i];
@@ -127,36 +142,12 @@ static const struct donor *choose_donor(const struct site *site, const struct re
             continue;
         if (was_built_against(donor, site))
             return donor;
-        if (!newest || arch_rank(ptx_target(donor->ptx.text)) > arch_rank(ptx_target(newest->ptx.text)))
-            newest = donor;
+        if (!ptx || arch_is_preferred(ptx_target(donor->ptx.text), ptx_target(ptx->ptx.text)))
+            ptx = donor;
     }
-    return for_device ? for_device : newest;
-}
-
-static bool entry_has_function(struct arena *arena, const struct entry *entry, const char *function)
-{
-    text_list names = {0};
-    struct error read_before;
-    bool found = false;
-
-    entry_function_names(arena, entry, false, &names, &read_before);
-    for (size_t i = 0; i < names.count; i++)
-        found |= text_equal(names.items[i], function);
-    return found;
-}
-
-/* The files of a linked program each have their own. */
-static const char *options_of(struct arena *arena, const struct site *site, const struct plan_host *host,
-                              const char *function)
-{
-    size_t i = 0;
-
-    if (host->dumped)
-        return host->dumped->options;
-    while (function && i + 1 < site->sources.count && !entry_has_function(arena, site->sources.items[i], function))
-        i++;
-    return arena_printf(arena, "%s %s", host->jit_options ? host->jit_options : "",
-                        entry_ptx_options(arena, site->sources.items[i]));
+    if (!ptx || (for_device && for_device->note))
+        return for_device;
+    return !for_device || site->ptx_forced || ptx_target(ptx->ptx.text).sm == site->device ? ptx : for_device;
 }
 
 static bool compile_donor(struct arena *arena, const struct site *site, const char *options, struct donor *donor,
@@ -181,8 +172,7 @@ static bool drop_mercury(struct arena *arena, struct donor *donor, struct error 
 }
 
 bool site_donor(struct arena *arena, const struct site *site, const struct plan_host *host,
-                const struct replacement *replacement, const char *function, const struct donor **result,
-                struct error *err)
+                const struct replacement *replacement, const struct donor **result, struct error *err)
 {
     *result = choose_donor(site, replacement);
     if (!*result || !site->device)
@@ -198,9 +188,9 @@ bool site_donor(struct arena *arena, const struct site *site, const struct plan_
         donor->note = note;
     }
     if (host->compile && has_ptx_for(donor, site->device) &&
-        !compile_donor(arena, site, options_of(arena, site, host, function), donor, err))
+        !compile_donor(arena, site, origin_source_of(arena, &site->origin, &replacement->keys)->options, donor, err))
         return false;
-    if (!arch_fits(donor->cubin->arch, site->arch)) {
+    if (!donor->cubin || !arch_fits(donor->cubin->arch, site->arch)) {
         *result = NULL;
         return true;
     }

@@ -13,7 +13,8 @@ struct site {
     bool scanned;
     text_list names; /* those that some rule has too */
     struct cubin *cubin;
-    uint64_t ptx_hash;       /* of what the cubin was compiled from, unless it was linked */
+    struct ptx_origin origin; /* of a cubin that the driver makes */
+    bool ptx_forced;
     const char *unavailable; /* why it could not be compiled or read */
     struct span spliced;
 };
@@ -29,9 +30,8 @@ const struct cubin *site_cubin(struct arena *arena, struct site *site, const str
 bool site_may_take(const struct site *site, const struct replacement *replacement);
 
 /*
- * The file's code for a site that has been read: one of its cubins, or its PTX, compiled as `function` was. `*donor` is
- * NULL if it has none for that architecture.
+ * The file's code for a site that has been read: one of its cubins, or its PTX, compiled as its namesakes were.
+ * `*donor` is NULL if it has none for that architecture.
  */
 bool site_donor(struct arena *arena, const struct site *site, const struct plan_host *host,
-                const struct replacement *replacement, const char *function, const struct donor **donor,
-                struct error *err);
+                const struct replacement *replacement, const struct donor **donor, struct error *err);

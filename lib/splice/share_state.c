@@ -27,6 +27,16 @@ bool state_is_constant(const struct cubin *cubin, uint32_t id)
     return symbol_section(cubin, symbol)->role == ROLE_CONSTANTS && is_state(cubin, symbol);
 }
 
+/* A Mercury capsule has its own copy of the field, which we cannot write. */
+static bool can_bind_in_code(const struct cubin *cubin, struct span code, const struct relocation *relocation)
+{
+    return !cubin_has_mercury(cubin) &&
+           (relocation->type == R_CUDA_ABS32_LO_32 || relocation->type == R_CUDA_ABS32_HI_32) &&
+           span_holds(code, relocation->offset, sizeof(uint64_t)) &&
+           (relocation->form == FORM_RELA || !field_get(load64(code.data + relocation->offset), FIELD_IMMEDIATE)) &&
+           !(symbol_at(cubin, relocation->symbol)->entry[SASS].other & STO_CUDA_MANAGED);
+}
+
 static bool check_function(struct arena *arena, const struct cubin *cubin, uint32_t id, struct error *err)
 {
     const struct function *function = function_at(cubin, id);
@@ -35,7 +45,8 @@ static bool check_function(struct arena *arena, const struct cubin *cubin, uint3
     if (function_uses_pointers(arena, cubin, id))
         return refuse(err, "it uses function pointers, which a second module cannot share");
     FOR_EACH_RELOCATION (relocation, cubin, function->own[SASS][ROLE_CODE])
-        if (state_is_global(cubin, relocation.symbol))
+        if (state_is_global(cubin, relocation.symbol) &&
+            !can_bind_in_code(cubin, function_code(cubin, function), &relocation))
             return refuse(err, "it is linked code, which has the address of " NAME_FORMAT " in its instructions",
                           symbol_at(cubin, relocation.symbol)->name);
     if (sass_reads_bank(function_code(cubin, function), BANK_ADDRESSES))
@@ -87,10 +98,32 @@ static bool bind_in_section(struct cubin *cubin, uint32_t id, const uint64_t *ad
     return true;
 }
 
+/* What cannot be bound is left to the loader: state_check_shareable() has shown that no swapped kernel reaches it. */
+static void bind_in_code(struct cubin *cubin, uint32_t id, const uint64_t *addresses)
+{
+    struct relocation_cursor all = relocations_of(cubin, id);
+    struct relocation relocation;
+
+    relocations_clear(cubin, id);
+    while (relocation_next(&all, &relocation)) {
+        if (!addresses[relocation.symbol] || !can_bind_in_code(cubin, section_bytes(cubin, id), &relocation)) {
+            relocation_add(cubin, id, &relocation);
+            continue;
+        }
+
+        const uint64_t address = addresses[relocation.symbol] + (uint64_t)relocation.addend;
+        uint8_t *word = buffer_edit(cubin->arena, &section_at(cubin, id)->bytes) + relocation.offset;
+        store64(word, field_set(load64(word), FIELD_IMMEDIATE,
+                                relocation.type == R_CUDA_ABS32_HI_32 ? address >> 32 : (uint32_t)address));
+    }
+}
+
 bool state_bind_addresses(struct cubin *cubin, const uint64_t *addresses, struct error *err)
 {
     static const enum role holders[] = {ROLE_ADDRESSES, ROLE_GLOBAL_INIT, ROLE_CONSTANTS};
 
+    for (uint32_t id = 1; !cubin_has_mercury(cubin) && id < cubin->functions.count; id++)
+        bind_in_code(cubin, function_at(cubin, id)->own[SASS][ROLE_CODE], addresses);
     FOR_EACH_SIDE (side)
         for (size_t i = 0; i < COUNT_OF(holders); i++)
             if (cubin->module[side][holders[i]] &&

@@ -12,5 +12,6 @@ bool state_is_global(const struct cubin *cubin, uint32_t symbol);
 /* Likewise in constant memory. That cannot be shared, and is copied before each launch. */
 bool state_is_constant(const struct cubin *cubin, uint32_t symbol);
 
-/* Writes the addresses into the data that points at those variables. By symbol id; 0 leaves one to the loader. */
+/* Writes the addresses into the data and code that point at those variables. By symbol id; 0 leaves one to the loader.
+ */
 bool state_bind_addresses(struct cubin *cubin, const uint64_t *addresses, struct error *err);

@@ -8,9 +8,9 @@ from applications import application
 from snippets import snippet
 
 from support.elf import Elf, entries, join_entries
-from support.kernels import STATE, kernel, module, stateful
+from support.kernels import CALLER, STATE, kernel, module, stateful
 from support.programs import cubinshim
-from support.toolkit import cubin, fatbin, libraries, nvcc, ptx
+from support.toolkit import cubin, fatbin, libraries, nvcc, ptx, relocatable
 
 INVALID_CONTEXT, NOT_FOUND = 201, 500
 
@@ -233,7 +233,24 @@ def test_our_own_calls_leave_no_error_in_the_drivers_log(gpu, settings):
         assert "work replaced" in gpu.log and "[CUDA][E]" not in gpu.log
 
 
-# ---- tcgen05 ----
+def test_a_launch_without_a_context_leaves_only_its_own_error(gpu):
+    text = FUNCTION + "cuda.cuCtxSetCurrent(None) or launch(work)"
+    gpu.patch(cubin(kernel("shorter"), gpu.arch))
+    command = snippet(text, cubin(module(), gpu.arch))
+    answer = gpu.run(*command, shim=False, CUDA_LOG_FILE="stderr")
+    own = re.findall(r"Returning .*", gpu.log)
+    assert gpu.run(*command, ab=1, profile=1, CUDA_LOG_FILE="stderr") == answer == INVALID_CONTEXT
+    assert re.findall(r"Returning .*", gpu.log) == own
+
+
+# ---- the causes of a 500 ----
+
+
+@pytest.mark.chips(121)
+def test_a_500_on_unlinked_code_is_not_put_down_to_the_reserved_symbols(gpu):
+    assert NOT_FOUND in gpu.scenario("stages", relocatable(CALLER, gpu.arch), dir=None).values()
+    assert "reserved" not in gpu.log and ("link it" in gpu.log or gpu.sm // 10 != 12)
+
 
 TENSOR_MEMORY = """
     __shared__ unsigned slot;

@@ -204,7 +204,7 @@ def test_a_file_built_against_the_executable_serves_on_any_newer_gpu(gpu):
 @pytest.mark.chips(121)
 def test_that_file_is_not_for_another_program(gpu):
     build(gpu, EDITED, against=program(source()))
-    assert gpu.run(program(source(BODY.format(4)))) == [144] and "another code hash" in gpu.log
+    assert gpu.run(program(source(BODY.format(4)))) == [144] and "from other PTX than" in gpu.log
 
 
 @pytest.mark.chips(121)
@@ -296,6 +296,18 @@ def test_relocatable_ptx_that_the_driver_links(gpu, older):
         # The loader writes addresses into linked code, so only a kernel without any has the same bytes each time.
         (dumped,) = (gpu.directory / "dump").glob("*.cubin")
         assert spliced[1][2] == before[1][2] and before[1][2].code in dumped.read_bytes()
+
+
+@pytest.mark.parametrize("native", [False, True], ids=["linked by the driver", "linked by nvlink"])
+def test_a_live_swap_in_linked_code_sees_the_programs_variables(gpu, native):
+    flags = ["-rdc=true", *[f"-arch={gpu.arch}"] * native]
+    app = program(source(), *flags)
+    gpu.run(app, dump="dump")
+    build(gpu, EDITED, output="late.cubin", original=source())
+    results = gpu.run(app, 32, 1, "late.cubin", live=1, report="swaps", CUDA_LOG_FILE="stderr")
+    refused = native and gpu.sm >= 100
+    assert results == [143, 243 if refused else 245] and ("it is linked code" in gpu.log) == refused
+    assert "Returning" not in gpu.log
 
 
 def test_a_device_function_in_relocatable_ptx(gpu):
