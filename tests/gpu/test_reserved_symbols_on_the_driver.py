@@ -11,7 +11,9 @@ pytestmark = pytest.mark.chips(121)
 
 LOADING = pytest.mark.parametrize("loading", ["LAZY", "EAGER"])
 INVALID_IMAGE, NOT_FOUND = 200, 500
-ACCEPTED = dict.fromkeys(["cuModuleGetFunction", "cuLibraryLoadData", "cuLibraryGetKernel", "cuKernelGetFunction"], 0)
+ACCEPTED = dict.fromkeys(
+    ["cuModuleLoadData", "cuModuleGetFunction", "cuLibraryLoadData", "cuLibraryGetKernel", "cuKernelGetFunction"], 0
+)
 ALLOCATES_TENSOR_MEMORY = """
     __shared__ unsigned slot;
     unsigned at = __cvta_generic_to_shared(&slot);
