@@ -306,3 +306,41 @@ def test_the_launcher_says_what_a_checkout_lacks(tmp_path):
     shutil.copy(LAUNCHER.with_name("libsimgpu.so"), tmp_path / "build")
     assert "nvdisasm is neither" in start(*command, "--", "/bin/true", PATH="").stderr
     assert start(*command, "--no-execute", "--", "/bin/true", PATH="").returncode == 0
+
+
+BEYOND_THE_SIMULATOR = r"""
+__global__ void decides(cudaGraphConditionalHandle handle) { cudaGraphSetConditional(handle, 0); }
+int main(int argc, char **) {
+    if (argc > 1) {
+        int values[64] = {};
+        cudaArray_t array;
+        const auto format = cudaCreateChannelDesc<int>();
+        cudaMallocArray(&array, &format, 8, 8);
+        cudaMemcpy2DToArray(array, 0, 0, values, 32, 32, 8, cudaMemcpyDefault);
+        return cudaMemcpy2DFromArray(values, 32, array, 0, 0, 32, 8, cudaMemcpyDefault);
+    }
+    cudaGraph_t graph;
+    cudaGraphNode_t node;
+    cudaGraphExec_t executable;
+    cudaGraphNodeParams loop = {cudaGraphNodeTypeConditional};
+    cudaGraphCreate(&graph, 0);
+    cudaGraphConditionalHandleCreate(&loop.conditional.handle, graph, 1, cudaGraphCondAssignDefault);
+    loop.conditional.type = cudaGraphCondTypeWhile, loop.conditional.size = 1;
+    cudaGraphAddNode(&node, graph, 0, 0, 0, &loop);
+    cudaStreamBeginCaptureToGraph(cudaStreamPerThread, loop.conditional.phGraph_out[0], 0, 0, 0, cudaStreamCaptureModeGlobal);
+    decides<<<1, 1, 0, cudaStreamPerThread>>>(loop.conditional.handle);
+    cudaStreamEndCapture(cudaStreamPerThread, 0);
+    cudaGraphInstantiate(&executable, graph);
+    cudaGraphLaunch(executable, 0);
+    return cudaDeviceSynchronize();
+}
+"""
+
+
+@pytest.mark.parametrize("arguments, said", [(["array"], "CUDA arrays"), ([], "launches from the device")])
+def test_what_is_not_simulated_stops_the_run_and_gives_no_wrong_answer(arguments, said):
+    words = simulated(90, nvcc(BEYOND_THE_SIMULATOR, "-arch=sm_90", output="app"), *arguments)
+    done = subprocess.run(
+        list(map(str, words)), env=clean_environment(), capture_output=True, text=True, timeout=PATIENCE
+    )
+    assert done.returncode == STOPPED and said in done.stderr

@@ -3,7 +3,8 @@
 import pytest
 from snippets import snippet
 
-from support.toolkit import nvcc
+from support.kernels import kernel
+from support.toolkit import cubin, nvcc
 
 # A case is an expression for both sides, or a pair: the device's, and the host's. Its operands are those of OPERANDS.
 EXACT = {
@@ -495,3 +496,29 @@ SMALL_COPY_FROM_PINNED_MEMORY = """
 
 def test_a_small_copy_from_pinned_memory(gpu):
     assert gpu.run(*snippet(SMALL_COPY_FROM_PINNED_MEMORY), shim=False) == list(range(8, 28))
+
+
+WIDE_SHARED_ATOMICS = """
+    __shared__ double sum;
+    sum = 0;
+    __syncthreads();
+    atomicAdd(&sum, (double)i);
+    __syncthreads();
+    out[i] = sum;"""
+
+
+def test_wide_atomics_in_shared_memory(gpu):
+    assert set(gpu.scenario("once", cubin(kernel(WIDE_SHARED_ATOMICS), gpu.arch), shim=False)) == {sum(range(128))}
+
+
+PREFETCH = """
+    managed = get("cuMemAllocManaged", c_size_t(4096), 1)
+    c_int.from_address(managed.value).value = 7
+    call("cuMemPrefetchAsync", managed, c_size_t(4096), 0, None)
+    call("cuMemcpyDtoH_v2", byref(back := c_int()), managed, c_size_t(4))
+    answer = back.value
+"""
+
+
+def test_a_prefetch_ends(gpu):
+    assert gpu.run(*snippet(PREFETCH), shim=False) == 7

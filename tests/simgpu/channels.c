@@ -60,6 +60,8 @@ enum header { ASCENDING = 1, REPEATED = 3, IMMEDIATE = 4, ASCEND_ONCE = 5 };
 #define COPY_TRANSFER 1, 0
 #define COPY_SEMAPHORE_TYPE 4, 3
 #define COPY_INTERRUPT 6, 5
+#define COPY_IN_IS_PITCHED 7, 7
+#define COPY_OUT_IS_PITCHED 8, 8
 #define COPY_HAS_LINES 9, 9
 #define COPY_IS_REMAPPED 10, 10
 #define COPY_IS_WIDE 27, 27
@@ -158,6 +160,9 @@ static void copy(const u32 *values, u32 how)
     enum { WITH_TIME = 2 };
     const u32 lines = bits(how, COPY_HAS_LINES) ? VALUE(COPY_LINES) : 1;
 
+    if (bits(how, COPY_TRANSFER) && bits(how, COPY_HAS_LINES) &&
+        (!bits(how, COPY_OUT_IS_PITCHED) || !bits(how, COPY_IN_IS_PITCHED)))
+        stop("copies to and from CUDA arrays are not simulated");
     for (u64 line = 0; bits(how, COPY_TRANSFER) && line < lines; line++) {
         u8 *out = gpu_address(HIGH_FIRST(COPY_OUT) + line * VALUE(PITCH_OUT));
 

@@ -11,7 +11,14 @@
 #define FILE_ADDRESS (1ull << 44) /* far from where the driver reserves addresses */
 
 enum { PAGE = 2 << 20, MAX_MANAGED = 4096, NOT_FOUND = 0x57 };
-enum uvm_request { UVM_MAP_EXTERNAL = 33, UVM_FREE = 34, UVM_REGISTER_GPU = 37, UVM_UNMAP_EXTERNAL = 66 };
+enum uvm_request {
+    UVM_MAP_EXTERNAL = 33,
+    UVM_FREE = 34,
+    UVM_REGISTER_GPU = 37,
+    UVM_MIGRATE = 51,
+    UVM_MAP_LAUNCH_REGION = 65,
+    UVM_UNMAP_EXTERNAL = 66
+};
 
 struct uvm_mapping { /* UVM_MAP_EXTERNAL_ALLOCATION_PARAMS. The requests that unmap begin likewise. */
     u64 address, size, offset;
@@ -25,8 +32,16 @@ struct uvm_gpu { /* UVM_REGISTER_GPU_PARAMS */
     s32 numa_node;
 };
 
+struct uvm_migration { /* UVM_MIGRATE_PARAMS */
+    u64 address, size;
+    u32 uuid[4], flags;
+    u64 semaphore;
+    u32 payload;
+};
+
 int memory_file;
 static u8 *memory;
+static struct region launch_region; /* a kernel starts another grid by writing there */
 
 static struct mapping {
     struct region region;
@@ -97,6 +112,8 @@ struct region region_at(u64 address)
         if (address - region.address < region.size)
             return region;
     }
+    if (address - launch_region.address < launch_region.size)
+        stop("launches from the device are not simulated; the driver also uses them for some graphs");
     return (struct region){0};
 }
 
@@ -113,6 +130,7 @@ static void map(struct uvm_mapping *call)
     const struct object *o = object_find(call->client, call->memory);
 
     call->status = o ? 0 : NOT_FOUND;
+    TRACE(TRACE_OBJECTS, "object %x is mapped at %lx, %lx bytes\n", call->memory, call->address, call->size);
     if (o) {
         struct mapping *m = allocate(sizeof *m);
 
@@ -138,6 +156,7 @@ void uvm_ioctl(unsigned long request, void *parameters)
 {
     struct uvm_mapping *mapping = parameters;
     struct uvm_gpu *gpu = parameters;
+    const struct uvm_migration *migration = parameters;
 
     if (request == UVM_MAP_EXTERNAL) {
         map(mapping);
@@ -146,5 +165,11 @@ void uvm_ioctl(unsigned long request, void *parameters)
     } else if (request == UVM_REGISTER_GPU) {
         gpu->has_numa_node = false;
         gpu->numa_node = -1;
+    } else if (request == UVM_MAP_LAUNCH_REGION) {
+        launch_region = (struct region){mapping->address, mapping->size, NULL};
+    } else if (request == UVM_MIGRATE && migration->semaphore) { /* a prefetch, with nothing to move */
+        semaphore_release(migration->semaphore, migration->payload, false, false);
+    } else {
+        TRACE(TRACE_OBJECTS, "UVM request %lu left as it is\n", request);
     }
 }

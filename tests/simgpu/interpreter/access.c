@@ -193,10 +193,7 @@ static void atomic(struct thread *t)
         old = wide ? *(volatile u64 *)bytes : *(volatile u32 *)bytes;
     while (wide ? !__sync_bool_compare_and_swap((u64 *)bytes, old, combine(t, old, value, replacement))
                 : !__sync_bool_compare_and_swap((u32 *)bytes, (u32)old, (u32)combine(t, old, value, replacement)));
-    if (HAS(t, CAST))
-        put(t, 1, old == value);
-    else
-        (wide ? put64 : put)(t, 1, old);
+    (wide ? put64 : put)(t, 1, HAS(t, CAST) ? old == value : old);
     set(t, 0, space != SHARED || old == value); /* elsewhere it says that the space has this operation */
 }
 
