@@ -372,3 +372,18 @@ def test_threads_launch_while_the_directory_changes_1000_times(bench, mode):
         **{mode: 1},
     )
     assert done.stderr.count("reverted") > 5 and "not swapped" not in done.stderr
+
+
+@pytest.mark.parametrize("sm", [75, 86, 89, 90, 100, 121])
+def test_a_kernel_that_takes_a_constants_address_is_not_swapped(bench, sm):
+    """Another kernel could read through that pointer after the program has changed the constant."""
+    original, reads, points = (
+        cubin("__constant__ float table[4];" + kernel(body), f"sm_{sm}")
+        for body in ("out[i] = table[n];", "out[i] = table[n] * 2;", "*(const float **)out = &table[n];")
+    )
+    client = bench.start(live=1, TEST_DRIVER_DEVICES=sm)
+    function = client.function(original)
+    swap(client, reads)
+    bench.patch(points)
+    client.wait_for("not swapped: it takes the address of __constant__ data")
+    assert client.launch(function).launch == code_id(reads)

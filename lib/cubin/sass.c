@@ -45,6 +45,18 @@ bool sass_reads_bank(struct span code, unsigned bank)
     return false;
 }
 
+bool sass_takes_constant_address(struct span code, unsigned sm)
+{
+    /* Where the driver puts bank 3's address in bank 0. */
+    const uint32_t base = sm >= 100 ? 0x120 : sm >= 90 ? 0xd0 : 0x50;
+    struct constant_operand operand;
+
+    for (size_t at = 0; at + INSTRUCTION_BYTES <= code.size; at += INSTRUCTION_BYTES)
+        if (sass_constant_operand(load64(code.data + at), 0, &operand) && operand.offset == base)
+            return true;
+    return false;
+}
+
 bool sass_find_index_move(struct span code, size_t at, size_t *move)
 {
     const uint64_t load = load64(code.data + at);

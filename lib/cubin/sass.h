@@ -38,6 +38,9 @@ struct constant_operand {
 bool sass_constant_operand(uint64_t word, unsigned bank, struct constant_operand *operand);
 bool sass_reads_bank(struct span code, unsigned bank);
 
+/* Whether it makes a generic pointer to __constant__ data, which it could then store. */
+bool sass_takes_constant_address(struct span code, unsigned sm);
+
 /* A guess at the instruction that loads the index of the indexed operand at `at`: the nearest MOV before it. */
 bool sass_find_index_move(struct span code, size_t at, size_t *move);
 

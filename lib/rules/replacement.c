@@ -44,7 +44,7 @@ static void list_functions(struct arena *arena, const struct donor *donor, text_
     for (uint32_t id = 1; donor->cubin && id < donor->cubin->functions.count; id++)
         LIST_PUSH(arena, *names, function_at(donor->cubin, id)->name);
     while (ptx_next_function(&rest, &name, &kernel))
-        if (kernel)
+        if (ptx_function_has_body(rest))
             LIST_PUSH(arena, *names, arena_text(arena, name));
 }
 

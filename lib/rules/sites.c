@@ -125,6 +125,20 @@ static bool was_built_against(const struct donor *donor, const struct site *site
     return donor->ptx.module && donor->ptx.module == origin_hash(&site->origin);
 }
 
+/* One that the driver would take before that PTX. It need not fit: sm_120 code runs on sm_121, but is refused here. */
+static bool has_preferred_cubin(const struct replacement *replacement, const struct donor *ptx, unsigned device)
+{
+    bool found = false;
+
+    for (size_t i = 0; i < replacement->donors.count; i++) {
+        const struct donor *donor = &replacement->donors.items[i];
+
+        found |= donor->cubin && !donor->note && arch_cubin_runs_on(donor->cubin->arch, device) &&
+                 donor->cubin->arch.sm != ptx_target(ptx->ptx.text).sm;
+    }
+    return found;
+}
+
 /*
  * One that was built against this very PTX, or else what the driver would take of the file. PTX for the device itself
  * goes before its cubin, so that the same compiler makes both.
@@ -147,7 +161,10 @@ static const struct donor *choose_donor(const struct site *site, const struct re
     }
     if (!ptx || (for_device && for_device->note))
         return for_device;
-    return !for_device || site->ptx_forced || ptx_target(ptx->ptx.text).sm == site->device ? ptx : for_device;
+    return site->ptx_forced || ptx_target(ptx->ptx.text).sm == site->device ||
+                   !has_preferred_cubin(replacement, ptx, site->device)
+               ? ptx
+               : for_device;
 }
 
 static bool compile_donor(struct arena *arena, const struct site *site, const char *options, struct donor *donor,

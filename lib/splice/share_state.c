@@ -44,6 +44,9 @@ static bool check_function(struct arena *arena, const struct cubin *cubin, uint3
 
     if (function_uses_pointers(arena, cubin, id))
         return refuse(err, "it uses function pointers, which a second module cannot share");
+    if (cubin->module[SASS][ROLE_CONSTANTS] &&
+        sass_takes_constant_address(function_code(cubin, function), cubin->arch.sm))
+        return refuse(err, "it takes the address of __constant__ data, of which a second module has only a copy");
     FOR_EACH_RELOCATION (relocation, cubin, function->own[SASS][ROLE_CODE])
         if (state_is_global(cubin, relocation.symbol) &&
             !can_bind_in_code(cubin, function_code(cubin, function), &relocation))

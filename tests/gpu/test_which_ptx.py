@@ -40,6 +40,14 @@ def test_a_fatbin_gives_the_entry_that_the_driver_would_take(gpu, codes):
     assert result(gpu, application(source(3), *gencodes(codes)), strict=1) == 905
 
 
+def test_a_cubin_that_the_driver_would_take_is_not_passed_over_for_older_ptx(gpu):
+    gpu.needs_simulator()
+    gpu.patch(fatbin(source(5), ["sm_120", "compute_75"]))
+    assert result(gpu, application(source(3))) == 753 and "built for sm_120, but" in gpu.log
+    gpu.patch(fatbin(source(5), ["sm_120", "compute_120"]))
+    assert result(gpu, application(source(3)), strict=1) == 1205
+
+
 def test_a_dump_from_two_gpus(gpu):
     gpu.needs_simulator()
     app = application(source(3), *gencodes(["compute_75", "compute_100"]))
