@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from support.programs import PATIENCE, clean_environment
-from support.simulator import CHIPS, LAUNCHER, read_launches, simulated
+from support.simulator import CHIPS, LAUNCHER, needs_x86_64, read_launches, simulated
 from support.toolkit import gencodes, nvcc
 
 pytestmark = pytest.mark.plain
@@ -114,6 +114,7 @@ def program():
 
 
 def start(*command, cwd=None, **variables):
+    needs_x86_64()
     return subprocess.run(
         list(map(str, command)),
         env=clean_environment()

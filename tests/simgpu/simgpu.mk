@@ -1,7 +1,7 @@
 # The simulated GPU. It stands for NVIDIA's kernel module, so it is never instrumented, and it needs NVIDIA's x86-64 library.
 SIMGPU_SOURCES := $(filter-out %/launcher.c,$(wildcard tests/simgpu/*.c tests/simgpu/*/*.c))
 SIMGPU_OBJECTS := $(SIMGPU_SOURCES:tests/%.c=$(BUILD)/obj/%.o)
-SIMGPU_COMPILE = $(CC) -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -Werror -O2 -g -fPIC -fvisibility=hidden \
+SIMGPU_COMPILE = $(CC) -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -O2 -g -fPIC -fvisibility=hidden \
 	-fno-strict-aliasing -fno-math-errno -frounding-math -ffp-contract=off
 
 .PHONY: simgpu

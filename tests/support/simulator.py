@@ -1,7 +1,10 @@
 """NVIDIA's driver library on the simulated GPU (docs/simulator.md), and its record of what was submitted."""
 
 import json
+import platform
 from dataclasses import dataclass, field
+
+import pytest
 
 from support.programs import PROGRAMS
 
@@ -25,8 +28,14 @@ class Launch:
     record: dict = field(compare=False, repr=False)
 
 
+def needs_x86_64():
+    if platform.machine() != "x86_64":
+        pytest.skip("the simulated GPU needs an x86-64 host")
+
+
 def simulated(sm, *command, log=None, execute=True):
     """The words that run a command there."""
+    needs_x86_64()
     return [
         LAUNCHER,
         "--sm",
