@@ -64,16 +64,15 @@ static bool move_constants(struct arena *arena, const struct cubin *target, stru
     return cubin_write(arena, after, image, err);
 }
 
-/* Always false. */
-static bool explain_old_arch(const struct build *b, struct arch arch)
+static void explain_old_arch(const struct build *b, struct arch arch)
 {
     const unsigned sm = toolchain_virtual_arch(&b->tools, arch).sm;
 
-    return sm < OLDEST_SM_OF_CUDA_13 &&
-           invalid(b->err,
-                   "%s; the program's PTX is for compute_%u, which CUDA 13 lacks, so give the program's own "
-                   "compiler with --nvcc, or `-- -arch=compute_75`",
-                   arena_strdup(b->arena, b->err->text), sm);
+    if (sm < OLDEST_SM_OF_CUDA_13)
+        error_set(b->err, ERROR_INVALID,
+                  "%s; the program's PTX is for compute_%u, which CUDA 13 lacks, so give the program's own "
+                  "compiler with --nvcc, or `-- -arch=compute_75`",
+                  arena_strdup(b->arena, b->err->text), sm);
 }
 
 static bool compile(struct job *j, const char *source, struct way way, const text_list *kernels, struct span *cubin)
@@ -83,8 +82,10 @@ static bool compile(struct job *j, const char *source, struct way way, const tex
     struct span ptx, parts[2];
 
     b->tools.module_arch = j->module->virtual_arch;
-    if (!toolchain_to_ptx(&b->tools, source, j->arch, way.relocatable, &ptx, b->err))
-        return explain_old_arch(b, j->arch);
+    if (!toolchain_to_ptx(&b->tools, source, j->arch, way.relocatable, &ptx, b->err)) {
+        explain_old_arch(b, j->arch);
+        return false;
+    }
     if (b->stand_in)
         ptx = ptx_rename(b->arena, ptx, b->stand_in, b->functions.items[0]);
 
