@@ -1,11 +1,10 @@
 #include "dumped_ptx.h"
 
 #include "base/file.h"
+#include "base/hash.h"
 #include "base/limits.h"
 #include "base/text.h"
 #include "jit/compiler.h"
-
-#define HASH_DIGITS 16
 
 struct span file_beside_cubin(struct arena *arena, const char *cubin_path, const char *ending)
 {

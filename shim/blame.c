@@ -5,9 +5,6 @@
 #include "log.h"
 
 #define WARP_THREADS 32u
-#define SM_QUARTERS 4u
-#define REGISTERS_PER_QUARTER 16384u
-#define REGISTER_GRAIN 8u
 #define SHARED_GRAIN 128u
 
 static void blame(const char *call, CUresult result, const struct outcome *splice, const char *cause)
@@ -58,11 +55,10 @@ void blame_for_attribute(CUresult result, const struct outcome *splice, int attr
 static uint64_t resident_blocks(const struct resources *needs, uint64_t threads, uint64_t dynamic)
 {
     const uint64_t warps = max64(align_up(threads, WARP_THREADS) / WARP_THREADS, 1);
-    const uint64_t warp_registers = align_up(max32(needs->registers, 1), REGISTER_GRAIN) * WARP_THREADS;
     const uint64_t shared =
         needs->shared + dynamic + driver_current_attribute(CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK);
     const uint64_t limits[] = {
-        REGISTERS_PER_QUARTER / warp_registers * SM_QUARTERS / warps,
+        threads_that_registers_allow(needs->registers) / WARP_THREADS / warps,
         driver_current_attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR) / WARP_THREADS / warps,
         driver_current_attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR) /
             align_up(max64(shared, 1), SHARED_GRAIN),

@@ -7,6 +7,7 @@
 #include <xxhash.h>
 
 #define HASH_FORMAT "%016" PRIx64
+#define HASH_DIGITS 16
 
 static inline uint64_t hash_bytes(struct span bytes)
 {

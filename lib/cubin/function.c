@@ -49,7 +49,7 @@ uint32_t function_thread_limit(const struct cubin *cubin, const struct function 
 }
 
 /* An SM has four register files of 16,384, and gives each warp a multiple of 256 from one of them. */
-static uint32_t threads_that_registers_allow(uint32_t registers)
+uint32_t threads_that_registers_allow(uint32_t registers)
 {
     const uint64_t per_warp = align_up((uint64_t)max32(registers, 1) * 32, 256);
 

@@ -29,6 +29,9 @@ static inline struct span function_code(const struct cubin *cubin, const struct 
 /* XXH3-64 of its .text: what a template pins. */
 uint64_t function_code_hash(const struct cubin *cubin, const struct function *function);
 
+/* On one SM, in whole warps. */
+uint32_t threads_that_registers_allow(uint32_t registers);
+
 struct resources function_resources(const struct cubin *cubin, const struct function *function);
 uint32_t function_static_shared(const struct cubin *cubin, const struct function *function);
 uint32_t function_barriers(const struct cubin *cubin, const struct function *function);

@@ -310,17 +310,16 @@ static struct outcome outcome_of_failure(const struct planner *p, const struct m
 
     if (!site->device || !donor)
         return outcome;
-    if (donor->ptx.text.data) {
-        if (!match->refused_at && selection->other_code && donor->note)
-            outcome.reason =
-                "the program runs it from other PTX than the file was built against; " BUILD_AGAINST_A_DUMP;
-        return outcome;
-    }
-    outcome.outdated = !match->refused_at && selection->other_code && donor->note;
+
+    const bool has_ptx = donor->ptx.text.data;
+    const bool built_for_other_code = !match->refused_at && selection->other_code && donor->note;
+    outcome.outdated = built_for_other_code && !has_ptx;
     if (outcome.outdated)
         outcome.reason = "the program runs it from PTX, and the file was built against other code or by an earlier "
                          "release, so it must be built again; " BUILD_AGAINST_A_DUMP;
-    else if (match->refused_at)
+    else if (built_for_other_code)
+        outcome.reason = "the program runs it from other PTX than the file was built against; " BUILD_AGAINST_A_DUMP;
+    else if (match->refused_at && !has_ptx)
         outcome.reason = arena_printf(p->arena, "%s. The program runs it from PTX: for code from the same compiler, %s",
                                       selection->reason, BUILD_AGAINST_A_DUMP);
     return outcome;

@@ -14,8 +14,6 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#define HASH_DIGITS 16
-
 const char *const promise_keys[PROMISES] = {"exact_size", "separate", "same_captures", "independent"};
 
 enum { KEY_NAME = PROMISES, KEY_REPLACEMENT, KEY_FUNCTIONS, KEY_CUBIN, KEY_CODE, KEY_ARCH, KEYS };
