@@ -361,7 +361,8 @@ def test_the_number_of_variants_is_limited(bench):
 def test_threads_launch_while_the_directory_changes_1000_times(bench, mode):
     """Each thread counts its launches against the driver's count, and the driver knows a stale module."""
     edits = [shutil.copy(cubin(kernel(edit)), bench.directory / edit) for edit in ("longer", "shorter")]
-    done = bench.run(
+    log = bench.directory / "log"
+    bench.run(
         "hosts",
         "swap_storm",
         cubin(module()),
@@ -369,9 +370,10 @@ def test_threads_launch_while_the_directory_changes_1000_times(bench, mode):
         *edits,
         TEST_DRIVER_COUNTS_LAUNCHES=1,
         TEST_DRIVER_LOG=None,
+        log_file=log,
         **{mode: 1},
     )
-    assert done.stderr.count("reverted") > 5 and "not swapped" not in done.stderr
+    assert log.read_text().count("reverted") > 5 and "not swapped" not in log.read_text()
 
 
 @pytest.mark.parametrize("sm", [75, 86, 89, 90, 100, 121])

@@ -241,8 +241,20 @@ static void *launch_until_stopped(void *function)
     return NULL;
 }
 
-/* The directory changes 1,000 times, among two replacements and none, while threads launch and another loads and
- * unloads. */
+static size_t count_reverts(void)
+{
+    FILE *log = fopen(getenv("CUBINSHIM_LOG_FILE"), "re");
+    size_t count = 0;
+
+    for (char line[1024]; log && fgets(line, sizeof line, log);)
+        count += strstr(line, "reverted") != NULL;
+    if (log)
+        fclose(log);
+    return count;
+}
+
+/* The directory changes among two replacements and none, while threads launch and another loads and unloads. A busy
+ * machine's watcher sees few of 1,000 changes, so they go on until it has reverted often enough. */
 static void swap_storm(void)
 {
     pthread_t launchers[THREADS], loader;
@@ -252,7 +264,7 @@ static void swap_storm(void)
     snprintf(draft, sizeof draft, "%s.tmp", arguments[3]);
     start_threads(launchers, THREADS, launch_until_stopped, load(&module));
     start_threads(&loader, 1, use_until_stopped, NULL);
-    for (int change = 0; change < 1000; change++) {
+    for (int change = 0; change < 1000 || count_reverts() <= 5; change++) {
         if (change % 3 == 2)
             unlink(arguments[3]);
         else
