@@ -280,12 +280,10 @@ static struct cubin *pinned_to(const struct job *j, const struct cubin *module, 
     struct cubin *cubin = cubin_read(b->arena, bytes, b->err);
 
     template.promised[PROMISE_SAME_CAPTURES] |= b->same_captures;
-    template.pin.kind = PIN_HASHES;
     for (size_t i = 0; i < j->changed.count; i++)
         for (const struct namesake *n = cubin_namesakes(b->arena, module, j->changed.items[i]); n; n = n->next)
             if (symbol_function(module, n->symbol))
-                LIST_PUSH(b->arena, template.pin.hashes,
-                          function_code_hash(module, function_at(module, symbol_function(module, n->symbol))));
+                template_pin_function(b->arena, &template, module, symbol_function(module, n->symbol));
     return cubin && template_add_note(cubin, &template, b->err) ? cubin : NULL;
 }
 

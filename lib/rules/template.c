@@ -154,6 +154,13 @@ bool template_load_reference(struct arena *arena, struct template *template, str
     return template->pin.reference.entries || invalid(err, "%s: it holds no compiled function", template->pin.path);
 }
 
+void template_pin_function(struct arena *arena, struct template *template, const struct cubin *module,
+                           uint32_t function)
+{
+    template->pin.kind = PIN_HASHES;
+    LIST_PUSH(arena, template->pin.hashes, function_code_hash(module, function_at(module, function)));
+}
+
 struct template template_merge(const struct template *under, const struct template *over)
 {
     if (!under || !over)

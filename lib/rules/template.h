@@ -40,6 +40,10 @@ bool template_parse(struct arena *arena, const struct yaml_file *file, const yam
 
 bool template_load_reference(struct arena *arena, struct template *template, struct error *err);
 
+/* Adds a function of `module` to the code that the template is pinned to. */
+void template_pin_function(struct arena *arena, struct template *template, const struct cubin *module,
+                           uint32_t function);
+
 /* `over` wins key by key. Either may be NULL. */
 struct template template_merge(const struct template *under, const struct template *over);
 
