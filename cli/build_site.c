@@ -23,6 +23,7 @@ struct job {
     bool relocatable;         /* how the target was compiled */
     struct table wanted;      /* keys */
     text_list changed, changed_kernels;
+    bool recompiling_may_help; /* of the latest trial's refusal */
 };
 
 /* Before linking, a constant's place is only its symbol's value, and nvlink keeps the layout that it is given. */
@@ -302,6 +303,7 @@ static bool try_way(struct job *j, struct way way, struct span *bytes)
     const struct replacement replacement = replacement_from_bytes(b->arena, b->source, tried);
     if (!trial_splice(b->arena, j->module->unit.contents, &replacement, NULL, false, &plan, b->err))
         return false;
+    j->recompiling_may_help = plan.refused && plan.outcomes.items[0].recompiling_may_help;
     if (!plan.outcomes.count || plan.refused)
         return refuse(b->err, "%s",
                       plan.refused ? outcome_text(b->arena, &plan.outcomes.items[0])
@@ -323,6 +325,7 @@ static bool try_ways(struct job *j, struct span *bytes)
                                       {.padded = true}};
     struct build *b = j->b;
     struct error reason = {0};
+    bool only_needs_another_way = false;
 
     for (size_t i = 0; i < COUNT_OF(ways); i++) {
         const bool finished = !ways[i].relocatable || ways[i].linked;
@@ -330,11 +333,13 @@ static bool try_ways(struct job *j, struct span *bytes)
         if ((ways[i].relocatable && !j->relocatable) || (finished && cubin_is_relocatable(j->module->unit.cubin)) ||
             (!ways[i].relocatable && !j->changed_kernels.count) || (ways[i].linked && j->module->options))
             continue;
+        j->recompiling_may_help = false;
         if (try_way(j, ways[i], bytes))
             return true;
-        /* A refusal that `build` is the way out of says only that another way is needed. */
-        if (!reason.code || (b->err->code == ERROR_REFUSED && strstr(reason.text, "`cubinshim build`")))
+        if (!reason.code || (b->err->code == ERROR_REFUSED && only_needs_another_way)) {
             reason = *b->err;
+            only_needs_another_way = j->recompiling_may_help;
+        }
     }
     *b->err = reason;
     if (reason.code == ERROR_REFUSED)

@@ -446,7 +446,7 @@ CUresult load_through_rules(const struct process *process, const struct load_cal
         .values_used = failed_values,
     };
     const CUresult known = failed_values ? CUDA_ERROR_NOT_FOUND : CUDA_SUCCESS;
-    struct error err = {ERROR_MEMORY, "out of memory"};
+    struct error err = {.code = ERROR_MEMORY, .text = "out of memory"};
     CUresult result = CUDA_ERROR_INVALID_IMAGE;
 
     if (!l.module || (call->values && !failed_values && !arena_run(&l.scratch, save_values, &l, &err))) {

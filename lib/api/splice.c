@@ -106,6 +106,8 @@ static const struct cubin *apply(struct arena *arena, struct request *r, const s
         return NULL;
 
     const struct cubin *result = splice_functions(&pairing, pairs.items, pairs.count, &culprit, err);
+    if (!result && err->recompile_advice)
+        error_add_way_out(err, err->recompile_advice);
     if (result)
         fill_reports(r, replacement, target, result, &pairs);
     else if (culprit < pairs.count)

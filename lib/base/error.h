@@ -13,6 +13,11 @@ enum error_code {
 struct error {
     enum error_code code;
     char text[1024];
+    /*
+     * Set where compiling the same source in another way can lift a refusal: a literal that says how. It is kept out
+     * of the text, since it is no help to one whose file was compiled in that way.
+     */
+    const char *recompile_advice;
 };
 
 /* Kernel names run to thousands of characters, which would crowd the way out from a message. */
@@ -23,7 +28,12 @@ void error_set(struct error *err, enum error_code code, const char *format, ...)
 /* Puts "<context>: " before the text. */
 void error_prefix(struct error *err, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+/* Puts "; <way_out>" after the text. */
+void error_add_way_out(struct error *err, const char *way_out);
+
 /* Each is false, so that a caller can return it. */
 #define refuse(err, ...) (error_set(err, ERROR_REFUSED, __VA_ARGS__), false)
+#define refuse_as_compiled(err, advice, ...) \
+    (error_set(err, ERROR_REFUSED, __VA_ARGS__), (err)->recompile_advice = (advice), false)
 #define invalid(err, ...) (error_set(err, ERROR_INVALID, __VA_ARGS__), false)
 #define failed_in(err, ...) (error_prefix(err, __VA_ARGS__), false)

@@ -130,3 +130,11 @@ struct cubin *cubin_reread(struct arena *arena, const struct cubin *cubin, struc
         cubin_index_names(fresh);
     return fresh;
 }
+
+bool cubin_write_without_mercury(struct arena *arena, const struct cubin *cubin, struct span *image, struct error *err)
+{
+    struct cubin *plain = cubin_clone(arena, cubin, 0);
+
+    cubin_drop_mercury(plain);
+    return cubin_write(arena, plain, image, err);
+}

@@ -30,3 +30,6 @@ bool cubin_write(struct arena *arena, const struct cubin *cubin, struct span *im
 
 /* Writes and reads it, and indexes its names: a graph that has been changed can be a splice's target again. */
 struct cubin *cubin_reread(struct arena *arena, const struct cubin *cubin, struct error *err);
+
+/* Writes it as plain SASS, which runs on the exact architecture only. `cubin` does not change. */
+bool cubin_write_without_mercury(struct arena *arena, const struct cubin *cubin, struct span *image, struct error *err);

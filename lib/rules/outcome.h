@@ -12,8 +12,9 @@ struct outcome {
     uint64_t file_hash;
     const char *function; /* the target's name; NULL if it is about the file */
     struct arch arch;
-    const char *reason; /* unless it was spliced */
-    bool outdated;      /* a miss that building the file again would mend, and so is worth saying at once */
+    const char *reason;        /* unless it was spliced */
+    bool outdated;             /* a miss that building the file again would mend, and so is worth saying at once */
+    bool recompiling_may_help; /* a refusal that the same source may escape, compiled in another way */
 
     /* Of a splice. */
     struct resources before, after;

@@ -14,6 +14,7 @@ struct match {
     const struct rule *rule;
     struct selection *selections; /* by site */
     const struct site *refused_at;
+    bool recompiling_may_help;
     outcome_list splices;
 };
 
@@ -232,6 +233,16 @@ static struct arch shown_arch(const struct site *site)
     return site->device ? (struct arch){site->arch.sm, '\0'} : site->arch;
 }
 
+/* `build` has tried every way to compile its own files, so it is no way out for them. */
+static const char *way_out_for(const struct site *site, const struct donor *donor, const struct error *err)
+{
+    if (!donor->note || !donor->note->from_build)
+        return err->recompile_advice;
+    return site->spliced.data ? "another file has changed this module first, so make both edits in one source file"
+                              : "unless the file was made for another version of the program, only a rebuild of "
+                                "the program can apply this edit";
+}
+
 /* A second file goes into the first one's result, which is read afresh: its functions may have other ids there. */
 static bool splice_match(struct planner *p, struct match *match, size_t index)
 {
@@ -241,7 +252,7 @@ static bool splice_match(struct planner *p, struct match *match, size_t index)
     struct splice_pair *pairs = arena_copy(p->arena, span_of(selection->pairs.items, count * sizeof *pairs));
     struct cubin *target = site->cubin, *result = NULL;
     size_t culprit = count;
-    struct error err;
+    struct error err = {0};
     bool ok = true;
 
     if (site->spliced.data && (ok = (target = cubin_read(p->arena, site->spliced, &err)))) {
@@ -265,6 +276,9 @@ static bool splice_match(struct planner *p, struct match *match, size_t index)
         outcomes_add_splices(p->arena, &match->splices, common, target, result, pairs, count);
         return true;
     }
+    match->recompiling_may_help = err.recompile_advice;
+    if (err.recompile_advice)
+        error_add_way_out(&err, way_out_for(site, selection->donor, &err));
     culprit = count == 1 ? 0 : culprit;
     refuse_match(p, match, index,
                  culprit < count ? function_at(site->cubin, selection->pairs.items[culprit].target)->name : NULL,
@@ -306,7 +320,8 @@ static struct outcome outcome_of_failure(const struct planner *p, const struct m
     struct outcome outcome = {.kind = match->refused_at ? OUTCOME_REFUSED : OUTCOME_MISSED,
                               .function = selection->function,
                               .arch = shown_arch(site),
-                              .reason = selection->reason};
+                              .reason = selection->reason,
+                              .recompiling_may_help = match->recompiling_may_help};
 
     if (!site->device || !donor)
         return outcome;

@@ -178,16 +178,6 @@ static bool compile_donor(struct arena *arena, const struct site *site, const ch
            failed_in(err, "the driver cannot compile the file's PTX");
 }
 
-/* The driver's linker leaves them out, since its result is for one device. */
-static bool drop_mercury(struct arena *arena, struct donor *donor, struct error *err)
-{
-    struct cubin *plain = cubin_clone(arena, donor->cubin, 0);
-    struct span bytes;
-
-    cubin_drop_mercury(plain);
-    return cubin_write(arena, plain, &bytes, err) && (donor->cubin = cubin_read(arena, bytes, err));
-}
-
 bool site_donor(struct arena *arena, const struct site *site, const struct plan_host *host,
                 const struct replacement *replacement, const struct donor **result, struct error *err)
 {
@@ -211,5 +201,10 @@ bool site_donor(struct arena *arena, const struct site *site, const struct plan_
         *result = NULL;
         return true;
     }
-    return cubin_has_mercury(site->cubin) || !cubin_has_mercury(donor->cubin) || drop_mercury(arena, donor, err);
+
+    /* The driver's linker leaves Mercury out, since its result is for one device. */
+    struct span plain;
+    return cubin_has_mercury(site->cubin) || !cubin_has_mercury(donor->cubin) ||
+           (cubin_write_without_mercury(arena, donor->cubin, &plain, err) &&
+            (donor->cubin = cubin_read(arena, plain, err)));
 }

@@ -59,12 +59,12 @@ static bool plan_addresses(struct splice *s)
     const uint32_t obstacle = carry_neighbours_along(s);
     s->adopts_addresses = true;
     return !obstacle ||
-           refuse(s->err,
-                  "it expects the address of " NAME_FORMAT " in slot %zu of the module's table, where " NAME_FORMAT
-                  " needs " NAME_FORMAT "; " WAY_OUT,
-                  symbol_at(s->donor, p->donor_slots.items[slot].symbol)->name, slot,
-                  function_at(s->target, obstacle)->name,
-                  symbol_at(s->target, p->target_slots.items[slot].symbol)->name);
+           refuse_as_compiled(s->err, WAY_OUT,
+                              "it expects the address of " NAME_FORMAT
+                              " in slot %zu of the module's table, where " NAME_FORMAT " needs " NAME_FORMAT,
+                              symbol_at(s->donor, p->donor_slots.items[slot].symbol)->name, slot,
+                              function_at(s->target, obstacle)->name,
+                              symbol_at(s->target, p->target_slots.items[slot].symbol)->name);
 }
 
 static bool plan_constants(struct splice *s)
@@ -76,10 +76,11 @@ static bool plan_constants(struct splice *s)
         return true;
     for (uint32_t id = 1; id < s->target->functions.count; id++)
         all_replaced = all_replaced && s->source[id];
-    return all_replaced || refuse(s->err,
-                                  "it expects __constant__ " NAME_FORMAT " at offset %zu, but the program's "
-                                  "constants are laid out otherwise; " WAY_OUT,
-                                  misplaced->name, (size_t)misplaced->entry[SASS].value);
+    return all_replaced ||
+           refuse_as_compiled(s->err, WAY_OUT,
+                              "it expects __constant__ " NAME_FORMAT " at offset %zu, but the program's "
+                              "constants are laid out otherwise",
+                              misplaced->name, (size_t)misplaced->entry[SASS].value);
 }
 
 bool plan_constant_banks(struct splice *s)

@@ -102,10 +102,9 @@ bool splice_copy_relocations(struct splice *s, uint32_t donor_section, uint64_t 
             continue;
         }
         if (action != LINK_KEEP || !section)
-            return refuse(s->err,
-                          "relocation type %#x in " NAME_FORMAT " is not understood; link the replacement first, "
-                          "as `cubinshim build` does",
-                          relocation.type, from->name);
+            return refuse_as_compiled(s->err, "link the replacement first, as `cubinshim build` does",
+                                      "relocation type %#x in " NAME_FORMAT " is not understood", relocation.type,
+                                      from->name);
         if (relocation.symbol && !(relocation.symbol = bind_symbol(s, relocation.symbol)))
             return false;
         relocation.offset += shift;

@@ -175,10 +175,9 @@ bool merge_reserved_shared(struct splice *s)
         const uint32_t namesake = pairing_namesake_symbol(s->pairing, id);
         if (namesake == AMBIGUOUS || (s->links && from->entry[SASS].size) ||
             (namesake && symbol_at(s->target, namesake)->entry[SASS].value != from->entry[SASS].value))
-            return refuse(s->err,
-                          "its reserved shared memory (" NAME_FORMAT ") cannot be lined up with the program's; "
-                          "compile it with `cubinshim build` and the program's toolkit",
-                          from->name);
+            return refuse_as_compiled(
+                s->err, "compile it with `cubinshim build` and the program's toolkit",
+                "its reserved shared memory (" NAME_FORMAT ") cannot be lined up with the program's", from->name);
         s->symbol_map[id] = namesake;
         if (namesake || s->links)
             continue;
