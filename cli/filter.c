@@ -46,11 +46,18 @@ struct filter filter_new(struct arena *arena, const text_list *patterns)
 {
     struct filter filter = {.arena = arena,
                             .patterns = *patterns,
+                            .hashes = ARENA_NEW(arena, struct identity, patterns->count),
                             .matched = ARENA_NEW(arena, bool, patterns->count),
                             .suggestions = ARENA_NEW(arena, struct suggestion, patterns->count)};
 
-    for (size_t i = 0; i < patterns->count; i++)
+    for (size_t i = 0; i < patterns->count; i++) {
+        struct identity hash;
+
         filter.suggestions[i].word = arena_text(arena, name_base(patterns->items[i]));
+        if (identity_parse(patterns->items[i], &hash))
+            filter.hashes[i] = hash;
+        filter.has_hashes |= filter.hashes[i].code != 0;
+    }
     return filter;
 }
 
@@ -108,6 +115,17 @@ bool filter_selects(struct filter *filter, const char *name)
     return selected;
 }
 
+bool filter_selects_function(struct filter *filter, const struct cubin *cubin, uint32_t function)
+{
+    bool selected = filter_selects(filter, function_at(cubin, function)->name);
+
+    for (size_t i = 0; filter && i < filter->patterns.count; i++)
+        if (filter->hashes[i].code && function_has_identity(&(struct identifier){.arena = cubin->arena, .cubin = cubin},
+                                                            function, filter->hashes[i]))
+            selected = filter->matched[i] = true;
+    return selected;
+}
+
 bool filter_check_all_matched(const struct filter *filter, const char *where, struct error *err)
 {
     for (size_t i = 0; i < filter->patterns.count; i++) {
@@ -115,6 +133,11 @@ bool filter_check_all_matched(const struct filter *filter, const char *where, st
 
         if (filter->matched[i])
             continue;
+        if (filter->hashes[i].code)
+            return refuse(err,
+                          "%s has no function with the code hash %s; a hash belongs to one build for one architecture, "
+                          "and `cubinshim run --profile --dump DIR` saves the code that a profile names",
+                          where, filter->patterns.items[i]);
         if (suggestion.best)
             suggestion.best = demangle(filter->arena, suggestion.best);
         return refuse(err, "%s has no function " NAME_FORMAT "%s", where, filter->patterns.items[i],

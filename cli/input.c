@@ -1,6 +1,7 @@
 #include "input.h"
 
 #include "base/file.h"
+#include "base/hash.h"
 #include "base/limits.h"
 #include "command.h"
 #include "cubin/names.h"
@@ -148,8 +149,21 @@ const char *located_name(struct arena *arena, const struct located_image *locate
     return located->number ? arena_printf(arena, "%s#%zu", located->path, located->number) : located->path;
 }
 
-static bool has_selected_function(struct arena *scratch, const struct entry *entry, struct filter *filter,
-                                  bool *selected, struct error *err)
+bool entry_is_for(const struct image *image, const struct entry *entry, struct arch arch)
+{
+    return !arch.sm || arch.sm == entry->arch.sm || (!arch.suffix && entry == image_entry_for_device(image, arch.sm));
+}
+
+/* A bare cubin's suffix shows only once it is read. */
+static bool unit_is_for(const struct unit *unit, struct arch arch)
+{
+    if (arch.suffix)
+        return arch.suffix == unit->arch.suffix;
+    return !arch.sm || !unit->cubin || arch_cubin_runs_on(unit->arch, arch.sm);
+}
+
+static bool has_selected_name(struct arena *scratch, const struct entry *entry, struct filter *filter, bool *selected,
+                              struct error *err)
 {
     text_list names = {0};
 
@@ -166,36 +180,130 @@ static bool has_selected_function(struct arena *scratch, const struct entry *ent
 static bool visit_entry(struct arena *scratch, struct unit unit, const struct walk *walk, struct error *err)
 {
     const bool is_ptx = unit.entry->header.kind == ENTRY_PTX;
+    const bool by_hash = !is_ptx && walk->filter && walk->filter->has_hashes;
     bool selected;
 
-    if ((is_ptx ? !walk->with_ptx : unit.entry->header.kind != ENTRY_CUBIN) ||
-        (walk->arch.sm && walk->arch.sm != unit.arch.sm))
+    if (is_ptx ? !walk->with_ptx : unit.entry->header.kind != ENTRY_CUBIN)
         return true;
-    if (!has_selected_function(scratch, unit.entry, walk->filter, &selected, err) ||
-        (selected && (!entry_unpack(scratch, unit.entry, &unit.contents, err) ||
-                      (!is_ptx && !(unit.cubin = cubin_read(scratch, unit.contents, err))))))
+    if (!has_selected_name(scratch, unit.entry, walk->filter, &selected, err) ||
+        ((selected || by_hash) && (!entry_unpack(scratch, unit.entry, &unit.contents, err) ||
+                                   (!is_ptx && !(unit.cubin = cubin_read(scratch, unit.contents, err))))))
         return failed_in(err, "%s", located_name(scratch, unit.located));
     if (unit.cubin && unit.cubin->arch.suffix)
         unit.arch.suffix = unit.cubin->arch.suffix;
-    return !selected || (walk->arch.suffix && walk->arch.suffix != unit.arch.suffix) ||
-           walk->visit(scratch, &unit, walk->context, err);
+    if (!unit_is_for(&unit, walk->arch))
+        return true;
+    for (uint32_t id = 1; by_hash && id < unit.cubin->functions.count; id++)
+        selected |= filter_selects_function(walk->filter, unit.cubin, id);
+    return !selected || walk->visit(scratch, &unit, walk->context, err);
+}
+
+/* The same for the cubins of one source, whatever their architecture. 0 if it cannot be read, which the walk says. */
+static uint64_t hash_of_names(struct arena *scratch, const struct entry *entry)
+{
+    text_list names = {0};
+    struct table seen = {0};
+    struct error unreadable;
+    uint64_t sum = 0;
+
+    if (!entry_function_names(scratch, entry, false, &names, &unreadable))
+        return 0;
+    for (size_t i = 0; i < names.count; i++) {
+        const struct span key = span_of_text(name_key(scratch, names.items[i]));
+
+        if (!text_starts_with(names.items[i], "__cuda_") && table_add(scratch, &seen, key))
+            sum += hash_bytes(key);
+    }
+    return sum;
+}
+
+/* A dump holds a fatbin's entries as separate files. Marks each that has a newer twin which the device would prefer. */
+static const bool *find_outranked(struct arena *arena, const struct input *input, struct arch device)
+{
+    const size_t count = input->images.count;
+    bool *outranked = ARENA_NEW(arena, bool, count);
+
+    if (input->bytes.data || !device.sm || device.suffix)
+        return outranked;
+
+    struct arena *scratch = arena_child(arena);
+    uint64_t *sources = ARENA_NEW(arena, uint64_t, count);
+    struct table newest = {0}; /* source -> SM */
+    for (size_t i = 0; i < count; i++) {
+        const struct image *image = &input->images.items[i].image;
+
+        if (image->kind != IMAGE_CUBIN || !entry_is_for(image, image->entries.items, device))
+            continue;
+        sources[i] = hash_of_names(scratch, image->entries.items);
+        arena_release(scratch);
+
+        void **sm = table_slot(arena, &newest, span_of(&sources[i], sizeof sources[i]));
+        *sm = (void *)(uintptr_t)max64((uintptr_t)*sm, image->entries.items->arch.sm);
+    }
+    for (size_t i = 0; i < count; i++)
+        outranked[i] = sources[i] && input->images.items[i].image.entries.items->arch.sm <
+                                         (uintptr_t)table_get(&newest, span_of(&sources[i], sizeof sources[i]));
+    return outranked;
 }
 
 bool input_walk(struct arena *arena, const struct input *input, const struct walk *walk, struct error *err)
 {
     struct arena *scratch = arena_child(arena);
+    const bool *outranked = find_outranked(arena, input, walk->arch);
 
     for (size_t i = 0; i < input->images.count; i++) {
         const struct located_image *located = &input->images.items[i];
 
         FOR_EACH_ENTRY (entry, &located->image) {
-            if (!visit_entry(scratch, (struct unit){located, entry, .arch = entry->arch}, walk, err))
+            if (!outranked[i] && entry_is_for(&located->image, entry, walk->arch) &&
+                !visit_entry(scratch, (struct unit){located, entry, .arch = entry->arch}, walk, err))
                 return false;
             arena_release(scratch);
         }
         show_progress("reading", i + 1, input->images.count);
     }
     return true;
+}
+
+struct naming {
+    struct arena *arena;
+    struct filter filter;
+    struct table seen;
+    text_list *names;
+};
+
+static bool collect_names(struct arena *scratch, const struct unit *unit, void *context, struct error *err)
+{
+    struct naming *n = context;
+
+    (void)scratch, (void)err;
+    for (uint32_t id = 1; id < unit->cubin->functions.count; id++) {
+        if (!filter_selects_function(&n->filter, unit->cubin, id))
+            continue;
+
+        const char *name = arena_strdup(n->arena, function_at(unit->cubin, id)->name);
+        if (table_add(n->arena, &n->seen, span_of_text(name)))
+            LIST_PUSH(n->arena, *n->names, name);
+    }
+    return true;
+}
+
+bool input_names_for_hashes(struct arena *arena, const struct input *input, struct arch arch, const text_list *patterns,
+                            text_list *names, struct error *err)
+{
+    text_list hashes = {0};
+    struct identity unused;
+
+    *names = (text_list){0};
+    for (size_t i = 0; i < patterns->count; i++) {
+        text_list *list = identity_parse(patterns->items[i], &unused) ? &hashes : names;
+
+        LIST_PUSH(arena, *list, patterns->items[i]);
+    }
+
+    struct naming n = {arena, filter_new(arena, &hashes), .names = names};
+    return !hashes.count || (input_walk(arena, input, &(struct walk){arch, &n.filter, false, collect_names, &n}, err) &&
+                             filter_check_all_matched(&n.filter, input->path, err));
 }
 
 struct unit unit_keep(struct arena *arena, const struct unit *unit)

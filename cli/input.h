@@ -35,8 +35,14 @@ struct unit {
     struct cubin *cubin; /* NULL for PTX */
 };
 
+/*
+ * What --arch means. With a suffix it names code. Without one it names a device, and takes the entries of its own SM,
+ * and an older one if that is what the driver would run. sm 0 takes all.
+ */
+bool entry_is_for(const struct image *image, const struct entry *entry, struct arch arch);
+
 struct walk {
-    struct arch arch;      /* sm 0 for all */
+    struct arch arch;      /* as entry_is_for() takes it */
     struct filter *filter; /* only units with a function that it selects; may be NULL */
     bool with_ptx;
     /* `scratch` and the unit are released afterwards. */
@@ -45,6 +51,13 @@ struct walk {
 };
 
 bool input_walk(struct arena *arena, const struct input *input, const struct walk *walk, struct error *err);
+
+/*
+ * `names` gets the patterns, with each code hash among them replaced by the names of the input's functions that have
+ * it. Refuses a hash that none has.
+ */
+bool input_names_for_hashes(struct arena *arena, const struct input *input, struct arch arch, const text_list *patterns,
+                            text_list *names, struct error *err);
 
 /* A copy of a cubin unit that outlasts the walk, with its names indexed. */
 struct unit unit_keep(struct arena *arena, const struct unit *unit);

@@ -91,7 +91,7 @@ static bool print_unit(struct arena *arena, const struct unit *unit, void *conte
                arch_name(unit->arch).text, cubin_kind_name(cubin), cubin_abi(cubin), unit->contents.size,
                has_ptx(&unit->located->image) ? "with" : "no");
     for (uint32_t id = 1; id < cubin->functions.count; id++)
-        if (filter_selects(&in->filter, function_at(cubin, id)->name))
+        if (filter_selects_function(&in->filter, cubin, id))
             print_function(arena, cubin, function_at(cubin, id));
     if (undefined.count)
         print_line("  undefined symbols: %s", text_join(arena, &undefined, undefined.count));
@@ -151,7 +151,7 @@ static bool add_unit(struct arena *arena, const struct unit *unit, void *context
 
     const struct json functions = json_add_array(object, "functions");
     for (uint32_t id = 1; id < cubin->functions.count; id++)
-        if (filter_selects(&in->filter, function_at(cubin, id)->name))
+        if (filter_selects_function(&in->filter, cubin, id))
             add_function(json_add_object(functions, NULL), cubin, function_at(cubin, id));
     return true;
 }
@@ -170,7 +170,7 @@ static bool collect(struct arena *scratch, const struct unit *unit, void *contex
         const struct function *function = function_at(unit->cubin, id);
         const uint64_t hash = function_code_hash(unit->cubin, function);
 
-        if (!filter_selects(&in->filter, function->name))
+        if (!filter_selects_function(&in->filter, unit->cubin, id))
             continue;
         in->units++;
         if (is_new(in, span_of(&hash, sizeof hash)))
