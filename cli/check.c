@@ -5,7 +5,7 @@
 #include "input.h"
 #include "jit/compiler.h"
 #include "output.h"
-#include "rules/plan.h"
+#include "rules/select.h"
 
 enum { FLAG_ARCH, FLAG_ALLOW_MISSES };
 
@@ -13,8 +13,9 @@ struct checking {
     struct arena *arena;
     const struct snapshot *snapshot;
     struct plan_host host;
-    struct table first_bodies; /* "arch name" -> hash, or NULL once there have been two */
+    struct table first_bodies; /* "arch label" -> hash, or 0 once there have been two */
     struct table settled;      /* files that were spliced or refused */
+    struct table refusals;     /* files */
     struct table near_misses;  /* file -> text */
     struct table seen;
     text_list functions; /* of the inputs, each once */
@@ -43,17 +44,17 @@ static const char *nearest_name(const struct checking *c, const struct replaceme
     return suggestion_text(c->arena, &suggestion);
 }
 
-static bool other_body_seen(void *context, const char *name, struct arch arch, uint64_t code_hash)
+static bool other_body_seen(void *context, const char *label, struct arch arch, uint64_t body_hash)
 {
     struct checking *c = context;
     void **first =
-        table_slot(c->arena, &c->first_bodies, span_of_text(arena_printf(c->arena, "%u %s", arch_rank(arch), name)));
+        table_slot(c->arena, &c->first_bodies, span_of_text(arena_printf(c->arena, "%u %s", arch_rank(arch), label)));
 
     if (!*first)
-        *first = arena_copy(c->arena, span_of(&code_hash, sizeof code_hash));
-    if (*(uint64_t *)*first != code_hash)
+        *first = arena_copy(c->arena, span_of(&body_hash, sizeof body_hash));
+    if (*(uint64_t *)*first != body_hash)
         *(uint64_t *)*first = 0;
-    return *(uint64_t *)*first != code_hash;
+    return *(uint64_t *)*first != body_hash;
 }
 
 static bool compile(void *context, struct arena *arena, const struct device_code *code, unsigned sm, struct span *cubin,
@@ -90,6 +91,8 @@ static bool check_input(struct checking *c, const struct input *input, struct er
                 continue;
             }
             table_add(c->arena, &c->settled, file);
+            if (outcome->kind == OUTCOME_REFUSED)
+                table_add(c->arena, &c->refusals, file);
             print_coloured(outcome->kind == OUTCOME_SPLICED ? GREEN : RED, "%s: %s", located_name(scratch, located),
                            outcome_text(scratch, outcome));
         }
@@ -106,6 +109,20 @@ static bool check_input(struct checking *c, const struct input *input, struct er
     return true;
 }
 
+/* In whichever module: one that shares no name with the file is never compared with it. */
+static bool report_changed_signature(struct checking *c, const struct rule *rule)
+{
+    struct arena *scratch = arena_child(c->arena);
+    struct outcome miss = {.kind = OUTCOME_MISSED, .file = rule->replacement->name};
+    const bool found = !table_get(&c->refusals, span_of_text(miss.file)) &&
+                       (miss.reason = rule_changed_signature(scratch, rule, &c->functions, &miss.function));
+
+    if (found)
+        print_coloured(YELLOW, "%s", outcome_text(scratch, &miss));
+    arena_release(scratch);
+    return found;
+}
+
 static size_t report_misses(struct checking *c)
 {
     const struct snapshot *snapshot = c->snapshot;
@@ -114,8 +131,13 @@ static size_t report_misses(struct checking *c)
     for (size_t i = 0; i < snapshot->rules.list.count; i++) {
         const char *file = snapshot->rules.list.items[i].replacement->name;
         const char *near = table_get(&c->near_misses, span_of_text(file));
+        const bool unsettled = table_add(c->arena, &c->settled, span_of_text(file));
 
-        if (!table_add(c->arena, &c->settled, span_of_text(file)))
+        if (report_changed_signature(c, &snapshot->rules.list.items[i])) {
+            misses++;
+            continue;
+        }
+        if (!unsettled)
             continue;
         print_coloured(YELLOW, "%s",
                        near ? near

@@ -12,8 +12,10 @@ enum { FLAG_FUNCTION, FLAG_ARCH, FLAG_JSON, FLAG_TEMPLATE, FLAG_STUB };
 struct inspection {
     struct arena *arena;
     struct filter filter;
-    struct json cubins, ptx;  /* for --json */
-    struct template template; /* for --template */
+    struct json cubins, ptx; /* for --json */
+    text_list globs;         /* for --template */
+    text_list pins;          /* likewise, each with a comment */
+    const char *twice;       /* a name that has two bodies for one architecture */
     struct table seen;
     text_list kernels; /* for --stub */
     struct unit first;
@@ -51,8 +53,12 @@ static bool has_ptx(const struct image *image)
     return false;
 }
 
-static void print_function(struct arena *arena, const struct cubin *cubin, const struct function *function)
+static void print_function(struct identifier *identifier, uint32_t id)
 {
+    struct arena *arena = identifier->arena;
+    const struct cubin *cubin = identifier->cubin;
+    const struct function *function = function_at(cubin, id);
+    const struct identity identity = function_identity(identifier, id);
     const struct resources needs = function_resources(cubin, function);
     const parameter_list parameters = function_parameters(arena, cubin, function);
     const char *readable = demangle(arena, function->name);
@@ -63,9 +69,10 @@ static void print_function(struct arena *arena, const struct cubin *cubin, const
     print_coloured(GREEN, "  %s %s", function->kernel ? "kernel" : "device function", readable);
     if (readable != function->name)
         print_line("    name %s", function->name);
-    print_line("    code " HASH_FORMAT ", %u bytes, %u registers, %u bytes of stack, %u bytes shared%s",
-               function_code_hash(cubin, function), needs.code_size, needs.registers, needs.stack, needs.shared,
+    print_line("    code " HASH_FORMAT ", %u bytes, %u registers, %u bytes of stack, %u bytes shared%s", identity.code,
+               needs.code_size, needs.registers, needs.stack, needs.shared,
                function->kernel ? arena_printf(arena, ", parameters (%s)", text_join(arena, &sizes, sizes.count)) : "");
+    print_line("    pin %s", identity_text(arena, identity));
 }
 
 static bool print_unit(struct arena *arena, const struct unit *unit, void *context, struct error *err)
@@ -87,26 +94,31 @@ static bool print_unit(struct arena *arena, const struct unit *unit, void *conte
     }
 
     const text_list undefined = undefined_symbols(arena, cubin);
+    struct identifier identifier = {.arena = arena, .cubin = cubin};
     print_line("%s: %s cubin, %s, ELF ABI %u, %zu bytes, %s PTX", located_name(arena, unit->located),
                arch_name(unit->arch).text, cubin_kind_name(cubin), cubin_abi(cubin), unit->contents.size,
                has_ptx(&unit->located->image) ? "with" : "no");
     for (uint32_t id = 1; id < cubin->functions.count; id++)
         if (filter_selects_function(&in->filter, cubin, id))
-            print_function(arena, cubin, function_at(cubin, id));
+            print_function(&identifier, id);
     if (undefined.count)
         print_line("  undefined symbols: %s", text_join(arena, &undefined, undefined.count));
     return true;
 }
 
-static void add_function(struct json object, const struct cubin *cubin, const struct function *function)
+static void add_function(struct json object, struct identifier *identifier, uint32_t id)
 {
+    const struct cubin *cubin = identifier->cubin;
+    const struct function *function = function_at(cubin, id);
+    const struct identity identity = function_identity(identifier, id);
     const struct resources needs = function_resources(cubin, function);
     const parameter_list parameters = function_parameters(object.arena, cubin, function);
 
     json_add_text(object, "name", function->name);
     json_add_text(object, "demangled", demangle(object.arena, function->name));
     json_add_boolean(object, "kernel", function->kernel);
-    json_add_hash(object, "code", function_code_hash(cubin, function));
+    json_add_hash(object, "code", identity.code);
+    json_add_text(object, "pin", identity_text(object.arena, identity));
     json_add_integer(object, "size", needs.code_size);
     json_add_integer(object, "registers", needs.registers);
     json_add_integer(object, "stack", needs.stack);
@@ -150,9 +162,10 @@ static bool add_unit(struct arena *arena, const struct unit *unit, void *context
     add_names(object, "undefined", undefined_symbols(arena, cubin));
 
     const struct json functions = json_add_array(object, "functions");
+    struct identifier identifier = {.arena = arena, .cubin = cubin};
     for (uint32_t id = 1; id < cubin->functions.count; id++)
         if (filter_selects_function(&in->filter, cubin, id))
-            add_function(json_add_object(functions, NULL), cubin, function_at(cubin, id));
+            add_function(json_add_object(functions, NULL), &identifier, id);
     return true;
 }
 
@@ -161,23 +174,37 @@ static bool is_new(struct inspection *in, struct span key)
     return !table_get(&in->seen, key) && table_add(in->arena, &in->seen, span_of(arena_copy(in->arena, key), key.size));
 }
 
+static void add_pin(struct inspection *in, const struct unit *unit, struct identifier *identifier, uint32_t id)
+{
+    struct arena *scratch = identifier->arena;
+    const char *pin = identity_text(scratch, function_identity(identifier, id));
+    const char *name = function_at(unit->cubin, id)->name;
+    const char *place = arena_printf(scratch, "%u %s", arch_rank(unit->arch), name_key(scratch, name));
+
+    if (is_new(in, span_of_text(arena_printf(scratch, "%s %s", pin, place))) && !is_new(in, span_of_text(place)))
+        in->twice = arena_strdup(in->arena, name);
+    if (is_new(in, span_of_text(pin)))
+        LIST_PUSH(in->arena, in->pins,
+                  arena_printf(in->arena, "\"%s\"  # %s, in %s", pin, arch_name(unit->arch).text,
+                               located_name(scratch, unit->located)));
+}
+
 static bool collect(struct arena *scratch, const struct unit *unit, void *context, struct error *err)
 {
     struct inspection *in = context;
+    struct identifier identifier = {.arena = scratch, .cubin = unit->cubin};
 
     (void)err;
     for (uint32_t id = 1; id < unit->cubin->functions.count; id++) {
         const struct function *function = function_at(unit->cubin, id);
-        const uint64_t hash = function_code_hash(unit->cubin, function);
 
         if (!filter_selects_function(&in->filter, unit->cubin, id))
             continue;
         in->units++;
-        if (is_new(in, span_of(&hash, sizeof hash)))
-            LIST_PUSH(in->arena, in->template.pin.hashes, hash);
+        add_pin(in, unit, &identifier, id);
         if (!is_new(in, span_of_text(name_key(scratch, function->name))))
             continue;
-        LIST_PUSH(in->arena, in->template.functions, glob_for_name(in->arena, function->name));
+        LIST_PUSH(in->arena, in->globs, glob_for_name(in->arena, function->name));
         if (function->kernel)
             LIST_PUSH(in->arena, in->kernels, arena_strdup(in->arena, function->name));
         if (function->kernel && !in->first.cubin)
@@ -188,16 +215,18 @@ static bool collect(struct arena *scratch, const struct unit *unit, void *contex
 
 static void print_template(const struct inspection *in)
 {
-    const struct template *template = &in->template;
-
     print_line("templates:");
     print_line("  - replacement: replacement.cubin  # your file, in the watched directory");
     print_line("    functions:");
-    for (size_t i = 0; i < template->functions.count; i++)
-        print_line("      - %s", text_quoted(in->arena, template->functions.items[i]));
+    for (size_t i = 0; i < in->globs.count; i++)
+        print_line("      - %s", text_quoted(in->arena, in->globs.items[i]));
     print_line("    code:");
-    for (size_t i = 0; i < template->pin.hashes.count; i++)
-        print_line("      - \"" HASH_FORMAT "\"", template->pin.hashes.items[i]);
+    for (size_t i = 0; i < in->pins.count; i++)
+        print_line("      - %s", in->pins.items[i]);
+    if (in->twice)
+        print_message(NAME_FORMAT " has several bodies for one architecture, and this template replaces them all; "
+                                  "delete the pins of those that you do not mean",
+                      demangle(in->arena, in->twice));
 }
 
 static bool print_only_stub(const struct inspection *in, struct error *err)

@@ -5,6 +5,7 @@
 #include "cubin/names.h"
 #include "events.h"
 #include "log.h"
+#include "rules/select.h"
 #include "store.h"
 #include "tally.h"
 
@@ -17,7 +18,7 @@
 #define MOST_MISSES_WITH_SUGGESTIONS 32u
 
 /* By the file's name, so that it stays small however often a file is edited. */
-struct entry {
+struct file_entry {
     char *file;
     uint64_t hash; /* of the version that the rest is about */
     enum outcome_kind best;
@@ -25,12 +26,12 @@ struct entry {
     UT_hash_handle hh;
 };
 
-static struct entry *entries;
+static struct file_entry *entries;
 
 /* All of these are fixed in size. Once full, they only make an explanation less exact. */
 static struct tally_cell loaded_keys[1 << 16];  /* -> the latest load that had the name */
 static struct tally_cell known_files[1 << 13];  /* -> the first load that saw this version */
-static struct tally_cell first_bodies[1 << 12]; /* -> a code hash, or SEVERAL_BODIES */
+static struct tally_cell first_bodies[1 << 15]; /* -> a body's hash, or SEVERAL_BODIES */
 static struct tally_cell sampled_bases[1 << 13];
 static char samples[1 << 19]; /* one name for each base name, one after another */
 static size_t samples_size;
@@ -43,9 +44,9 @@ static char *copy_text(const char *text)
     return text ? strdup(text) : NULL;
 }
 
-static struct entry *entry_for(const char *file)
+static struct file_entry *entry_for(const char *file)
 {
-    struct entry *entry;
+    struct file_entry *entry;
 
     HASH_FIND_STR(entries, file, entry);
     if (entry || !(entry = calloc(1, sizeof *entry)))
@@ -64,7 +65,7 @@ void ledger_remember(const struct outcome *outcome)
 {
     shim_lock();
 
-    struct entry *entry = entry_for(outcome->file);
+    struct file_entry *entry = entry_for(outcome->file);
     if (entry && (entry->hash != outcome->file_hash || outcome->kind < entry->best)) {
         free(entry->function);
         free(entry->reason);
@@ -126,13 +127,13 @@ void ledger_note_function(const char *name, const char *key)
     shim_unlock();
 }
 
-bool ledger_other_body_seen(void *context, const char *name, struct arch arch, uint64_t code_hash)
+bool ledger_other_body_seen(void *context, const char *label, struct arch arch, uint64_t body_hash)
 {
-    struct tally_cell *cell = TALLY_FIND(first_bodies, hash_more(arch_rank(arch), span_of_text(name)), true);
+    struct tally_cell *cell = TALLY_FIND(first_bodies, hash_more(arch_rank(arch), span_of_text(label)), true);
     uint64_t first = 0;
 
     (void)context;
-    if (cell && (atomic_compare_exchange_strong(&cell->value, &first, code_hash) || first == code_hash))
+    if (cell && (atomic_compare_exchange_strong(&cell->value, &first, body_hash) || first == body_hash))
         return false;
     if (cell)
         cell->value = SEVERAL_BODIES;
@@ -149,6 +150,23 @@ static const char *similar_name(struct arena *arena, const struct replacement *r
             suggestion_offer(&best, name_base(name), name);
     }
     return best.best;
+}
+
+/* In whichever module: one that shares no name with the file is never compared with it. */
+static const char *changed_signature(struct arena *arena, const struct rule *rule, size_t sampled,
+                                     const char **function)
+{
+    const text_list *kernels = &rule->replacement->kernels;
+    text_list loaded = {0};
+
+    for (size_t i = 0; i < kernels->count; i++)
+        if (TALLY_FIND(loaded_keys, hash_bytes(span_of_text(kernels->items[i])), false))
+            LIST_PUSH(arena, loaded, kernels->items[i]);
+    if (loaded.count == kernels->count)
+        return NULL;
+    for (const char *name = samples; name < samples + sampled; name += strlen(name) + 1)
+        LIST_PUSH(arena, loaded, name);
+    return rule_changed_signature(arena, rule, &loaded, function);
 }
 
 static const char *explain_absence(struct arena *arena, const struct rule *rule, size_t sampled)
@@ -187,7 +205,7 @@ static const char *explain_absence(struct arena *arena, const struct rule *rule,
 static bool recall(struct arena *arena, const struct replacement *replacement, struct outcome *miss)
 {
     char *function = ARENA_NEW(arena, char, LONGEST_SAMPLE + 1), *reason = ARENA_NEW(arena, char, sizeof(struct error));
-    struct entry *entry;
+    struct file_entry *entry;
 
     shim_lock();
     HASH_FIND_STR(entries, replacement->name, entry);
@@ -215,6 +233,18 @@ static void tell_miss(const struct outcome *miss)
     event_outcome("miss", miss);
 }
 
+static void tell_of_kernel_left(struct arena *arena, const struct rule *rule, size_t sampled)
+{
+    struct arena *scratch = arena_child(arena);
+    struct outcome miss = {.kind = OUTCOME_MISSED, .file = rule->replacement->name};
+
+    if ((miss.reason = changed_signature(scratch, rule, sampled, &miss.function))) {
+        say(LOG_WARN, "%s", outcome_text(scratch, &miss));
+        event_outcome("miss", &miss);
+    }
+    arena_release(scratch);
+}
+
 static bool report_misses(struct arena *arena, void *context, struct error *err)
 {
     const struct snapshot *snapshot = context;
@@ -230,10 +260,14 @@ static bool report_misses(struct arena *arena, void *context, struct error *err)
         const struct rule *rule = &snapshot->rules.list.items[i];
 
         table_add(arena, &present, span_of_text(rule->replacement->name));
-        if (!recall(arena, rule->replacement, &miss))
+        if (!recall(arena, rule->replacement, &miss)) {
+            tell_of_kernel_left(arena, rule, sampled);
             continue;
-        if (!miss.reason)
-            miss.reason = explain_absence(arena, rule, misses++ < MOST_MISSES_WITH_SUGGESTIONS ? sampled : 0);
+        }
+
+        const size_t searched = !miss.reason && misses++ < MOST_MISSES_WITH_SUGGESTIONS ? sampled : 0;
+        if (!miss.reason && !(miss.reason = changed_signature(arena, rule, searched, &miss.function)))
+            miss.reason = explain_absence(arena, rule, searched);
         tell_miss(&miss);
     }
     for (size_t i = 0; !snapshot->config->problem && i < snapshot->config->templates.count; i++) {

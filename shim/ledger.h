@@ -16,7 +16,7 @@ void ledger_note_function(const char *name, const char *key);
 bool ledger_has_seen_loads(void);
 
 /* As plan_host.other_body_seen. */
-bool ledger_other_body_seen(void *context, const char *name, struct arch arch, uint64_t code_hash);
+bool ledger_other_body_seen(void *context, const char *label, struct arch arch, uint64_t body_hash);
 
 void ledger_report_misses(void);
 void ledger_report_no_loads(const struct process *process);

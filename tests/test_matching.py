@@ -100,25 +100,24 @@ template __global__ void scale(float *); template __global__ void scale(double *
 """
 
 
-def test_one_edited_template_is_two_kernels(bench):
+def test_one_edited_template_is_one_edit(bench):
     original, edited = (cubin(TEMPLATES.replace("@", factor), "sm_121", "-DNDEBUG") for factor in "35")
     bench.patch(edited)
-    advice, loaded = follow_the_advice(bench, original)
-    assert "it changes 2 functions" in advice and "other compiler flags" in advice
-    assert_same(loaded.image, edited)
+    assert_same(bench.load(original).image, edited)
 
 
-@pytest.mark.parametrize("flags, changed", [(["-DNDEBUG"], 2), (["--use_fast_math", "-DNDEBUG"], 3)])
-def test_other_flags_change_kernels_that_nobody_edited(bench, flags, changed):
+def test_other_flags_change_kernels_that_nobody_edited(bench):
     source = TEMPLATES.replace("@", "3")
     bench.patch(cubin(source))
-    assert f"it changes {changed} functions" in bench.load(cubin(source, "sm_121", *flags)).log
+    advice, loaded = follow_the_advice(bench, cubin(source, "sm_121", "--use_fast_math", "-DNDEBUG"))
+    assert "it changes 3 functions" in advice and "other compiler flags" in advice
+    assert loaded.log.count(" replaced (") == 3
 
 
 def test_a_comment_line_changes_only_kernels_that_assert(bench):
     source = TEMPLATES.replace("@", "3")
     bench.patch(cubin("// a remark\n" + source))
-    _, loaded = follow_the_advice(bench, cubin(source))
+    loaded = bench.load(cubin(source))
     assert loaded.log.count("scale") == loaded.log.count(" replaced") == 2
 
 

@@ -26,7 +26,7 @@ static inline struct span function_code(const struct cubin *cubin, const struct 
     return section_bytes(cubin, function->own[SASS][ROLE_CODE]);
 }
 
-/* XXH3-64 of its .text: what a template pins. */
+/* XXH3-64 of its .text: the first half of its identity. */
 uint64_t function_code_hash(const struct cubin *cubin, const struct function *function);
 
 /* On one SM, in whole warps. */

@@ -88,7 +88,7 @@ static bool match_site(struct planner *p, struct match *match, size_t index)
 
     if (may_fit && !site->scanned && !scan_site(p, site, false))
         return false;
-    selection->function = rule_first_namesake(p->arena, match->rule, &site->names, site->arch);
+    selection->function = rule_first_namesake(p->arena, match->rule, &site->names, site, p->host);
     if (!site->names.count && !p->host->pinned)
         return true;
 
@@ -97,7 +97,7 @@ static bool match_site(struct planner *p, struct match *match, size_t index)
         selection->reason = arena_strdup(p->arena, err.text);
         selection->verdict = selection->function ? VERDICT_REFUSED : VERDICT_UNRELATED;
     } else if (donor) {
-        *selection = select_functions(p->arena, match->rule, donor, cubin, site->arch, p->rules, p->host);
+        *selection = select_functions(p->arena, match->rule, donor, site, p->rules, p->host);
     } else if (selection->function) {
         selection->reason = replacement->problem ? replacement->problem : may_fit ? site->unavailable : NULL;
         selection->verdict = selection->reason ? VERDICT_REFUSED : VERDICT_OTHER_ARCH;
@@ -149,7 +149,7 @@ static bool is_supplied(struct planner *p, const struct match *match, size_t sit
 
         for (size_t j = 0; is_active(&p->matches.items[i], site) && j < other->pairs.count; j++)
             LIST_PUSH(p->arena, names, function_at(p->sites.items[site].cubin, other->pairs.items[j].target)->name);
-        if (names.count && rule_first_namesake(p->arena, match->rule, &names, p->sites.items[site].arch))
+        if (names.count && rule_first_namesake(p->arena, match->rule, &names, &p->sites.items[site], p->host))
             return true;
     }
     return false;

@@ -18,8 +18,8 @@ struct plan_host {
     bool (*compile)(void *context, struct arena *arena, const struct device_code *code, unsigned device_sm,
                     struct span *cubin, struct error *err);
 
-    /* Notes a body of a function whose name is not mangled. True if that name has come with another before. */
-    bool (*other_body_seen)(void *context, const char *name, struct arch arch, uint64_t code_hash);
+    /* Notes a body under a name, or a name and a code hash. True if that label has come with another before. */
+    bool (*other_body_seen)(void *context, const char *label, struct arch arch, uint64_t body_hash);
 
     void (*saw_function)(void *context, const char *name, const char *key);
 

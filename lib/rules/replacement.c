@@ -36,22 +36,30 @@ static bool read_donors(struct arena *arena, struct replacement *replacement, st
            invalid(err, "it holds no cubin; compile it with `nvcc -cubin -arch=sm_NN`, or with `cubinshim build`");
 }
 
-static void list_functions(struct arena *arena, const struct donor *donor, text_list *names)
+static void list_functions(struct arena *arena, const struct donor *donor, text_list *names, struct table *kernels)
 {
     struct span rest = donor->cubin ? span_of(NULL, 0) : donor->ptx.text, name;
     bool kernel;
 
-    for (uint32_t id = 1; donor->cubin && id < donor->cubin->functions.count; id++)
-        LIST_PUSH(arena, *names, function_at(donor->cubin, id)->name);
-    while (ptx_next_function(&rest, &name, &kernel))
+    for (uint32_t id = 1; donor->cubin && id < donor->cubin->functions.count; id++) {
+        const struct function *function = function_at(donor->cubin, id);
+
+        LIST_PUSH(arena, *names, function->name);
+        if (function->kernel)
+            table_add(arena, kernels, span_of_text(function->name));
+    }
+    while (ptx_next_function(&rest, &name, &kernel)) {
         if (ptx_function_has_body(rest))
             LIST_PUSH(arena, *names, arena_text(arena, name));
+        if (kernel)
+            table_add(arena, kernels, name);
+    }
 }
 
 struct replacement replacement_from_bytes(struct arena *arena, const char *name, struct span bytes)
 {
     struct replacement replacement = {.name = name, .hash = hash_more(hash_bytes(bytes), span_of_text(name))};
-    struct table seen = {0};
+    struct table seen = {0}, kernels = {0};
     text_list names = {0};
     struct error err;
 
@@ -61,12 +69,15 @@ struct replacement replacement_from_bytes(struct arena *arena, const char *name,
         cubin_start_function_names(arena, bytes, &names);
     }
     for (size_t i = 0; i < replacement.donors.count; i++)
-        list_functions(arena, &replacement.donors.items[i], &names);
+        list_functions(arena, &replacement.donors.items[i], &names, &kernels);
     for (size_t i = 0; i < names.count; i++) {
         const char *key = name_key(arena, names.items[i]);
 
-        if (!name_is_padding(key) && !text_starts_with(key, "__cuda_") && table_add(arena, &seen, span_of_text(key)))
-            LIST_PUSH(arena, replacement.keys, key);
+        if (name_is_padding(key) || text_starts_with(key, "__cuda_") || !table_add(arena, &seen, span_of_text(key)))
+            continue;
+        LIST_PUSH(arena, replacement.keys, key);
+        if (table_get(&kernels, span_of_text(names.items[i])))
+            LIST_PUSH(arena, replacement.kernels, key);
     }
     if (!replacement.keys.count && !replacement.problem)
         replacement.problem = "it holds no function; a template needs an explicit instantiation, and a device function "

@@ -15,6 +15,7 @@ struct replacement {
     uint64_t hash;             /* of its name and contents */
     LIST(struct donor) donors; /* one for each architecture; cubins first */
     text_list keys;            /* of its functions' names; of a damaged file, those that can be made out */
+    text_list kernels;         /* the keys that are kernels' */
     const char *problem;       /* why it cannot be used, or NULL */
 };
 

@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "cubin/kinship.h"
 #include "cubin/names.h"
 
 #define NAMES_LISTED 4
@@ -11,7 +12,8 @@ struct selector {
     const struct rule *rule;
     const struct rules *rules;
     const struct plan_host *host;
-    struct arch arch;
+    const struct site *site;
+    struct identifier identifier; /* of the target */
     struct pairing pairing;
     struct selection result;
     bool *taken; /* by donor function id */
@@ -21,8 +23,10 @@ struct selector {
 struct candidates {
     struct template template;
     bool given; /* by the configuration, the note or the command */
-    id_list changed, same,
-        unpinned; /* donor function ids; `unpinned` differ, but so does the code that they would replace */
+    /* Donor function ids. */
+    id_list changed, same;
+    id_list unpinned;       /* they differ, but so does the code that they would replace */
+    id_list loosely_pinned; /* those among `changed` of which the pin knows only the code hash */
 };
 
 static const struct function *target_of(struct selector *s, uint32_t donor_function)
@@ -30,9 +34,14 @@ static const struct function *target_of(struct selector *s, uint32_t donor_funct
     return function_at(s->pairing.target, pairing_namesake(&s->pairing, donor_function));
 }
 
-static uint64_t target_hash(struct selector *s, uint32_t donor_function)
+static struct identity target_identity(struct selector *s, uint32_t donor_function)
 {
-    return function_code_hash(s->pairing.target, target_of(s, donor_function));
+    return function_identity(&s->identifier, pairing_namesake(&s->pairing, donor_function));
+}
+
+static const char *target_pin(struct selector *s, uint32_t donor_function)
+{
+    return identity_text(s->arena, target_identity(s, donor_function));
 }
 
 static bool conclude(struct selector *s, enum verdict verdict, const char *function, const char *reason)
@@ -45,20 +54,38 @@ static bool conclude(struct selector *s, enum verdict verdict, const char *funct
     return verdict != VERDICT_REFUSED;
 }
 
-static bool holds_hash(const hash_list *hashes, uint64_t hash)
-{
-    for (size_t i = 0; i < hashes->count; i++)
-        if (hashes->items[i] == hash)
-            return true;
-    return false;
-}
-
 /* NULL where the pin leaves the function out altogether. */
-static const hash_list *pinned_hashes(struct selector *s, const struct pin *pin, uint32_t id)
+static const identity_list *pinned_hashes(struct selector *s, const struct pin *pin, uint32_t id)
 {
     return pin->kind == PIN_HASHES
                ? &pin->hashes
                : table_get(&pin->reference, span_of_text(name_key(s->arena, target_of(s, id)->name)));
+}
+
+enum fit { FITS_NOT, FITS_CODE_HASH, FITS_WHOLLY };
+
+/* Marks each of `hashes` that fits in `met`, which may be NULL. */
+static enum fit fit_pin(struct selector *s, const struct pin *pin, const identity_list *hashes, uint32_t id, bool *met)
+{
+    /* Linking gives a function's callees and variables their bodies, which such a reference cannot know. */
+    const bool reach_unknown = pin->reference_unlinked && !cubin_is_relocatable(s->pairing.target);
+    struct identity actual = {function_code_hash(s->pairing.target, target_of(s, id)), 0};
+    enum fit fit = FITS_NOT;
+
+    for (size_t i = 0; i < hashes->count; i++) {
+        const uint64_t reach = reach_unknown ? 0 : hashes->items[i].reach;
+
+        if (hashes->items[i].code != actual.code)
+            continue;
+        if (reach && !actual.reach)
+            actual = target_identity(s, id);
+        if (reach && reach != actual.reach)
+            continue;
+        fit = reach || fit == FITS_WHOLLY ? FITS_WHOLLY : FITS_CODE_HASH;
+        if (met)
+            met[i] = true;
+    }
+    return fit;
 }
 
 static bool template_takes(struct arena *arena, const struct template *template, const char *ours, const char *theirs)
@@ -76,6 +103,15 @@ static bool check_absent(struct selector *s, const struct candidates *c, const s
         !splice_explain_copies(s->arena, s->pairing.target, function->name, &err))
         return true;
     return conclude(s, VERDICT_REFUSED, function->name, err.text);
+}
+
+static bool refuse_ambiguity(struct selector *s, const struct function *function)
+{
+    return conclude(s, VERDICT_REFUSED, function->name,
+                    table_get(&s->pairing.target->names, span_of_text(function->name))
+                        ? "several functions of the module have this very name, so only a rebuild can apply the edit"
+                        : "several functions of the module have this name, apart from what changes from build to "
+                          "build; give it one's exact name with `cubinshim build --as`");
 }
 
 static bool sort_candidates(struct selector *s, struct candidates *c)
@@ -97,18 +133,17 @@ static bool sort_candidates(struct selector *s, struct candidates *c)
                             function->name))
             continue;
         if (namesake == AMBIGUOUS)
-            return conclude(
-                s, VERDICT_REFUSED, function->name,
-                "several functions of the module have this name, apart from what changes from build to build; "
-                "give it one's exact name with `cubinshim build --as`");
+            return refuse_ambiguity(s, function);
 
         const bool has_pin = pin->kind == PIN_HASHES || pin->kind == PIN_REFERENCE;
-        const hash_list *hashes = has_pin ? pinned_hashes(s, pin, id) : NULL;
+        const identity_list *hashes = has_pin ? pinned_hashes(s, pin, id) : NULL;
         const bool changed = pairing_compare(&s->pairing, id)->likeness == LIKENESS_CHANGED;
-        const bool pinned = !has_pin || (hashes && holds_hash(hashes, target_hash(s, id)));
-        id_list *list = pinned ? (changed ? &c->changed : &c->same) : hashes && changed ? &c->unpinned : NULL;
+        const enum fit fit = !has_pin ? FITS_WHOLLY : hashes ? fit_pin(s, pin, hashes, id, NULL) : FITS_NOT;
+        id_list *list = fit != FITS_NOT ? (changed ? &c->changed : &c->same) : hashes && changed ? &c->unpinned : NULL;
         if (list)
             LIST_PUSH(s->arena, *list, id);
+        if (changed && fit == FITS_CODE_HASH)
+            LIST_PUSH(s->arena, c->loosely_pinned, id);
     }
     return true;
 }
@@ -132,12 +167,43 @@ static bool refuse_with_template(struct selector *s, const struct candidates *c,
         const char *name = target_of(s, functions->items[i])->name;
 
         LIST_PUSH(s->arena, wanted.functions, glob_for_name(s->arena, name));
-        LIST_PUSH(s->arena, wanted.pin.hashes, target_hash(s, functions->items[i]));
+        LIST_PUSH(s->arena, wanted.pin.hashes, target_identity(s, functions->items[i]));
         wanted.promised[PROMISE_SAME_CAPTURES] |= name_holds_closure(name);
     }
     return conclude(
         s, VERDICT_REFUSED, function,
         arena_printf(s->arena, "%s cubinshim.yaml: templates: [%s]", reason, template_text(s->arena, &wanted)));
+}
+
+/* Notes the body that the donor's function would replace. True if `label` has come with another one. */
+static bool other_body_seen(struct selector *s, const char *label, uint32_t id)
+{
+    if (!s->host->other_body_seen)
+        return false;
+
+    const struct identity identity = target_identity(s, id);
+    return s->host->other_body_seen(s->host->context, label, s->site->arch, identity.code ^ identity.reach);
+}
+
+/* A code hash alone is good until a second body turns up that it fits too. */
+static bool check_loose_pins(struct selector *s, const struct candidates *c)
+{
+    uint32_t doubtful = 0;
+
+    for (size_t i = 0; i < c->loosely_pinned.count; i++) {
+        const uint32_t id = c->loosely_pinned.items[i];
+        const char *label =
+            arena_printf(s->arena, HASH_FORMAT " %d %s", function_code_hash(s->pairing.target, target_of(s, id)),
+                         cubin_is_relocatable(s->pairing.target), name_key(s->arena, target_of(s, id)->name));
+
+        if (other_body_seen(s, label, id) && !doubtful)
+            doubtful = id;
+    }
+    return !doubtful ||
+           refuse_with_template(s, c, &c->changed, target_of(s, doubtful)->name,
+                                "its pin is a code hash alone, which also fits a namesake with other data or callees "
+                                "that came first, and may have been replaced by mistake; `cubinshim inspect -f HASH` "
+                                "gives the whole pin of each; to replace this one, pin it in");
 }
 
 /* Why the name alone does not say which code is meant, or NULL. */
@@ -151,25 +217,30 @@ static const char *why_pin_is_needed(struct selector *s, uint32_t id)
     if (function_dimensions(target, function, ATTR_REQNTID).x)
         return "it requires a block size, as do the many specialisations to which Triton, Inductor and XLA give one "
                "name";
-    if (!name_is_mangled(function->name) && s->host->other_body_seen &&
-        s->host->other_body_seen(s->host->context, function->name, s->arch, target_hash(s, id)))
+    if (!name_is_mangled(function->name) && other_body_seen(s, function->name, id))
         return "this name has come with another body before";
     return NULL;
 }
 
 static bool check_names(struct selector *s, const struct candidates *c, const id_list *functions)
 {
+    const struct template *note = s->result.donor->note;
+
     for (size_t i = 0; i < functions->count; i++) {
         const char *name = target_of(s, functions->items[i])->name;
         const char *why =
             c->template.pin.kind == PIN_NONE && !s->host->pinned ? why_pin_is_needed(s, functions->items[i]) : NULL;
 
-        if (name_holds_closure(name) && !c->template.promised[PROMISE_SAME_CAPTURES] && functions == &c->changed)
+        if (name_holds_closure(name) && !c->template.promised[PROMISE_SAME_CAPTURES])
             return refuse_with_template(
                 s, c, functions, name,
-                "it holds a lambda, and an edit can reorder a lambda's captures or renumber it while the "
-                "host still passes the old ones; `cubinshim build --original` checks that, or vouch for it "
-                "with --same-captures, or in");
+                arena_printf(
+                    s->arena,
+                    "it holds a lambda, and an edit can reorder a lambda's captures or renumber it while the "
+                    "host still passes the old ones; %s in",
+                    note && note->promised[PROMISE_SAME_CAPTURES]
+                        ? "the configuration withdraws the file's `same_captures`, so restore that"
+                        : "`cubinshim build --original` checks that, or vouch for it with --same-captures, or"));
         if (why)
             return refuse_with_template(s, c, functions, name,
                                         arena_printf(s->arena, "%s; to replace this one, pin it in", why));
@@ -180,11 +251,12 @@ static bool check_names(struct selector *s, const struct candidates *c, const id
 /* An edited device function changes the kernels that call it, so it is they that are counted. */
 static size_t count_edits(struct selector *s, const id_list *changed)
 {
-    size_t kernels = 0;
+    text_list kernels = {0};
 
     for (size_t i = 0; i < changed->count; i++)
-        kernels += target_of(s, changed->items[i])->kernel;
-    return kernels ? kernels : changed->count;
+        if (target_of(s, changed->items[i])->kernel)
+            LIST_PUSH(s->arena, kernels, target_of(s, changed->items[i])->name);
+    return kernels.count ? count_definitions(s->arena, &kernels) : changed->count;
 }
 
 static bool check_pins(struct selector *s, const struct candidates *c)
@@ -200,25 +272,24 @@ static bool check_pins(struct selector *s, const struct candidates *c)
     if (!c->changed.count)
         return conclude(s, VERDICT_MISSED, target_of(s, stray)->name,
                         arena_printf(s->arena,
-                                     "the program's has another code hash, " HASH_FORMAT ", than the one it is pinned "
-                                     "to; build against this program, or change the pin",
-                                     target_hash(s, stray)));
+                                     "the program's has another code hash, %s, than the one it is pinned to; build "
+                                     "against this program, or change the pin",
+                                     target_pin(s, stray)));
 
     /* Hashes that all match pick their functions. Otherwise the module is half the version that the file was made for.
      */
-    hash_list met = {0};
-    for (size_t i = 0; i < c->changed.count + c->same.count; i++)
-        LIST_PUSH(s->arena, met,
-                  target_hash(s, i < c->changed.count ? c->changed.items[i] : c->same.items[i - c->changed.count]));
+    bool *met = ARENA_NEW(s->arena, bool, pin->hashes.count);
+    for (size_t i = 0; all_hashes_met && i < c->changed.count + c->same.count; i++)
+        fit_pin(s, pin, &pin->hashes, i < c->changed.count ? c->changed.items[i] : c->same.items[i - c->changed.count],
+                met);
     for (size_t i = 0; all_hashes_met && i < pin->hashes.count; i++)
-        all_hashes_met = holds_hash(&met, pin->hashes.items[i]);
+        all_hashes_met = met[i];
     return all_hashes_met ||
            conclude(s, VERDICT_REFUSED, target_of(s, stray)->name,
                     arena_printf(s->arena,
-                                 "its code hash " HASH_FORMAT
-                                 " is not the pinned one, though that of %s is, and a file "
+                                 "its code hash %s is not the pinned one, though that of %s is, and a file "
                                  "applies whole or not at all; build against this program, or list the functions",
-                                 target_hash(s, stray), names_of(s, &c->changed)));
+                                 target_pin(s, stray), names_of(s, &c->changed)));
 }
 
 static void take(struct selector *s, const struct template *template, const id_list *functions)
@@ -265,7 +336,8 @@ static bool apply_template(struct selector *s, const struct template *configured
     struct candidates c = {.template = template_merge(note, configured), .given = note || configured};
     struct error err;
 
-    if (c.template.arch.sm && !arch_fits(c.template.arch, s->arch))
+    if (c.template.arch.sm && !arch_fits(c.template.arch, s->site->arch) &&
+        !site_serves_device(s->site, s->host, c.template.arch))
         return true;
     if (s->host->pinned && !note)
         c.template.pin.kind = PIN_ANY;
@@ -282,22 +354,23 @@ static bool apply_template(struct selector *s, const struct template *configured
                    ? take_control(s, &c)
                    : conclude(s, VERDICT_MISSED, first, "there is no difference from the program's code");
 
-    const size_t edits = count_edits(s, &c.changed);
-    if (!c.given && edits > 1)
+    if (!c.given && count_edits(s, &c.changed) > 1)
         return refuse_with_template(
             s, &c, &c.changed, NULL,
             arena_printf(s->arena,
                          "it changes %zu functions (%s), which often means other compiler flags "
                          "than the program's; use the same flags, or keep those that you mean "
                          "and put this in",
-                         edits, names_of(s, &c.changed)));
-    if (!check_names(s, &c, &c.changed))
+                         c.changed.count, names_of(s, &c.changed)));
+    if (!check_names(s, &c, &c.changed) || !check_loose_pins(s, &c))
         return false;
     take(s, &c.template, &c.changed);
     return true;
 }
 
-static bool any_template_takes(struct arena *arena, const struct rule *rule, const char *name, struct arch arch)
+/* With no `site`, on any architecture. */
+static bool any_template_takes(struct arena *arena, const struct rule *rule, const char *name, const struct site *site,
+                               const struct plan_host *host)
 {
     const struct replacement *replacement = rule->replacement;
     const struct template *note = replacement->donors.count ? replacement->donors.items[0].note : NULL;
@@ -305,13 +378,16 @@ static bool any_template_takes(struct arena *arena, const struct rule *rule, con
     for (size_t i = 0; i < max64(rule->templates.count, 1); i++) {
         const struct template template = template_merge(note, rule->templates.count ? rule->templates.items[i] : NULL);
 
-        if ((!template.arch.sm || template.arch.sm == arch.sm) && template_selects(arena, &template, name))
+        if ((!site || !template.arch.sm || template.arch.sm == site->arch.sm ||
+             site_serves_device(site, host, template.arch)) &&
+            template_selects(arena, &template, name))
             return true;
     }
     return false;
 }
 
-const char *rule_first_namesake(struct arena *arena, const struct rule *rule, const text_list *names, struct arch arch)
+const char *rule_first_namesake(struct arena *arena, const struct rule *rule, const text_list *names,
+                                const struct site *site, const struct plan_host *host)
 {
     struct table keys = {0};
 
@@ -319,22 +395,86 @@ const char *rule_first_namesake(struct arena *arena, const struct rule *rule, co
         table_add(arena, &keys, span_of_text(rule->replacement->keys.items[i]));
     for (size_t i = 0; i < names->count; i++)
         if (table_get(&keys, span_of_text(name_key(arena, names->items[i]))) &&
-            any_template_takes(arena, rule, names->items[i], arch))
+            any_template_takes(arena, rule, names->items[i], site, host))
             return names->items[i];
     return NULL;
 }
 
-struct selection select_functions(struct arena *arena, const struct rule *rule, const struct donor *donor,
-                                  const struct cubin *target, struct arch arch, const struct rules *rules,
-                                  const struct plan_host *host)
+static const char *explain_renaming(struct arena *arena, const struct rule *rule, const renaming_list *renamings,
+                                    const struct site *site, const struct plan_host *host, const char **function)
 {
-    struct selector s = {.arena = arena, .rule = rule, .rules = rules, .host = host, .arch = arch};
+    for (size_t i = 0; i < renamings->count; i++) {
+        const struct renaming *renaming = &renamings->items[i];
+
+        if (!any_template_takes(arena, rule, renaming->in_file, site, host) &&
+            !any_template_takes(arena, rule, renaming->in_program, site, host))
+            continue;
+        *function = renaming->in_program;
+        return arena_printf(arena,
+                            "the file has it under another signature, as " NAME_FORMAT ", and the host still launches "
+                            "the old one; keep its parameters, template arguments and namespace as they were, or if "
+                            "it is another kernel, leave it out with -f or a template's `functions`",
+                            renaming->in_file);
+    }
+    return NULL;
+}
+
+const char *rule_changed_signature(struct arena *arena, const struct rule *rule, const text_list *names,
+                                   const char **function)
+{
+    const renaming_list renamings = find_renamings(arena, &rule->replacement->kernels, names);
+
+    return explain_renaming(arena, rule, &renamings, NULL, NULL, function);
+}
+
+static text_list kernel_names(struct arena *arena, const struct cubin *cubin)
+{
+    text_list names = {0};
+
+    for (uint32_t id = 1; id < cubin->functions.count; id++)
+        if (function_at(cubin, id)->kernel)
+            LIST_PUSH(arena, names, function_at(cubin, id)->name);
+    return names;
+}
+
+/* The rest of an edit must not apply without the kernel whose mangled name it changed. */
+static void check_signatures(struct selector *s)
+{
+    const struct cubin *donor = s->pairing.donor;
+    bool all_paired = true;
+
+    for (uint32_t id = 1; id < donor->functions.count; id++)
+        all_paired &= !function_at(donor, id)->kernel || pairing_namesake(&s->pairing, id);
+    if (all_paired || s->result.verdict == VERDICT_REFUSED || (s->result.other_code && !s->result.pairs.count))
+        return;
+
+    const text_list ours = kernel_names(s->arena, s->pairing.target), theirs = kernel_names(s->arena, donor);
+    const renaming_list renamings = find_renamings(s->arena, &theirs, &ours);
+    const char *function, *reason = explain_renaming(s->arena, s->rule, &renamings, s->site, s->host, &function);
+    if (!reason)
+        return;
+    /* Where nothing is replaced, the file may be meant for another module. */
+    s->result.verdict = s->result.verdict == VERDICT_SELECTED ? VERDICT_REFUSED : VERDICT_MISSED;
+    s->result.function = function;
+    s->result.reason = reason;
+}
+
+struct selection select_functions(struct arena *arena, const struct rule *rule, const struct donor *donor,
+                                  const struct site *site, const struct rules *rules, const struct plan_host *host)
+{
+    struct selector s = {.arena = arena,
+                         .rule = rule,
+                         .rules = rules,
+                         .host = host,
+                         .site = site,
+                         .identifier = {.arena = arena, .cubin = site->cubin}};
 
     s.result = (struct selection){.donor = donor, .independent = true};
-    s.pairing = pairing_begin(arena, target, s.result.donor->cubin);
+    s.pairing = pairing_begin(arena, site->cubin, s.result.donor->cubin);
     s.taken = ARENA_NEW(arena, bool, s.result.donor->cubin->functions.count);
     for (size_t i = 0; i < max64(rule->templates.count, 1); i++)
         if (!apply_template(&s, rule->templates.count ? rule->templates.items[i] : NULL))
             break;
+    check_signatures(&s);
     return s.result;
 }

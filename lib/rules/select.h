@@ -1,7 +1,7 @@
 /* The matching rules, for one replacement and one cubin (docs/configuration.md). */
 #pragma once
 
-#include "rules/plan.h"
+#include "rules/sites.h"
 #include "splice/splice.h"
 
 enum verdict {
@@ -21,10 +21,17 @@ struct selection {
     bool other_code; /* it was missed because of its pin */
 };
 
-/* `arch` is the target's, with the suffix that its fatbin entry gives. */
+/* For a site whose cubin has been read. */
 struct selection select_functions(struct arena *arena, const struct rule *rule, const struct donor *donor,
-                                  const struct cubin *target, struct arch arch, const struct rules *rules,
-                                  const struct plan_host *host);
+                                  const struct site *site, const struct rules *rules, const struct plan_host *host);
 
-/* A function among `names` that the rule would look at in a cubin of that architecture, or NULL. */
-const char *rule_first_namesake(struct arena *arena, const struct rule *rule, const text_list *names, struct arch arch);
+/* A function among `names` that the rule would look at in that site, or NULL. */
+const char *rule_first_namesake(struct arena *arena, const struct rule *rule, const text_list *names,
+                                const struct site *site, const struct plan_host *host);
+
+/*
+ * `names` are all of a program's functions. If the rule has one of them only under another mangled name, that becomes
+ * `*function`, and the result says so; otherwise it is NULL.
+ */
+const char *rule_changed_signature(struct arena *arena, const struct rule *rule, const text_list *names,
+                                   const char **function);

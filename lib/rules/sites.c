@@ -36,7 +36,7 @@ site_list sites_find(struct arena *arena, const struct image *image, const struc
         if (entry->header.kind == ENTRY_CUBIN && could_run(image, entry, host))
             LIST_PUSH(arena, sites,
                       (struct site){entry, only(arena, entry), entry->arch, host->dumped ? entry->arch.sm : 0,
-                                    .runs = image->kind == IMAGE_CUBIN});
+                                    .runs = image->kind == IMAGE_CUBIN, .image = image});
     for (size_t device = 0; device < host->device_count; device++) {
         const struct device_code code = image_code_for_device(arena, image, host->devices[device]);
 
@@ -52,6 +52,16 @@ site_list sites_find(struct arena *arena, const struct image *image, const struc
                 LIST_PUSH(arena, sites,
                           compiled_site(image, (struct device_code){entry, only(arena, entry)}, entry->arch.sm));
     return sites;
+}
+
+bool site_serves_device(const struct site *site, const struct plan_host *host, struct arch device)
+{
+    bool visible = !host->device_count;
+
+    for (size_t i = 0; i < host->device_count; i++)
+        visible |= host->devices[i] == device.sm;
+    return visible && !device.suffix && site->image && arch_cubin_runs_on(site->arch, device.sm) &&
+           site->entry == image_entry_for_device(site->image, device.sm);
 }
 
 static bool read_origin(struct arena *arena, struct site *site, const struct plan_host *host, struct error *err)

@@ -17,11 +17,15 @@ struct site {
     bool ptx_forced;
     const char *unavailable; /* why it could not be compiled or read */
     struct span spliced;
+    const struct image *image; /* that holds it; NULL where the driver makes the cubin */
 };
 
 typedef LIST(struct site) site_list;
 
 site_list sites_find(struct arena *arena, const struct image *image, const struct plan_host *host);
+
+/* Whether `device`, which has no suffix, runs this entry of the image, and is visible if any device is. */
+bool site_serves_device(const struct site *site, const struct plan_host *host, struct arch device);
 
 /* NULL if it is `unavailable`. */
 const struct cubin *site_cubin(struct arena *arena, struct site *site, const struct plan_host *host);

@@ -1,17 +1,14 @@
 #include "rules/template.h"
 
 #include "base/file.h"
-#include "base/hash.h"
 #include "base/limits.h"
 #include "base/text.h"
-#include "cubin/function.h"
 #include "cubin/names.h"
 #include "cubin/notes.h"
 #include "fatbin/image.h"
 #include "rules/options.h"
 
 #include <fnmatch.h>
-#include <stdlib.h>
 #include <strings.h>
 
 const char *const promise_keys[PROMISES] = {"exact_size", "separate", "same_captures", "independent"};
@@ -44,6 +41,7 @@ static bool parse_code(struct arena *arena, const struct yaml_file *file, const 
     pin->kind = PIN_HASHES;
     for (size_t i = 0; i < items.count; i++) {
         const char *text = yaml_text(file, items.items[i], "each of code");
+        struct identity identity;
 
         if (!text)
             return false;
@@ -51,13 +49,12 @@ static bool parse_code(struct arena *arena, const struct yaml_file *file, const 
             pin->kind = PIN_ANY;
             break;
         }
-        text += strncasecmp(text, "0x", 2) == 0 ? 2 : 0;
-        if (strlen(text) != HASH_DIGITS || strspn(text, "0123456789abcdefABCDEF") != HASH_DIGITS)
+        if (!identity_parse(text, &identity))
             return yaml_invalid(file, items.items[i],
-                                "code " NAME_FORMAT " is neither `any` nor a hash of 16 hexadecimal digits, "
-                                "as `cubinshim inspect` prints it",
+                                "code " NAME_FORMAT " is neither `any`, nor a pin or a hash of 16 hexadecimal digits, "
+                                "as `cubinshim inspect` prints them",
                                 text);
-        LIST_PUSH(arena, pin->hashes, strtoull(text, NULL, 16));
+        LIST_PUSH(arena, pin->hashes, identity);
     }
     return items.count || yaml_invalid(file, node, "code is empty; give a hash, or `any`");
 }
@@ -120,14 +117,17 @@ bool template_parse(struct arena *arena, const struct yaml_file *file, const yam
 
 static void add_reference(struct arena *arena, struct pin *pin, const struct cubin *cubin)
 {
+    struct identifier identifier = {.arena = cubin->arena, .cubin = cubin};
+
+    pin->reference_unlinked |= cubin_is_relocatable(cubin);
     for (uint32_t id = 1; id < cubin->functions.count; id++) {
         const struct function *function = function_at(cubin, id);
         void **hashes = table_slot(arena, &pin->reference,
                                    span_of_text(arena_strdup(arena, name_key(cubin->arena, function->name))));
 
         if (!*hashes)
-            *hashes = ARENA_NEW(arena, hash_list, 1);
-        LIST_PUSH(arena, *(hash_list *)*hashes, function_code_hash(cubin, function));
+            *hashes = ARENA_NEW(arena, identity_list, 1);
+        LIST_PUSH(arena, *(identity_list *)*hashes, function_identity(&identifier, id));
     }
 }
 
@@ -158,7 +158,8 @@ void template_pin_function(struct arena *arena, struct template *template, const
                            uint32_t function)
 {
     template->pin.kind = PIN_HASHES;
-    LIST_PUSH(arena, template->pin.hashes, function_code_hash(module, function_at(module, function)));
+    LIST_PUSH(arena, template->pin.hashes,
+              function_identity(&(struct identifier){.arena = arena, .cubin = module}, function));
 }
 
 struct template template_merge(const struct template *under, const struct template *over)
@@ -221,7 +222,7 @@ const char *template_text(struct arena *arena, const struct template *template)
         buffer_printf(arena, &text, "%s%s", i ? ", " : "", text_quoted(arena, template->functions.items[i]));
     buffer_printf(arena, &text, "], code: [");
     for (size_t i = 0; i < template->pin.hashes.count; i++)
-        buffer_printf(arena, &text, "%s\"" HASH_FORMAT "\"", i ? ", " : "", template->pin.hashes.items[i]);
+        buffer_printf(arena, &text, "%s\"%s\"", i ? ", " : "", identity_text(arena, template->pin.hashes.items[i]));
     buffer_printf(arena, &text, "]");
     for (int promise = 0; promise < PROMISES; promise++)
         if (template->promised[promise])

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/table.h"
-#include "cubin/cubin.h"
+#include "cubin/identity.h"
 #include "rules/yaml_file.h"
 
 enum promise { PROMISE_EXACT_SIZE, PROMISE_SEPARATE, PROMISE_SAME_CAPTURES, PROMISE_INDEPENDENT, PROMISES };
@@ -11,13 +11,12 @@ extern const char *const promise_keys[PROMISES];
 
 enum pin_kind { PIN_NONE, PIN_ANY, PIN_HASHES, PIN_REFERENCE };
 
-typedef LIST(uint64_t) hash_list;
-
 struct pin {
     enum pin_kind kind;
-    hash_list hashes;
+    identity_list hashes;
     const char *path;       /* of the reference */
-    struct table reference; /* name key -> hash_list; filled by template_load_reference() */
+    struct table reference; /* name key -> identity_list; filled by template_load_reference() */
+    bool reference_unlinked;
 };
 
 /* All zeros sets nothing. */
