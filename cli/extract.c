@@ -1,3 +1,4 @@
+#include "absence.h"
 #include "base/file.h"
 #include "base/hash.h"
 #include "command.h"
@@ -38,8 +39,9 @@ static bool extract(const struct invocation *call, int *status)
     return e.directory && flag_arch(call, FLAG_ARCH, &walk.arch) &&
            input_open(call->arena, call->operands.items[0], false, &input, call->err) &&
            input_walk(call->arena, &input, &walk, call->err) &&
+           absence_check_patterns(call->arena, &input, &walk, call->err) &&
            filter_check_all_matched(&filter, input.path, call->err) &&
-           (e.written.entries || refuse(call->err, "%s has no cubin or PTX of that kind", input.path));
+           (e.written.entries || absence_explain_nothing(call->arena, &input, &walk, call->err));
 }
 
 const struct command extract_command = {
@@ -50,8 +52,8 @@ const struct command extract_command = {
                "Examples:\n"
                "  cubinshim extract ./app -o code\n"
                "  cubinshim extract libcurand.so -f '*gen_sequenced*' --arch sm_121 -o code\n",
-    .flags = {{"function", 'f', "NAME", "only what holds this function: mangled, demangled or a glob"},
-              {"arch", 0, "SM", "only this architecture"},
+    .flags = {{"function", 'f', "NAME", "only what holds this function: mangled, demangled, a glob or a code hash"},
+              {"arch", 0, "SM", "only the code that this device would run"},
               {"output", 'o', "DIR", "the directory to write to"}},
     .fewest_operands = 1,
     .most_operands = 1,

@@ -1,7 +1,9 @@
+#include "absence.h"
 #include "base/hash.h"
 #include "command.h"
 #include "cubin/function.h"
 #include "cubin/names.h"
+#include "cubin/recipe.h"
 #include "fatbin/ptx.h"
 #include "input.h"
 #include "output.h"
@@ -75,6 +77,25 @@ static void print_function(struct identifier *identifier, uint32_t id)
     print_line("    pin %s", identity_text(arena, identity));
 }
 
+static void print_recipe(struct arena *arena, const struct cubin *cubin)
+{
+    const struct recipe recipe = cubin_recipe(arena, cubin);
+    struct buffer how = {0};
+
+    if (recipe.virtual_sm)
+        buffer_printf(arena, &how, ", from compute_%u", recipe.virtual_sm);
+    buffer_printf(arena, &how, ", for %s", arch_name(recipe.arch).text);
+    if (recipe.separate || recipe.link_time_optimised || recipe.extensible || recipe.debug)
+        buffer_printf(arena, &how, ", with%s%s%s%s", recipe.separate ? " -rdc" : "",
+                      recipe.link_time_optimised ? " -dlto" : "", recipe.extensible ? " -ewp" : "",
+                      recipe.debug ? " -G" : "");
+    if (recipe.assembler_options[0])
+        buffer_printf(arena, &how, "; ptxas options: %s", recipe.assembler_options);
+    print_line("  compiled by %s%s%s%s", recipe.toolkit ? "CUDA " : "an unknown toolkit",
+               recipe.toolkit ? recipe.toolkit : "", buffer_text(arena, &how),
+               recipe.tools_known ? "" : "; it does not record its options");
+}
+
 static bool print_unit(struct arena *arena, const struct unit *unit, void *context, struct error *err)
 {
     struct inspection *in = context;
@@ -98,6 +119,7 @@ static bool print_unit(struct arena *arena, const struct unit *unit, void *conte
     print_line("%s: %s cubin, %s, ELF ABI %u, %zu bytes, %s PTX", located_name(arena, unit->located),
                arch_name(unit->arch).text, cubin_kind_name(cubin), cubin_abi(cubin), unit->contents.size,
                has_ptx(&unit->located->image) ? "with" : "no");
+    print_recipe(arena, cubin);
     for (uint32_t id = 1; id < cubin->functions.count; id++)
         if (filter_selects_function(&in->filter, cubin, id))
             print_function(&identifier, id);
@@ -141,6 +163,22 @@ static void add_names(struct json object, const char *key, text_list names)
         json_add_text(list, NULL, names.items[i]);
 }
 
+static void add_recipe(struct json object, const struct cubin *cubin)
+{
+    const struct recipe recipe = cubin_recipe(object.arena, cubin);
+
+    json_add_text(object, "toolkit", recipe.toolkit);
+
+    const struct json how = json_add_object(object, "compiled");
+    json_add_text(how, "from", recipe.virtual_sm ? arena_printf(object.arena, "compute_%u", recipe.virtual_sm) : NULL);
+    json_add_text(how, "for", arch_name(recipe.arch).text);
+    json_add_boolean(how, "rdc", recipe.separate);
+    json_add_boolean(how, "lto", recipe.link_time_optimised);
+    json_add_boolean(how, "ewp", recipe.extensible);
+    json_add_boolean(how, "debug", recipe.debug);
+    json_add_text(how, "ptxas_options", recipe.tools_known ? recipe.assembler_options : NULL);
+}
+
 static bool add_unit(struct arena *arena, const struct unit *unit, void *context, struct error *err)
 {
     struct inspection *in = context;
@@ -159,6 +197,7 @@ static bool add_unit(struct arena *arena, const struct unit *unit, void *context
     json_add_text(object, "kind", cubin_kind_name(cubin));
     json_add_integer(object, "abi", cubin_abi(cubin));
     json_add_boolean(object, "has_ptx", has_ptx(&unit->located->image));
+    add_recipe(object, cubin);
     add_names(object, "undefined", undefined_symbols(arena, cubin));
 
     const struct json functions = json_add_array(object, "functions");
@@ -263,10 +302,11 @@ static bool inspect(const struct invocation *call, int *status)
     if (!flag_arch(call, FLAG_ARCH, &walk.arch) ||
         !input_open(call->arena, call->operands.items[0], false, &input, call->err) ||
         !input_walk(call->arena, &input, &walk, call->err) ||
+        !absence_check_patterns(call->arena, &input, &walk, call->err) ||
         !filter_check_all_matched(&in.filter, input.path, call->err))
         return false;
     if (!in.units)
-        return refuse(call->err, "%s has no %s of that kind", input.path, walk.with_ptx ? "code" : "compiled function");
+        return absence_explain_nothing(call->arena, &input, &walk, call->err);
     if (json)
         print_json(root);
     if (template)
@@ -283,8 +323,8 @@ const struct command inspect_command = {
                "  cubinshim inspect libcublasLt.so -f '*splitKreduce*' --arch sm_120\n"
                "  cubinshim inspect dump -f saxpy --template >> cubinshim.yaml\n"
                "  cubinshim inspect dump -f saxpy --stub > saxpy.cu\n",
-    .flags = {{"function", 'f', "NAME", "only this function: mangled, demangled or a glob"},
-              {"arch", 0, "SM", "only this architecture"},
+    .flags = {{"function", 'f', "NAME", "only this function: mangled, demangled, a glob or a code hash"},
+              {"arch", 0, "SM", "only the code that this device would run"},
               {"json", 0, NULL, "print JSON"},
               {"template", 0, NULL, "print a template that pins these functions"},
               {"stub", 0, NULL, "print an empty kernel that fits"}},

@@ -1,3 +1,4 @@
+#include "absence.h"
 #include "base/file.h"
 #include "base/limits.h"
 #include "cubin/names.h"
@@ -5,13 +6,19 @@
 #include "output.h"
 #include "trial.h"
 
-enum { FLAG_FUNCTION, FLAG_OUTPUT };
+enum { FLAG_FUNCTION, FLAG_OUTPUT, FLAG_ARCH };
 
-static bool pick_functions(const struct invocation *call, const struct replacement *replacement, text_list *names)
+/* A hash is that of the target's code. */
+static bool pick_functions(const struct invocation *call, const struct input *target, struct arch device,
+                           const struct replacement *replacement, text_list *names)
 {
-    struct filter filter = filter_new(call->arena, &call->values[FLAG_FUNCTION]);
     struct table seen = {0};
+    text_list patterns;
 
+    if (!input_names_for_hashes(call->arena, target, device, &call->values[FLAG_FUNCTION], &patterns, call->err))
+        return false;
+
+    struct filter filter = filter_new(call->arena, &patterns);
     for (size_t i = 0; filter.patterns.count && i < replacement->donors.count; i++) {
         const struct cubin *cubin = replacement->donors.items[i].cubin;
 
@@ -23,6 +30,41 @@ static bool pick_functions(const struct invocation *call, const struct replaceme
         }
     }
     return filter_check_all_matched(&filter, replacement->name, call->err);
+}
+
+static bool count_unit(struct arena *scratch, const struct unit *unit, void *count, struct error *err)
+{
+    (void)scratch, (void)unit, (void)err;
+    ++*(size_t *)count;
+    return true;
+}
+
+/* Only a driver makes cubins of PTX, and this command has none. */
+static bool check_compiled(const struct invocation *call, const struct input *target, struct arch device,
+                           const struct replacement *replacement)
+{
+    size_t cubins = 0;
+    const struct walk walk = {device, .visit = count_unit, .context = &cubins};
+
+    if (!replacement->donors.items[0].cubin)
+        return refuse(call->err,
+                      "%s holds only PTX, which serves where the program runs PTX too, and is compiled at that load; "
+                      "use it with `cubinshim run`, or compile it with `nvcc -cubin -arch=sm_NN`",
+                      replacement->name);
+    return input_walk(call->arena, target, &walk, call->err) &&
+           (cubins || absence_explain_nothing(call->arena, target, &walk, call->err));
+}
+
+static bool plan_splice(const struct invocation *call, const struct input *target, struct arch device,
+                        const struct replacement *replacement, const text_list *names, struct plan *plan)
+{
+    const struct template template = template_of_call(call, names), *only = &template;
+    const struct plan_host host = {&device.sm, device.sm != 0, .pinned = true};
+    struct rules rules = {0};
+
+    rules_add(call->arena, &rules, (struct rule){replacement, {&only, 1, 1}});
+    return plan_image(call->arena, &target->images.items[0].image, &rules, &host, plan, call->err) ||
+           failed_in(call->err, "%s", target->path);
 }
 
 static bool collect_name(struct arena *scratch, const struct unit *unit, void *kernels, struct error *err)
@@ -74,10 +116,12 @@ static bool splice(const struct invocation *call, int *status)
     const char *output = flag_required(call, FLAG_OUTPUT), *path = call->operands.items[1];
     text_list names = {0};
     struct input target;
+    struct arch device;
     struct span bytes;
     struct plan plan;
 
-    if (!output || !input_open(arena, call->operands.items[0], false, &target, call->err) ||
+    if (!output || !flag_arch(call, FLAG_ARCH, &device) ||
+        !input_open(arena, call->operands.items[0], false, &target, call->err) ||
         !file_read(arena, path, LIMIT_IMAGE_BYTES, &bytes, NULL, call->err))
         return false;
     if (!target.bytes.data || target.images.items[0].number)
@@ -87,12 +131,11 @@ static bool splice(const struct invocation *call, int *status)
     const struct replacement replacement = replacement_from_bytes(arena, path, bytes);
     if (replacement.problem)
         return invalid(call->err, "%s: %s", path, replacement.problem);
-    if (!pick_functions(call, &replacement, &names) || !check_triton_metadata(arena, target.path, path, call->err))
+    if (!check_compiled(call, &target, device, &replacement) ||
+        !pick_functions(call, &target, device, &replacement, &names) ||
+        !check_triton_metadata(arena, target.path, path, call->err) ||
+        !plan_splice(call, &target, device, &replacement, &names, &plan))
         return false;
-
-    const struct template template = template_of_call(call, &names);
-    if (!trial_splice(arena, target.bytes, &replacement, &template, true, &plan, call->err))
-        return failed_in(call->err, "%s", target.path);
     if (!plan.outcomes.count)
         return explain_no_namesake(call, &target, &replacement, &names);
     if (plan.image.data && !write_output(arena, output, plan.image, call->err))
@@ -107,14 +150,15 @@ static bool splice(const struct invocation *call, int *status)
 
 const struct command splice_command = {
     .name = "splice",
-    .usage = "TARGET REPLACEMENT [-f NAME]... -o OUT",
+    .usage = "TARGET REPLACEMENT [-f NAME]... [--arch SM] -o OUT",
     .summary = "Replace functions in a cubin or a fatbin, as the shim would",
     .details = "Without -f, every function that differs from its namesake is replaced.\n\n"
                "Examples:\n"
                "  cubinshim splice app.cubin fast.cubin -o out.cubin\n"
                "  cubinshim splice linked.cubin helper.cubin -f 'helper(float)' --separate -o out.cubin\n",
-    .flags = {{"function", 'f', "NAME", "only this function: mangled, demangled or a glob"},
-              {"output", 'o', "OUT", "the file to write"}},
+    .flags = {{"function", 'f', "NAME", "only this function: mangled, demangled, a glob or a code hash"},
+              {"output", 'o', "OUT", "the file to write"},
+              {"arch", 0, "SM", "as on a machine with this device"}},
     .takes_promises = true,
     .fewest_operands = 2,
     .most_operands = 2,

@@ -81,6 +81,42 @@ def test_a_stub_fits(splice, source):
     assert cubinshim("diff", target, splice(target, stub), "-q", status=1).stdout.count("differs") == 1
 
 
+TYPED = """#include <cuda_fp16.h>
+#include <cuda_bf16.h>
+struct alignas(64) Map { char c[128]; };
+template <class A, int N> struct Pair { A a[N]; };
+enum class Mode : short { fast };
+namespace lib {
+template <class T, class... More>
+__global__ void typed(Map m, float f, const T *in, T **out, unsigned long n, bool b, __half2 h, uint3 at, Pair<T, 3> pair,
+                      const Pair<int, 2> *pairs, Mode mode, float (*call)(float, int), More... more) { **out = *in; }
+template __global__ void typed(Map, float, const __nv_bfloat16 *, __nv_bfloat16 **, unsigned long, bool, __half2, uint3,
+                               Pair<__nv_bfloat16, 3>, const Pair<int, 2> *, Mode, float (*)(float, int), float4, double);
+}
+"""
+
+
+def test_a_stub_has_the_types_of_the_mangled_name(tmp_path):
+    target, stub = cubin(TYPED, "sm_90"), tmp_path / "stub.cu"
+    stub.write_text(cubinshim("inspect", target, "--stub").stdout)
+    assert re.findall(r"^    (.*) p\d+", stub.read_text(), re.M) == [
+        *["Bytes<128, 64>", "float", "__nv_bfloat16 const*", "__nv_bfloat16**", "unsigned long", "bool", "__half2"],
+        *["uint3", "Bytes<6, 2>", "void const*", "Bytes<2, 2>", "Bytes<8, 8>", "float4", "double"],
+    ]
+    assert "// Pair<int, 2> const*" in stub.read_text()
+    assert " replaced " in cubinshim("build", stub, "--against", target, "-o", tmp_path / "stub.cubin").stdout
+
+
+def test_inspect_says_how_a_cubin_was_compiled():
+    path = nvcc(kernel("original"), "-cubin", "-gencode=arch=compute_80,code=sm_120", "-rdc=true", "-maxrregcount=40")
+    release = re.search(r", V([\d.]+)", run(tool("nvcc"), "--version"))[1]
+    (found,) = inspect(path)["cubins"]
+    how = found["compiled"]
+    assert (found["toolkit"], how["from"], how["rdc"], how["debug"]) == (release, "compute_80", True, False)
+    assert "40" in how["ptxas_options"]
+    assert f"compiled by CUDA {release}, from compute_80, for sm_120, with -rdc" in cubinshim("inspect", path).stdout
+
+
 def test_extract_agrees_with_cuobjdump(tmp_path):
     cubinshim("extract", program(), "-o", tmp_path / "ours")
     run(tool("cuobjdump"), "-xelf", "all", program(), cwd=tmp_path)

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from support.kernels import kernel
+from support.elf import Elf
+from support.kernels import kernel, module
 from support.programs import cubinshim
 from support.toolkit import cubin, fatbin
 
@@ -57,3 +58,52 @@ def test_a_hash_picks_one_of_two_namesakes(tmp_path):
     cubinshim("extract", dump, "-f", f"0x{code_hash(wanted).upper()}", "-o", tmp_path / "out")
     assert [path.read_bytes() for path in (tmp_path / "out").iterdir()] == [wanted.read_bytes()]
     assert "no function with the code hash" in cubinshim("inspect", dump, "-f", "12345678" * 2, status=1).stderr
+
+
+def test_diff_and_splice_take_the_hash_of_the_target(tmp_path, splice):
+    wanted, edited = cubin(module()), cubin(module("longer", after="shorter"))
+    dump = directory_of(tmp_path / "dump", cubin(kernel("shorter")), wanted)
+    (line,) = cubinshim("diff", dump, edited, "-q", "-f", code_hash(wanted), status=1).stdout.splitlines()
+    assert line.startswith("work (sm_121): differs") and f"{len(Elf(wanted).data('.text.work'))} -> " in line
+    result = Elf(splice(wanted, edited, "-f", code_hash(wanted)))
+    assert result.data(".text.work") == Elf(edited).data(".text.work")
+    assert result.data(".text.after") == Elf(wanted).data(".text.after")
+
+
+def test_diff_shows_only_the_kernels_of_a_patch(tmp_path):
+    dump = directory_of(tmp_path / "dump", cubin(module()), cubin(kernel("shorter", "older"), "sm_120"))
+    patch = cubin(kernel("longer") + kernel("shorter", "added"))
+    for files in [(dump, patch), (patch, dump)]:
+        lines = cubinshim("diff", *files, "-q", status=1).stdout.splitlines()
+        assert [line.split()[::2][:2] for line in lines] == [["work", "differs"], ["added", "only"]]
+
+
+def test_splice_and_unpack_take_a_device(tmp_path, splice, refusal):
+    target, edited = fatbin(ORIGINAL, ["sm_80", "sm_120", "compute_120"]), cubin(kernel("longer"), "sm_120")
+    result = splice(target, edited, "--arch", "sm_121")
+    cubinshim("unpack", result, "--arch", "sm_121", "-o", tmp_path / "files")
+    assert next(tmp_path.glob("files/[0-9][0-9][0-9][0-9].text.work.bin")).read_bytes() == Elf(edited).data(
+        ".text.work"
+    )
+    assert "-arch=sm_80" in refusal(target, edited, "--arch", "sm_86")
+
+
+def test_code_for_other_devices_is_named():
+    for pick in [[], ["-f", "work"]]:
+        done = cubinshim("inspect", fatbin(ORIGINAL, ["sm_120", "sm_121"]), "--arch", "sm_90", *pick, status=1)
+        assert "only for sm_120, sm_121, and not for sm_90" in done.stderr
+
+
+@pytest.mark.parametrize("pick", [[], ["-f", "work"]])
+def test_a_function_that_is_there_as_ptx(tmp_path, pick):
+    text, compiled, output = fatbin(ORIGINAL, ["compute_75"]), cubin(kernel("longer")), ["-o", tmp_path / "out"]
+    for words in [
+        ["inspect", text, "--stub"],
+        ["diff", text, compiled],
+        ["diff", compiled, text],
+        ["diff", text, text],
+        ["splice", text, compiled, *output],
+    ]:
+        done = cubinshim(*words, *pick, status=1)
+        assert "only as PTX" in done.stdout + done.stderr and "--dump" in done.stdout + done.stderr, words
+    assert "holds only PTX" in cubinshim("splice", compiled, text, *pick, *output, status=1).stderr
