@@ -5,7 +5,7 @@
 #include "input.h"
 #include "jit/compiler.h"
 #include "output.h"
-#include "rules/select.h"
+#include "rules/namesakes.h"
 
 enum { FLAG_ARCH, FLAG_ALLOW_MISSES };
 
@@ -67,9 +67,29 @@ static bool compile(void *context, struct arena *arena, const struct device_code
            jit_compile(arena, ptx, jit_arch(sm), entry_ptx_options(arena, code->entry), cubin, err);
 }
 
+/* By image: the cubins of a dump that none of the given devices would run. */
+static const bool *find_idle(struct checking *c, const struct input *input)
+{
+    bool *idle = ARENA_NEW(c->arena, bool, input->images.count);
+
+    for (size_t device = 0; !input->bytes.data && device < c->host.device_count; device++) {
+        const unsigned sm = c->host.devices[device];
+        const bool *outranked = input_find_outranked(c->arena, input, (struct arch){sm, '\0'});
+
+        for (size_t i = 0; i < input->images.count; i++) {
+            const struct image *image = &input->images.items[i].image;
+
+            idle[i] = (!device || idle[i]) && image->kind == IMAGE_CUBIN &&
+                      (outranked[i] || !image_entry_for_device(image, sm));
+        }
+    }
+    return idle;
+}
+
 static bool check_input(struct checking *c, const struct input *input, struct error *err)
 {
     struct arena *scratch = arena_child(c->arena);
+    const bool *idle = find_idle(c, input);
 
     for (size_t i = 0; i < input->images.count; i++) {
         const struct located_image *located = &input->images.items[i];
@@ -77,7 +97,7 @@ static bool check_input(struct checking *c, const struct input *input, struct er
         struct plan plan;
 
         /* A dump keeps PTX beside the cubin that was compiled from it. */
-        if (!input->bytes.data && located->image.kind == IMAGE_PTX)
+        if (idle[i] || (!input->bytes.data && located->image.kind == IMAGE_PTX))
             continue;
         c->host.dumped = dumped_ptx_find(scratch, located->path, &dumped) ? &dumped : NULL;
         if (!plan_image(scratch, &located->image, &c->snapshot->rules, &c->host, &plan, err))

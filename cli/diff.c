@@ -1,12 +1,11 @@
+/* Decides which cubin of one input is compared with which of the other. */
 #include "absence.h"
 #include "base/hash.h"
 #include "command.h"
-#include "cubin/function.h"
 #include "cubin/names.h"
-#include "disassembly.h"
+#include "diff_functions.h"
 #include "fatbin/scan.h"
 #include "output.h"
-#include "splice/pairing.h"
 
 enum { FLAG_FUNCTION, FLAG_ARCH, FLAG_BRIEF };
 
@@ -31,16 +30,9 @@ struct side_of_diff {
     struct table by_key;  /* -> module_list */
     struct table by_hash; /* -> module */
     text_list hashed;     /* the name keys of the functions that -f picks by their hash */
-    struct table in_ptx;  /* those of the functions in fatbins that have no cubin */
-    identity_list pins;   /* that `build` left in it */
+    struct uncompiled uncompiled;
+    identity_list pins; /* that `build` left in it */
     const struct side_of_diff *other;
-};
-
-struct comparing {
-    struct arena *arena;
-    struct filter *filter;
-    bool brief;
-    size_t differences;
 };
 
 static bool is_pinned(struct identifier *identifier, uint32_t function, const identity_list *pins)
@@ -117,78 +109,6 @@ static bool reopen(struct arena *arena, struct unit *unit, struct error *err)
     return true;
 }
 
-/* `paired` is by function id, and may be NULL. */
-static void report_alone(struct comparing *c, struct arena *arena, const struct unit *unit, const bool *paired,
-                         const struct side_of_diff *other)
-{
-    for (uint32_t id = 1; id < unit->cubin->functions.count; id++) {
-        const char *name = function_at(unit->cubin, id)->name;
-
-        if ((paired && paired[id]) || !filter_selects(c->filter, name) || name_is_padding(name))
-            continue;
-        print_line("%s (%s): %s", demangle(arena, name), arch_name(unit->arch).text,
-                   table_get(&other->in_ptx, span_of_text(name_key(arena, name)))
-                       ? arena_printf(arena, "not compared: %s has it " ONLY_AS_PTX, other->input.path)
-                       : arena_printf(arena, "only in %s", located_name(arena, unit->located)));
-        c->differences++;
-    }
-}
-
-static void add_change(struct arena *arena, struct buffer *text, const char *what, uint32_t before, uint32_t after)
-{
-    if (before != after)
-        buffer_printf(arena, text, "; %u -> %u %s", before, after, what);
-}
-
-static void report_change(struct comparing *c, struct arena *arena, const struct unit *a, const struct function *ours,
-                          const struct unit *b, const struct function *theirs, const char *difference)
-{
-    const struct resources before = function_resources(a->cubin, ours), after = function_resources(b->cubin, theirs);
-    struct buffer changes = {0};
-    struct error err;
-
-    add_change(arena, &changes, "bytes", before.code_size, after.code_size);
-    add_change(arena, &changes, "registers", before.registers, after.registers);
-    add_change(arena, &changes, "bytes of stack", before.stack, after.stack);
-    add_change(arena, &changes, "bytes shared", before.shared, after.shared);
-    add_change(arena, &changes, "threads in the largest block", before.largest_block, after.largest_block);
-    print_coloured(YELLOW, "%s (%s): differs in %s%s", demangle(arena, ours->name), arch_name(a->arch).text, difference,
-                   buffer_text(arena, &changes));
-    c->differences++;
-    if (!c->brief && !span_equal(function_code(a->cubin, ours), function_code(b->cubin, theirs)) &&
-        !print_instruction_diff(arena, a, ours, b, theirs, &err)) {
-        print_message("no instruction diff: %s", err.text);
-        c->brief = true;
-    }
-}
-
-/* Marks the functions of each that have a namesake in the other. */
-static void compare_units(struct comparing *c, struct arena *arena, const struct unit *a, bool *paired_a,
-                          const struct unit *b, bool *paired_b)
-{
-    struct pairing pairing = pairing_begin(arena, a->cubin, b->cubin);
-    struct error err;
-
-    if (!arch_fits(a->arch, b->arch) || !arch_fits(b->arch, a->arch)) {
-        print_line("the architecture differs: %s and %s", arch_name(a->arch).text, arch_name(b->arch).text);
-        c->differences++;
-    }
-    if (!pairing_check_variables(&pairing, &err)) {
-        print_line("module data (%s): %.*s", arch_name(a->arch).text, (int)strcspn(err.text, ";"), err.text);
-        c->differences++;
-    }
-    for (uint32_t id = 1; id < b->cubin->functions.count; id++) {
-        const uint32_t namesake = pairing_namesake(&pairing, id);
-
-        if (!namesake || namesake == AMBIGUOUS || !filter_selects(c->filter, function_at(b->cubin, id)->name))
-            continue;
-        paired_a[namesake] = paired_b[id] = true;
-        if (pairing_compare(&pairing, id)->likeness == LIKENESS_CHANGED)
-            report_change(c, arena, a, function_at(a->cubin, namesake), b, function_at(b->cubin, id),
-                          pairing_compare(&pairing, id)->difference);
-    }
-}
-
 static bool *none_paired(struct arena *arena, const struct unit *unit)
 {
     return ARENA_NEW(arena, bool, unit->cubin->functions.count);
@@ -215,10 +135,10 @@ static bool compare_modules(struct comparing *c, const struct side_of_diff *own,
             partner->partner = module;
             module->partner = partner;
             compare_units(c, scratch, &a, paired_a, &b, paired_b);
-            report_alone(c, scratch, &a, paired_a, other);
-            report_alone(c, scratch, &b, paired_b, own);
+            report_alone(c, scratch, &a, paired_a, &other->uncompiled);
+            report_alone(c, scratch, &b, paired_b, &own->uncompiled);
         } else {
-            report_alone(c, scratch, &a, NULL, other);
+            report_alone(c, scratch, &a, NULL, &other->uncompiled);
         }
         arena_release(scratch);
     }
@@ -272,7 +192,7 @@ static bool compare_patch(struct comparing *c, const struct side_of_diff *patch,
                 compare_units(c, scratch, &target, none_paired(scratch, &target), &edit, paired);
             arena_release(scratch);
         }
-        report_alone(c, c->arena, &edit, paired, patch->other);
+        report_alone(c, c->arena, &edit, paired, &patch->other->uncompiled);
     }
     return true;
 }
@@ -304,6 +224,7 @@ static bool list_uncompiled(struct side_of_diff *side, struct error *err)
 {
     text_list names = {0};
 
+    side->uncompiled.path = side->input.path;
     /* A dump keeps PTX beside the cubin that was compiled from it. */
     for (size_t i = 0; side->input.bytes.data && i < side->input.images.count; i++) {
         const struct image *image = &side->input.images.items[i].image;
@@ -317,7 +238,7 @@ static bool list_uncompiled(struct side_of_diff *side, struct error *err)
                 return failed_in(err, "%s", side->input.path);
     }
     for (size_t i = 0; i < names.count; i++)
-        table_add(side->arena, &side->in_ptx, span_of_text(name_key(side->arena, names.items[i])));
+        table_add(side->arena, &side->uncompiled.keys, span_of_text(name_key(side->arena, names.items[i])));
     return true;
 }
 

@@ -217,8 +217,7 @@ static uint64_t hash_of_names(struct arena *scratch, const struct entry *entry)
     return sum;
 }
 
-/* A dump holds a fatbin's entries as separate files. Marks each that has a newer twin which the device would prefer. */
-static const bool *find_outranked(struct arena *arena, const struct input *input, struct arch device)
+const bool *input_find_outranked(struct arena *arena, const struct input *input, struct arch device)
 {
     const size_t count = input->images.count;
     bool *outranked = ARENA_NEW(arena, bool, count);
@@ -249,7 +248,7 @@ static const bool *find_outranked(struct arena *arena, const struct input *input
 bool input_walk(struct arena *arena, const struct input *input, const struct walk *walk, struct error *err)
 {
     struct arena *scratch = arena_child(arena);
-    const bool *outranked = find_outranked(arena, input, walk->arch);
+    const bool *outranked = input_find_outranked(arena, input, walk->arch);
 
     for (size_t i = 0; i < input->images.count; i++) {
         const struct located_image *located = &input->images.items[i];

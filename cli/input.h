@@ -41,6 +41,12 @@ struct unit {
  */
 bool entry_is_for(const struct image *image, const struct entry *entry, struct arch arch);
 
+/*
+ * A dump holds a fatbin's entries as separate files. Marks, by image, each that has a newer twin which the device would
+ * prefer.
+ */
+const bool *input_find_outranked(struct arena *arena, const struct input *input, struct arch device);
+
 struct walk {
     struct arch arch;      /* as entry_is_for() takes it */
     struct filter *filter; /* only units with a function that it selects; may be NULL */

@@ -5,7 +5,7 @@
 #include "cubin/names.h"
 #include "events.h"
 #include "log.h"
-#include "rules/select.h"
+#include "rules/namesakes.h"
 #include "store.h"
 #include "tally.h"
 

@@ -47,6 +47,13 @@ def test_arch_in_a_dump_prefers_the_newer_of_two_twins(tmp_path):
     assert found == [("work", "sm_121"), ("older", "sm_120")]
 
 
+def test_check_leaves_out_what_the_device_would_not_run(bench, tmp_path):
+    dump = directory_of(tmp_path / "dump", cubin(ORIGINAL, "sm_120"), cubin(ORIGINAL, "sm_121"))
+    bench.patch(cubin(kernel("longer")))
+    assert "work replaced (sm_121)" in cubinshim("check", dump, "--dir", bench.patches, "--arch", "sm_121").stdout
+    assert "-arch=sm_120" in cubinshim("check", dump, "--dir", bench.patches, "--arch", "sm_120", status=1).stdout
+
+
 def code_hash(path):
     return inspect(path, "-f", "work")["cubins"][0]["functions"][0]["code"]
 

@@ -42,6 +42,33 @@ def packed(directory, code=CODE):
     return directory.with_suffix(".cubin")
 
 
+PIN = f"{CODE_HASH}-47d87194bf3011d8"
+PINS = [(CODE_HASH, 0), ("0" * 16, 1), (PIN, 0), (f"{CODE_HASH}-{CODE_HASH}", 1)]
+
+# A kernel that reads banks 2, 3 and 4, and calls a function. Each of these counts towards its pin.
+REACHING = (
+    MANIFEST_1.replace(
+        "symbols:\n",
+        """\
+  - {label: "text.step", name: ".text.step", type: 1, flags: 6, align: 0x80, link: "symtab", info: 2, file: "callee.bin"}
+  - {label: "literals", name: ".nv.constant2.work", type: 1, flags: 0x42, align: 4, for: "text.work", file: "data.bin"}
+  - {label: "constants", name: ".nv.constant3", type: 1, flags: 2, align: 4, file: "data.bin"}
+  - {label: "addresses", name: ".nv.constant4", type: 1, flags: 2, align: 8, file: "slot.bin"}
+  - {label: "globals", name: ".nv.global.init", type: 1, flags: 3, align: 4, file: "data.bin"}
+  - {label: "calls", name: ".rela.text.work", type: 4, flags: 0x40, align: 8, entry_size: 0x18, link: "symtab", for: "text.work", file: "calls.bin"}
+  - {label: "slots", name: ".rela.nv.constant4", type: 4, flags: 0x40, align: 8, entry_size: 0x18, link: "symtab", for: "addresses", file: "slots.bin"}
+symbols:
+""",
+    )
+    + """\
+  - {index: 2, type: 2, binding: 1, section: "text.step", size: section, name: "step"}
+  - {index: 3, type: 1, binding: 1, section: "globals", size: 8, name: "$str$4"}
+  - {index: 4, type: 1, binding: 1, section: "constants", value: 4, size: 4, name: "_ZN14_GLOBAL__N_abc6factorE"}
+"""
+)
+REACHING_PIN = "371fd7652eb38628-bdb77182066876be"
+
+
 def with_notes(tmp_path, path, *notes):
     def padded(data):
         return data + bytes(-len(data) % 4)
@@ -77,13 +104,33 @@ def test_dump_index_1_and_the_configuration(tmp_path):
     line = '{"v":1,"file":"0123456789abcdef.cubin","arch":"sm_90","library":"k","functions":[{"name":"work","code":"%s"}]}\n'
     (tmp_path / "dump/index.jsonl").write_text(line % CODE_HASH)
     packed(tmp_path / "plain/edit", CODE[::-1])
-    for pin, status in [(CODE_HASH, 0), ("0" * 16, 1)]:
+    for pin, status in PINS:
         template = f'  - replacement: edit.cubin\n    functions:\n      - "work"\n    code:\n      - "{pin}"\n'
         (tmp_path / "cubinshim.yaml").write_text(f"dir: plain\ntemplates:\n{template}")
         cubinshim("check", "dump", "--config", "cubinshim.yaml", cwd=tmp_path, status=status)
 
 
-@pytest.mark.parametrize("pin, status", [(CODE_HASH, 0), ("0" * 16, 1)])
+def test_what_a_pin_covers(tmp_path):
+    def load_constant(bank, offset):
+        return struct.pack("<QQ", 0xFF000B82 | offset << 38 | bank << 54, 0)
+
+    files = {
+        "manifest.yaml": REACHING.encode(),
+        "empty.bin": b"\0",
+        "code.bin": (load_constant(2, 0) + load_constant(3, 4) + load_constant(4, 0)).ljust(128, b"\0"),
+        "callee.bin": CODE,
+        "data.bin": b"contents",
+        "slot.bin": bytes(8),
+        "calls.bin": struct.pack("<QIIq", 48, 75, 2, 0),
+        "slots.bin": struct.pack("<QIIq", 0, 2, 3, 0),
+    }
+    for name, contents in files.items():
+        (tmp_path / name).write_bytes(contents)
+    cubinshim("pack", tmp_path, "-o", tmp_path / "work.cubin")
+    assert f"pin {REACHING_PIN}" in cubinshim("inspect", tmp_path / "work.cubin", "-f", "work").stdout
+
+
+@pytest.mark.parametrize("pin, status", PINS)
 def test_note_1(tmp_path, pin, status):
     edit = with_notes(
         tmp_path, packed(tmp_path / "edit", CODE[::-1]), (1, b'{functions: ["work"], code: ["%s"]}' % pin.encode())

@@ -4,6 +4,7 @@
 #include "cubin/names.h"
 #include "cubin/write.h"
 #include "fatbin/scan.h"
+#include "rules/namesakes.h"
 #include "rules/select.h"
 #include "rules/sites.h"
 

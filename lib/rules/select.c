@@ -2,8 +2,8 @@
 
 #include "base/hash.h"
 #include "base/text.h"
-#include "cubin/kinship.h"
 #include "cubin/names.h"
+#include "rules/namesakes.h"
 
 #define NAMES_LISTED 4
 
@@ -54,38 +54,9 @@ static bool conclude(struct selector *s, enum verdict verdict, const char *funct
     return verdict != VERDICT_REFUSED;
 }
 
-/* NULL where the pin leaves the function out altogether. */
-static const identity_list *pinned_hashes(struct selector *s, const struct pin *pin, uint32_t id)
+static enum fit fit_pin(struct selector *s, const struct pin *pin, uint32_t id, bool *met)
 {
-    return pin->kind == PIN_HASHES
-               ? &pin->hashes
-               : table_get(&pin->reference, span_of_text(name_key(s->arena, target_of(s, id)->name)));
-}
-
-enum fit { FITS_NOT, FITS_CODE_HASH, FITS_WHOLLY };
-
-/* Marks each of `hashes` that fits in `met`, which may be NULL. */
-static enum fit fit_pin(struct selector *s, const struct pin *pin, const identity_list *hashes, uint32_t id, bool *met)
-{
-    /* Linking gives a function's callees and variables their bodies, which such a reference cannot know. */
-    const bool reach_unknown = pin->reference_unlinked && !cubin_is_relocatable(s->pairing.target);
-    struct identity actual = {function_code_hash(s->pairing.target, target_of(s, id)), 0};
-    enum fit fit = FITS_NOT;
-
-    for (size_t i = 0; i < hashes->count; i++) {
-        const uint64_t reach = reach_unknown ? 0 : hashes->items[i].reach;
-
-        if (hashes->items[i].code != actual.code)
-            continue;
-        if (reach && !actual.reach)
-            actual = target_identity(s, id);
-        if (reach && reach != actual.reach)
-            continue;
-        fit = reach || fit == FITS_WHOLLY ? FITS_WHOLLY : FITS_CODE_HASH;
-        if (met)
-            met[i] = true;
-    }
-    return fit;
+    return pin_fit(pin, &s->identifier, pairing_namesake(&s->pairing, id), met);
 }
 
 static bool template_takes(struct arena *arena, const struct template *template, const char *ours, const char *theirs)
@@ -135,11 +106,11 @@ static bool sort_candidates(struct selector *s, struct candidates *c)
         if (namesake == AMBIGUOUS)
             return refuse_ambiguity(s, function);
 
-        const bool has_pin = pin->kind == PIN_HASHES || pin->kind == PIN_REFERENCE;
-        const identity_list *hashes = has_pin ? pinned_hashes(s, pin, id) : NULL;
         const bool changed = pairing_compare(&s->pairing, id)->likeness == LIKENESS_CHANGED;
-        const enum fit fit = !has_pin ? FITS_WHOLLY : hashes ? fit_pin(s, pin, hashes, id, NULL) : FITS_NOT;
-        id_list *list = fit != FITS_NOT ? (changed ? &c->changed : &c->same) : hashes && changed ? &c->unpinned : NULL;
+        const enum fit fit = fit_pin(s, pin, id, NULL);
+        id_list *list = fit >= FITS_CODE_HASH        ? (changed ? &c->changed : &c->same)
+                        : fit == FITS_NOT && changed ? &c->unpinned
+                                                     : NULL;
         if (list)
             LIST_PUSH(s->arena, *list, id);
         if (changed && fit == FITS_CODE_HASH)
@@ -280,8 +251,7 @@ static bool check_pins(struct selector *s, const struct candidates *c)
      */
     bool *met = ARENA_NEW(s->arena, bool, pin->hashes.count);
     for (size_t i = 0; all_hashes_met && i < c->changed.count + c->same.count; i++)
-        fit_pin(s, pin, &pin->hashes, i < c->changed.count ? c->changed.items[i] : c->same.items[i - c->changed.count],
-                met);
+        fit_pin(s, pin, i < c->changed.count ? c->changed.items[i] : c->same.items[i - c->changed.count], met);
     for (size_t i = 0; all_hashes_met && i < pin->hashes.count; i++)
         all_hashes_met = met[i];
     return all_hashes_met ||
@@ -368,65 +338,6 @@ static bool apply_template(struct selector *s, const struct template *configured
     return true;
 }
 
-/* With no `site`, on any architecture. */
-static bool any_template_takes(struct arena *arena, const struct rule *rule, const char *name, const struct site *site,
-                               const struct plan_host *host)
-{
-    const struct replacement *replacement = rule->replacement;
-    const struct template *note = replacement->donors.count ? replacement->donors.items[0].note : NULL;
-
-    for (size_t i = 0; i < max64(rule->templates.count, 1); i++) {
-        const struct template template = template_merge(note, rule->templates.count ? rule->templates.items[i] : NULL);
-
-        if ((!site || !template.arch.sm || template.arch.sm == site->arch.sm ||
-             site_serves_device(site, host, template.arch)) &&
-            template_selects(arena, &template, name))
-            return true;
-    }
-    return false;
-}
-
-const char *rule_first_namesake(struct arena *arena, const struct rule *rule, const text_list *names,
-                                const struct site *site, const struct plan_host *host)
-{
-    struct table keys = {0};
-
-    for (size_t i = 0; i < rule->replacement->keys.count; i++)
-        table_add(arena, &keys, span_of_text(rule->replacement->keys.items[i]));
-    for (size_t i = 0; i < names->count; i++)
-        if (table_get(&keys, span_of_text(name_key(arena, names->items[i]))) &&
-            any_template_takes(arena, rule, names->items[i], site, host))
-            return names->items[i];
-    return NULL;
-}
-
-static const char *explain_renaming(struct arena *arena, const struct rule *rule, const renaming_list *renamings,
-                                    const struct site *site, const struct plan_host *host, const char **function)
-{
-    for (size_t i = 0; i < renamings->count; i++) {
-        const struct renaming *renaming = &renamings->items[i];
-
-        if (!any_template_takes(arena, rule, renaming->in_file, site, host) &&
-            !any_template_takes(arena, rule, renaming->in_program, site, host))
-            continue;
-        *function = renaming->in_program;
-        return arena_printf(arena,
-                            "the file has it under another signature, as " NAME_FORMAT ", and the host still launches "
-                            "the old one; keep its parameters, template arguments and namespace as they were, or if "
-                            "it is another kernel, leave it out with -f or a template's `functions`",
-                            renaming->in_file);
-    }
-    return NULL;
-}
-
-const char *rule_changed_signature(struct arena *arena, const struct rule *rule, const text_list *names,
-                                   const char **function)
-{
-    const renaming_list renamings = find_renamings(arena, &rule->replacement->kernels, names);
-
-    return explain_renaming(arena, rule, &renamings, NULL, NULL, function);
-}
-
 static text_list kernel_names(struct arena *arena, const struct cubin *cubin)
 {
     text_list names = {0};
@@ -450,7 +361,7 @@ static void check_signatures(struct selector *s)
 
     const text_list ours = kernel_names(s->arena, s->pairing.target), theirs = kernel_names(s->arena, donor);
     const renaming_list renamings = find_renamings(s->arena, &theirs, &ours);
-    const char *function, *reason = explain_renaming(s->arena, s->rule, &renamings, s->site, s->host, &function);
+    const char *function, *reason = rule_explain_renaming(s->arena, s->rule, &renamings, s->site, s->host, &function);
     if (!reason)
         return;
     /* Where nothing is replaced, the file may be meant for another module. */

@@ -24,14 +24,3 @@ struct selection {
 /* For a site whose cubin has been read. */
 struct selection select_functions(struct arena *arena, const struct rule *rule, const struct donor *donor,
                                   const struct site *site, const struct rules *rules, const struct plan_host *host);
-
-/* A function among `names` that the rule would look at in that site, or NULL. */
-const char *rule_first_namesake(struct arena *arena, const struct rule *rule, const text_list *names,
-                                const struct site *site, const struct plan_host *host);
-
-/*
- * `names` are all of a program's functions. If the rule has one of them only under another mangled name, that becomes
- * `*function`, and the result says so; otherwise it is NULL.
- */
-const char *rule_changed_signature(struct arena *arena, const struct rule *rule, const text_list *names,
-                                   const char **function);

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/text.h"
+#include "cubin/function.h"
 #include "cubin/names.h"
 #include "cubin/notes.h"
 #include "fatbin/image.h"
@@ -160,6 +161,39 @@ void template_pin_function(struct arena *arena, struct template *template, const
     template->pin.kind = PIN_HASHES;
     LIST_PUSH(arena, template->pin.hashes,
               function_identity(&(struct identifier){.arena = arena, .cubin = module}, function));
+}
+
+enum fit pin_fit(const struct pin *pin, struct identifier *target, uint32_t id, bool *met)
+{
+    const struct function *function = function_at(target->cubin, id);
+
+    if (pin->kind == PIN_NONE || pin->kind == PIN_ANY)
+        return FITS_WHOLLY;
+
+    const identity_list *hashes =
+        pin->kind == PIN_HASHES ? &pin->hashes
+                                : table_get(&pin->reference, span_of_text(name_key(target->arena, function->name)));
+    if (!hashes)
+        return FIT_LEFT_OUT;
+
+    /* Linking gives a function's callees and variables their bodies, which such a reference cannot know. */
+    const bool reach_unknown = pin->reference_unlinked && !cubin_is_relocatable(target->cubin);
+    struct identity actual = {function_code_hash(target->cubin, function), 0};
+    enum fit fit = FITS_NOT;
+    for (size_t i = 0; i < hashes->count; i++) {
+        const uint64_t reach = reach_unknown ? 0 : hashes->items[i].reach;
+
+        if (hashes->items[i].code != actual.code)
+            continue;
+        if (reach && !actual.reach)
+            actual = function_identity(target, id);
+        if (reach && reach != actual.reach)
+            continue;
+        fit = reach || fit == FITS_WHOLLY ? FITS_WHOLLY : FITS_CODE_HASH;
+        if (met)
+            met[i] = true;
+    }
+    return fit;
 }
 
 struct template template_merge(const struct template *under, const struct template *over)

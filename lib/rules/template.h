@@ -43,6 +43,17 @@ bool template_load_reference(struct arena *arena, struct template *template, str
 void template_pin_function(struct arena *arena, struct template *template, const struct cubin *module,
                            uint32_t function);
 
+/* From worst to best. */
+enum fit {
+    FIT_LEFT_OUT, /* the reference has no such function */
+    FITS_NOT,
+    FITS_CODE_HASH, /* which is all that the pin knows */
+    FITS_WHOLLY,    /* or there is no pin */
+};
+
+/* Marks each of the pin's `hashes` that fits in `met`, which may be NULL. */
+enum fit pin_fit(const struct pin *pin, struct identifier *target, uint32_t function, bool *met);
+
 /* `over` wins key by key. Either may be NULL. */
 struct template template_merge(const struct template *under, const struct template *over);
 
