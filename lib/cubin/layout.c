@@ -121,8 +121,11 @@ static void cover_section(const struct cubin *cubin, const struct section *secti
     if (!segment->p_type)
         *segment = (Elf64_Phdr){.p_type = PT_LOAD, .p_flags = permissions[kind], .p_offset = offset, .p_align = 8};
     if (section_is_memory_only(section)) {
+        /* They are aligned among themselves, whatever the file's part comes to. */
+        const uint64_t beyond_file = align_up(segment->p_memsz - segment->p_filesz, section->alignment);
+
         segment->p_filesz = offset - segment->p_offset;
-        segment->p_memsz = align_up(segment->p_memsz, section->alignment) + section->bytes.size;
+        segment->p_memsz = segment->p_filesz + beyond_file + section->bytes.size;
     } else {
         segment->p_filesz = segment->p_memsz = offset + section->bytes.size - segment->p_offset;
     }
