@@ -1,5 +1,6 @@
 #include "ptx_edit.h"
 
+#include "base/hash.h"
 #include "base/text.h"
 #include "cubin/names.h"
 #include "fatbin/ptx.h"
@@ -40,80 +41,165 @@ static struct span header_of(struct span ptx)
     return ptx;
 }
 
-struct constant {
-    struct span declaration;
-    uint64_t offset, size; /* in the target; UINT64_MAX for a new one */
+/* A module-level declaration in constant or global memory. */
+struct variable {
+    struct span declaration, name;
+    uint64_t size, alignment;
+    uint64_t offset; /* that a constant is to have */
     size_t position;
+    bool is_new;
+    bool points; /* its initialiser names a variable that ptx_pad() moves */
 };
 
-typedef LIST(struct constant) constant_list;
+typedef LIST(struct variable) variable_list;
 
-/* `rest` starts after ".const". Its name is the first word that is neither a directive nor a number. */
-static struct constant read_constant(struct arena *arena, const uint8_t *start, struct span *rest,
-                                     const struct cubin *target)
+/* The constants change their order, and a global that points to one must still be declared after it. */
+struct moved_variables {
+    variable_list constants, globals;
+    struct table names;
+    struct buffer others; /* the text up to the last constant, without these */
+    const uint8_t *end;   /* of that text */
+};
+
+static uint64_t number_in(struct arena *arena, struct span token)
 {
-    struct constant constant = {.offset = UINT64_MAX};
-    struct span token, name = {0};
+    const char *text = arena_text(arena, token);
 
-    while (ptx_next_token(rest, &token) && !ptx_token_is(token, ";"))
-        if (!name.size && token.data[0] != '.' && !is_digit((char)token.data[0]))
-            name = token;
-    constant.declaration = between(start, rest->data);
-
-    const struct namesake *found = cubin_namesakes(arena, target, arena_text(arena, name));
-    const struct symbol *symbol = found && !found->next ? symbol_at(target, found->symbol) : NULL;
-    if (symbol && symbol_section(target, symbol)->role == ROLE_CONSTANTS) {
-        constant.offset = symbol->entry[SASS].value;
-        constant.size = symbol->entry[SASS].size;
-    }
-    return constant;
+    return strtoull(text + strcspn(text, "0123456789"), NULL, 0);
 }
 
-static constant_list find_constants(struct arena *arena, struct span rest, const struct cubin *target)
+/* `rest` starts after the memory space, as in ".align 4 .b8 table[16] = {...};". */
+static struct variable read_variable(struct arena *arena, const uint8_t *start, struct span *rest,
+                                     const struct table *moved_names)
 {
-    constant_list constants = {0};
+    struct variable variable = {.alignment = 1};
+    bool in_initialiser = false;
+
+    for (struct span token, previous = {0}; ptx_next_token(rest, &token) && !ptx_token_is(token, ";");
+         previous = token) {
+        in_initialiser |= ptx_token_is(token, "=");
+        if (in_initialiser) {
+            variable.points |= !is_digit((char)token.data[0]) && table_get(moved_names, token);
+        } else if (ptx_token_is(previous, ".align")) {
+            variable.alignment = max64(number_in(arena, token), 1);
+        } else if (ptx_token_is(previous, "[")) {
+            variable.size *= number_in(arena, token);
+        } else if (!variable.name.size && !strchr(".()", token.data[0])) {
+            variable.name = token;
+            variable.size = number_in(arena, previous) / 8;
+        }
+    }
+    variable.declaration = between(start, rest->data);
+    return variable;
+}
+
+static void take_out(struct arena *arena, struct moved_variables *moved, const struct variable *variable)
+{
+    buffer_append(arena, &moved->others, between(moved->end, variable->declaration.data));
+    moved->end = end_of(variable->declaration);
+}
+
+static struct moved_variables find_moved_variables(struct arena *arena, struct span rest)
+{
+    struct moved_variables moved = {.end = rest.data};
     struct span token, previous = {0};
+    size_t position = 0, globals_taken = 0;
     int depth = 0;
 
     for (; ptx_next_token(&rest, &token); previous = token) {
+        const bool constant = ptx_token_is(token, ".const");
+
         depth += (token.data[0] == '{' || token.data[0] == '(') - (token.data[0] == '}' || token.data[0] == ')');
-        if (depth || !ptx_token_is(token, ".const"))
+        if (depth || !(constant || ptx_token_is(token, ".global")))
             continue;
 
         const bool has_linkage =
             ptx_token_is(previous, ".visible") || ptx_token_is(previous, ".weak") || ptx_token_is(previous, ".extern");
-        struct constant constant = read_constant(arena, has_linkage ? previous.data : token.data, &rest, target);
-        constant.position = constants.count;
-        LIST_PUSH(arena, constants, constant);
+        struct variable variable = read_variable(arena, has_linkage ? previous.data : token.data, &rest, &moved.names);
+        if (!constant && !variable.points)
+            continue;
+        variable.position = position++;
+        table_add(arena, &moved.names, variable.name);
+        if (!constant) {
+            LIST_PUSH(arena, moved.globals, variable);
+            continue;
+        }
+        while (globals_taken < moved.globals.count)
+            take_out(arena, &moved, &moved.globals.items[globals_taken++]);
+        take_out(arena, &moved, &variable);
+        LIST_PUSH(arena, moved.constants, variable);
     }
-    return constants;
+    /* Those after the last constant are in the right place. */
+    moved.globals.count = globals_taken;
+    return moved;
 }
 
+uint64_t new_constant_offset(struct span name, uint64_t taken, uint64_t needed)
+{
+    const uint64_t half_room = (CONSTANT_BANK_BYTES - min64(taken + needed, CONSTANT_BANK_BYTES)) / 2;
+
+    return taken + (half_room ? half_room + hash_bytes(name) % half_room : 0);
+}
+
+/* Those that the target has keep their places. */
+static void place_constants(struct arena *arena, variable_list *constants, const struct cubin *target)
+{
+    const uint64_t taken = section_size(target, target->module[SASS][ROLE_CONSTANTS]);
+    uint64_t needed = 0;
+
+    for (struct variable *c = constants->items; c < constants->items + constants->count; c++) {
+        const struct namesake *found = cubin_namesakes(arena, target, arena_text(arena, c->name));
+        const struct symbol *symbol = found && !found->next ? symbol_at(target, found->symbol) : NULL;
+
+        c->is_new = !symbol || symbol_section(target, symbol)->role != ROLE_CONSTANTS;
+        if (c->is_new)
+            needed += c->size + c->alignment;
+        else
+            c->offset = symbol->entry[SASS].value;
+    }
+    for (struct variable *c = constants->items, *end = c + constants->count; c < end; c++)
+        if (c->is_new)
+            c->offset = new_constant_offset(c->name, taken, needed);
+}
+
+/* A new constant that points to another goes last, so that it follows it. */
 static int compare_places(const void *left, const void *right)
 {
-    const struct constant *a = left, *b = right;
+    const struct variable *a = left, *b = right;
+    const uint64_t first = a->is_new && a->points ? UINT64_MAX : a->offset,
+                   second = b->is_new && b->points ? UINT64_MAX : b->offset;
 
-    return a->offset != b->offset ? (a->offset > b->offset) - (a->offset < b->offset)
-                                  : (a->position > b->position) - (a->position < b->position);
+    return first != second ? (first > second) - (first < second)
+                           : (a->position > b->position) - (a->position < b->position);
+}
+
+static void declare(struct arena *arena, struct buffer *out, const struct variable *variable)
+{
+    buffer_append(arena, out, variable->declaration);
+    buffer_append(arena, out, span_of_text("\n"));
 }
 
 /* ptxas lays constants out in the order of their declarations. */
-static void declare_constants(struct arena *arena, struct buffer *out, constant_list *constants, uint64_t taken)
+static void declare_moved_variables(struct arena *arena, struct buffer *out, struct moved_variables *moved)
 {
+    const variable_list *globals = &moved->globals;
+    size_t declared = 0;
     uint64_t end = 0;
 
-    qsort(constants->items, constants->count, sizeof *constants->items, compare_places);
-    for (size_t i = 0; i < constants->count; i++) {
-        const struct constant *constant = &constants->items[i];
-        const uint64_t start = min64(constant->offset, taken);
+    qsort(moved->constants.items, moved->constants.count, sizeof *moved->constants.items, compare_places);
+    for (size_t i = 0; i < moved->constants.count; i++) {
+        const struct variable *constant = &moved->constants.items[i];
 
-        if (start > end)
+        while (constant->points && declared < globals->count && globals->items[declared].position < constant->position)
+            declare(arena, out, &globals->items[declared++]);
+        if (constant->offset > end)
             buffer_printf(arena, out, ".const .align 1 .b8 " PADDING_PREFIX "_constant%zu[%zu];\n", i,
-                          (size_t)(start - end));
-        buffer_append(arena, out, constant->declaration);
-        buffer_append(arena, out, span_of_text("\n"));
-        end = start + constant->size;
+                          (size_t)(constant->offset - end));
+        declare(arena, out, constant);
+        end = align_up(max64(end, constant->offset), constant->alignment) + constant->size;
     }
+    while (declared < globals->count)
+        declare(arena, out, &globals->items[declared++]);
 }
 
 /* Even unused variables get a slot, in order. The calls of a module's last kernel get the first, hence the empty one.
@@ -121,21 +207,19 @@ static void declare_constants(struct arena *arena, struct buffer *out, constant_
 struct span ptx_pad(struct arena *arena, struct span ptx, const struct cubin *target)
 {
     const struct span header = header_of(ptx);
-    const uint8_t *copied = end_of(header);
-    constant_list constants = find_constants(arena, between(copied, end_of(ptx)), target);
+    struct moved_variables moved = find_moved_variables(arena, between(end_of(header), end_of(ptx)));
     struct buffer out = {0};
 
     buffer_append(arena, &out, header);
     for (size_t slot = 0; slot < section_size(target, target->module[SASS][ROLE_ADDRESSES]) / ADDRESS_SLOT_BYTES;
          slot++)
         buffer_printf(arena, &out, "\n.global .align 1 .b8 " PADDING_PREFIX "%zu[1];", slot);
-    for (size_t i = 0; i < constants.count; i++) {
-        buffer_append(arena, &out, between(copied, constants.items[i].declaration.data));
-        copied = end_of(constants.items[i].declaration);
+    if (moved.constants.count) {
+        buffer_append(arena, &out, buffer_span(moved.others));
+        place_constants(arena, &moved.constants, target);
+        declare_moved_variables(arena, &out, &moved);
     }
-    if (constants.count)
-        declare_constants(arena, &out, &constants, section_size(target, target->module[SASS][ROLE_CONSTANTS]));
-    buffer_append(arena, &out, between(copied, end_of(ptx)));
+    buffer_append(arena, &out, between(moved.end, end_of(ptx)));
     buffer_printf(arena, &out, "\n.visible .entry " PADDING_KERNEL "()\n{\nret;\n}\n");
     return buffer_span(out);
 }
