@@ -97,6 +97,18 @@ def test_state_before_linking(splice, arch):
     assert_same(link(arch, result), link(arch, rebuilt))
 
 
+@pytest.mark.parametrize("arch, alignment", [("sm_80", 128), ("sm_90", 1024), ("sm_121", 4096)])
+def test_data_of_any_alignment(splice, arch, alignment):
+    def source(factor):
+        spaces = {"__device__": "zeros", "__constant__": "fixed", "__shared__": "tile"}
+        declarations = "".join(f"{space} __align__({alignment}) float {name}[3];" for space, name in spaces.items())
+        body = f"assert(n); tile[i] = zeros[n]; __syncthreads(); out[i] = tile[n] * fixed[n] * {factor};"
+        return HEADERS + declarations + kernel(body)
+
+    rebuilt = cubin(source(3), arch)
+    assert_same(splice(cubin(source(2), arch), rebuilt), rebuilt)
+
+
 TABLE = "static const __device__ int steps[4] = {1, 2, 3, %d};"
 
 REFUSALS = {
@@ -130,15 +142,10 @@ REFUSALS = {
         "__managed__ int counter = 5;" + kernel("out[i] = counter;"),
         "__managed__ in the replacement",
     ),
-    "a constant elsewhere": (
+    "an indexed constant elsewhere": (
         stateful(),
-        "__constant__ int bias = 7;" + kernel("out[i] = bias;"),
+        "__constant__ int bias = 7; __constant__ float scale[2] = {2.0f, 3.0f};" + kernel("out[i] = scale[n] + bias;"),
         "expects __constant__ bias at offset 0",
-    ),
-    "an address elsewhere": (
-        stateful(),
-        "__device__ float table[4];" + kernel("out[i] = table[1];"),
-        "`cubinshim build`",
     ),
 }
 

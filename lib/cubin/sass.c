@@ -4,6 +4,8 @@
 #define FIELD_OPERAND_FORM ((struct field){9, 3})
 #define FIELD_DESTINATION ((struct field){16, 8})
 #define FIELD_SOURCE ((struct field){24, 8})
+#define FIELD_OPERATION ((struct field){0, 9}) /* the opcode without the form of its operands */
+#define FIELD_LOAD_SIZE ((struct field){9, 3}) /* in the second 64 bits */
 
 enum {
     FORM_CONSTANT_LAST = 3,
@@ -16,6 +18,7 @@ enum {
     OPCODE_BAR = 0xb1d, /* it has the form of a constant operand, with the barrier for the bank */
     OPCODE_LDC = 0xb82,
     OPCODE_LDCU = 0x7ac,
+    OPCODE_ULDC = 0xab9,
     OPCODE_ULDC_INDEXED = 0xabb,
     ZERO_REGISTER = 0xff,
     FARTHEST_INDEX_MOVE = 64, /* instructions */
@@ -33,6 +36,33 @@ bool sass_constant_operand(uint64_t word, unsigned bank, struct constant_operand
     operand->indexed = opcode == OPCODE_ULDC_INDEXED || ((opcode == OPCODE_LDC || opcode == OPCODE_LDCU) &&
                                                          field_get(word, FIELD_SOURCE) != ZERO_REGISTER);
     return true;
+}
+
+unsigned sass_constant_width(const uint8_t *instruction, unsigned sm)
+{
+    static const uint8_t load_widths[8] = {1, 1, 2, 2, 4, 8, 16, 0};
+    /* Before sm_100, arithmetic takes constants too. Where a modifier decides the width, this is the greatest. */
+    static const struct {
+        uint16_t first, last, width;
+    } operations[] = {
+        {0x002, 0x024, 4}, /* MOV to IMAD */
+        {0x025, 0x02b, 8}, /* IMAD.WIDE to DFMA */
+        {0x030, 0x036, 4}, /* pairs of halves */
+        {0x03e, 0x040, 4}, /* F2FP to HMNMX2 */
+        {0x045, 0x045, 4}, /* I2FP */
+        {0x100, 0x109, 4}, /* FLO to POPC, with the conversions of 32 bits */
+        {0x110, 0x113, 8}, /* the conversions of 64 bits */
+    };
+    const uint64_t opcode = field_get(load64(instruction), FIELD_OPCODE),
+                   operation = field_get(opcode, FIELD_OPERATION);
+
+    if (opcode == OPCODE_LDC ||
+        (sm >= 100 ? opcode == OPCODE_LDCU : opcode == OPCODE_ULDC || opcode == OPCODE_ULDC_INDEXED))
+        return load_widths[field_get(load64(instruction + sizeof(uint64_t)), FIELD_LOAD_SIZE)];
+    for (size_t i = 0; sm < 100 && i < COUNT_OF(operations); i++)
+        if (operation >= operations[i].first && operation <= operations[i].last)
+            return operations[i].width;
+    return 0;
 }
 
 bool sass_reads_bank(struct span code, unsigned bank)

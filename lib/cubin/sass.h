@@ -36,6 +36,10 @@ struct constant_operand {
 };
 
 bool sass_constant_operand(uint64_t word, unsigned bank, struct constant_operand *operand);
+
+/* How many bytes of its constant operand the instruction reads; 0 if it is not known to have such an operand. */
+unsigned sass_constant_width(const uint8_t *instruction, unsigned sm);
+
 bool sass_reads_bank(struct span code, unsigned bank);
 
 /* Whether it makes a generic pointer to __constant__ data, which it could then store. */

@@ -29,8 +29,7 @@ struct splice {
     id_list spare_symbols;   /* blanked, and free for new ones */
     id_list unfilled;        /* donor variables that have a place in the result, but not their pointers yet */
     struct table added_names;
-    bool adopts_addresses; /* bank 4 becomes the donor's */
-    bool uses_addresses;
+    struct bank_plan *banks; /* made by plan_constant_banks() */
 
     const bool *real_address_users; /* by donor function id; made on first need */
     struct call_graph target_calls; /* through splice_target_calls() */
@@ -57,6 +56,7 @@ bool plan_constant_banks(struct splice *s);
 bool check_function_pointers(struct splice *s, const struct move *move);
 bool check_content(struct splice *s, const struct move *move);
 bool transplant(struct splice *s, const struct move *move);
+bool move_bank_offsets(struct splice *s, const struct move *move);
 bool fill_constant_banks(struct splice *s);
 bool fill_variable(struct splice *s, uint32_t donor_symbol);
 bool merge_reserved_shared(struct splice *s);

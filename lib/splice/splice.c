@@ -46,7 +46,8 @@ static bool move_everything(struct splice *s)
 
         const struct move move = s->moves.items[moved];
         s->culprit = min64(moved++, s->pair_count);
-        if (!check_content(s, &move) || !check_function_pointers(s, &move) || !transplant(s, &move))
+        if (!check_content(s, &move) || !check_function_pointers(s, &move) || !transplant(s, &move) ||
+            !move_bank_offsets(s, &move))
             return false;
     }
     s->culprit = s->pair_count;

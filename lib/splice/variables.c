@@ -1,7 +1,7 @@
 /* Module state: the target's variables are shared with the new code, and the donor's own are added. */
 #include "base/limits.h"
 #include "cubin/names.h"
-#include "splice/passes.h"
+#include "splice/banks.h"
 
 /* A variable's alignment is not recorded once it has an offset, but is no more than these allow. */
 static uint64_t alignment_of(const struct section *section, const struct symbol_entry *entry)
@@ -34,8 +34,8 @@ static uint32_t add_variable(struct splice *s, uint32_t donor_symbol)
     struct section *section = section_at(s->result, splice_module_section(s, home->role));
     const uint32_t sections[SIDES] = {s->result->module[SASS][home->role], s->result->module[MERCURY][home->role]};
     const bool baked = home->role == ROLE_CONSTANTS && !cubin_is_relocatable(s->donor);
-    const uint64_t offset =
-        baked ? from->entry[SASS].value : align_up(section->bytes.size, alignment_of(home, &from->entry[SASS]));
+    const uint64_t offset = baked ? from->entry[SASS].value + s->banks->constants.new_shift
+                                  : align_up(section->bytes.size, alignment_of(home, &from->entry[SASS]));
     struct symbol_entry entry[SIDES];
 
     put_contents(s, section, offset, contents);
