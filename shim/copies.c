@@ -1,6 +1,7 @@
 /* Loads a version as a second module that shares the first one's variables, and unloads it again. */
 #include "cubin/write.h"
 #include "driver.h"
+#include "loans.h"
 #include "splice/pairing.h"
 #include "splice/share_state.h"
 #include "variants.h"
@@ -19,19 +20,34 @@ static bool failed(struct error *err, const char *what, CUresult result)
     return refuse(err, "the driver answered %s with %s", what, driver_error_name(result));
 }
 
+/* version_copy() has loaded it. */
+static CUmodule lenders_module(const struct loan *loan, CUcontext context)
+{
+    const struct copy *copy = loan->lender->copies;
+
+    while (copy && copy->context != context)
+        copy = copy->next;
+    return copy ? copy->module : NULL;
+}
+
 /* `*address` stays 0 for a variable that is the replacement's own. */
-static bool find_original(const struct copying *c, const struct symbol *symbol, CUdeviceptr *address, struct error *err)
+static bool find_original(struct arena *arena, const struct copying *c, const struct symbol *symbol,
+                          CUdeviceptr *address, struct error *err)
 {
     const struct module *module = c->module;
+    const struct loan *loan = loan_of(arena, &c->version->loans, symbol->name);
+    const char *name = loan ? loan->name : symbol->name;
     size_t size = 0;
 
     /* The driver may know the name all the same, from an earlier replacement that was spliced at load. */
-    if (table_get(&c->code->own_variables, span_of_text(symbol->name)))
+    if (!loan && table_get(&c->code->own_variables, span_of_text(name)))
         return true;
 
-    const CUresult result = module->is_library
-                                ? DRIVER(cuLibraryGetGlobal)(address, &size, module->handle, symbol->name)
-                                : DRIVER(cuModuleGetGlobal_v2)(address, &size, module->handle, symbol->name);
+    const CUresult result =
+        loan && loan->lender
+            ? DRIVER(cuModuleGetGlobal_v2)(address, &size, lenders_module(loan, c->copy->context), name)
+        : module->is_library ? DRIVER(cuLibraryGetGlobal)(address, &size, module->handle, name)
+                             : DRIVER(cuModuleGetGlobal_v2)(address, &size, module->handle, name);
 
     return (result == CUDA_SUCCESS && size == symbol->entry[SASS].size) ||
            refuse(err, "the address of variable " NAME_FORMAT " cannot be had (%s)", symbol->name,
@@ -47,7 +63,7 @@ static bool list_constants(struct arena *arena, const struct copying *c, const s
 
         if (!state_is_constant(cubin, id))
             continue;
-        if (!find_original(c, symbol_at(cubin, id), &constant.from, err))
+        if (!find_original(arena, c, symbol_at(cubin, id), &constant.from, err))
             return false;
         if (!constant.from)
             continue;
@@ -83,7 +99,7 @@ static bool load_copy(struct arena *arena, void *context, struct error *err)
         CUdeviceptr address = 0;
 
         if (state_is_global(cubin, id) && !(symbol_at(cubin, id)->entry[SASS].other & STO_CUDA_MANAGED) &&
-            !find_original(c, symbol_at(cubin, id), &address, err))
+            !find_original(scratch, c, symbol_at(cubin, id), &address, err))
             return false;
         if (address && address % variable_alignment(cubin, symbol_at(cubin, id)))
             return refuse(err, "variable " NAME_FORMAT " may need more alignment than it has in the running program",
@@ -123,8 +139,13 @@ static struct copy *claim_copy(struct version *version, CUcontext context, bool 
     return copy;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): a lender is an older version, of which there are at most MOST_VERSIONS
 struct copy *version_copy(struct version *version, const struct module *module, CUcontext context, struct error *err)
 {
+    for (size_t i = 0; i < version->loans.count; i++)
+        if (version->loans.items[i].lender && !version_copy(version->loans.items[i].lender, module, context, err))
+            return NULL;
+
     bool fresh;
     struct copy *copy = claim_copy(version, context, &fresh);
 

@@ -6,6 +6,7 @@
 #include "events.h"
 #include "graphs.h"
 #include "ledger.h"
+#include "loans.h"
 #include "log.h"
 #include "measures.h"
 #include "rules/plan.h"
@@ -28,6 +29,7 @@ struct update {
 struct planned {
     struct module *module;
     struct plan plan;
+    loan_list loans;
     bool made;
 };
 
@@ -77,9 +79,18 @@ static void refuse_live(const struct update *u, const struct outcome *subject, b
 static struct variant *make_variant(const struct planned *p, struct kernel *kernel, const struct outcome *outcome,
                                     struct error *err)
 {
-    struct version *version = module_version(p->module, p->plan.image, err);
+    struct version *version = module_version(p->module, p->plan.image, &p->loans, err);
 
     return version ? version_variant(version, kernel, outcome, err) : NULL;
+}
+
+/* Whether the module that the program loaded has this code, and the variables that it would use. */
+static bool is_as_loaded(const struct planned *p, const struct kernel *kernel, const struct outcome *wanted)
+{
+    for (size_t i = 0; wanted && wanted->new_variables.count && i < p->loans.count; i++)
+        if (p->loans.items[i].lender)
+            return false;
+    return (wanted ? wanted->file_hash : 0) == (kernel->splice ? kernel->splice->file_hash : 0);
 }
 
 /* `wanted` is NULL for the program's own code. */
@@ -100,8 +111,7 @@ static void change_kernel(const struct update *u, const struct planned *p, struc
     }
 
     const struct outcome revert = {.kind = OUTCOME_SPLICED, .file = subject->file, .function = kernel->name};
-    if (hash != (kernel->splice ? kernel->splice->file_hash : 0) &&
-        !(variant = make_variant(p, kernel, wanted ? wanted : &revert, &err))) {
+    if (!is_as_loaded(p, kernel, wanted) && !(variant = make_variant(p, kernel, wanted ? wanted : &revert, &err))) {
         refuse_live(u, subject, !wanted, err.text);
         return;
     }
@@ -241,6 +251,7 @@ static void plan_module(const struct update *u, struct planned *p)
     struct error err;
 
     p->made = plan_image(u->arena, &p->module->original, &u->snapshot->rules, &host, &p->plan, &err);
+    p->loans = loans_for_plan(u->arena, p->module, &p->plan.outcomes);
     count_kernels(&p->module->splices);
     count_kernels(&p->plan.outcomes);
 }

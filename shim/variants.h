@@ -22,9 +22,18 @@ struct version_code {
     struct table own_variables; /* names that the program's module does not have */
 };
 
+/* A variable that a version takes from another replacement which has added it too. */
+struct loan {
+    const char *name;       /* as the lender has it; lasts as long as the module */
+    struct version *lender; /* NULL if it was spliced into the program's module at load */
+};
+
+typedef LIST(struct loan) loan_list;
+
 struct version {
     struct arena arena;
-    uint64_t hash;
+    uint64_t hash; /* of its image and loans */
+    loan_list loans;
     LIST(struct version_code) codes;
     struct variant *_Atomic variants;
     struct copy *_Atomic copies;

@@ -12,6 +12,7 @@ struct making {
     struct module *module;
     struct version *version;
     struct span image;
+    const loan_list *loans;
 };
 
 static struct cubin *cubin_for_device(struct arena *arena, struct module *module, const struct image *image,
@@ -57,13 +58,15 @@ static bool make_codes(struct arena *arena, void *context, struct error *err)
         code.cubin.data = arena_copy(arena, code.cubin);
         LIST_PUSH(arena, m->version->codes, code);
     }
+    for (size_t i = 0; i < m->loans->count; i++)
+        LIST_PUSH(arena, m->version->loans, m->loans->items[i]);
     arena_release(scratch);
     return m->version->codes.count;
 }
 
-struct version *module_version(struct module *module, struct span image, struct error *err)
+struct version *module_version(struct module *module, struct span image, const loan_list *loans, struct error *err)
 {
-    const uint64_t hash = hash_bytes(image);
+    const uint64_t hash = hash_more(hash_bytes(image), span_of(loans->items, loans->count * sizeof *loans->items));
     struct version *version;
     unsigned count = 0;
 
@@ -77,7 +80,7 @@ struct version *module_version(struct module *module, struct span image, struct 
     error_set(err, ERROR_MEMORY, "out of memory");
     if (!(version = calloc(1, sizeof *version)))
         return NULL;
-    if (!arena_run(&version->arena, make_codes, &(struct making){module, version, image}, err)) {
+    if (!arena_run(&version->arena, make_codes, &(struct making){module, version, image, loans}, err)) {
         arena_release(&version->arena);
         free(version);
         return NULL;
@@ -109,6 +112,7 @@ static bool make_variant(struct arena *arena, void *context, struct error *err)
 
     struct variant *variant = arena_copy(arena, span_of(draft, sizeof *draft));
     variant->outcome.file = arena_strdup(arena, draft->outcome.file);
+    outcome_keep_variables(arena, &variant->outcome);
     variant->outcome.function = draft->kernel->name;
     if (process_if_started()->ab && !(variant->measure = measure_for_trial(&variant->outcome)))
         arena_exhausted(arena);

@@ -247,6 +247,31 @@ def test_an_edit_of_the_replacements_own_data(bench):
     assert client.launch(function).constant == 2
 
 
+@pytest.mark.parametrize("first_at_load", [False, True])
+def test_two_files_that_add_one_variable_share_it(bench, first_at_load):
+    def edit(name, step):
+        return cubin("__device__ int seen;" + kernel(f"out[i] = atomicAdd(&seen, {step});", name))
+
+    if first_at_load:
+        bench.patch(edit("before", 1), "before.cubin")
+    client = bench.start(live=1)
+    work = client.function(cubin(module()))
+    before = client.do("get_function", module=client.module, name="before")
+    if not first_at_load:
+        swap(client, edit("before", 1), "before.cubin")
+    swap(client, edit("work", 1))
+    (seen,) = client.launch(work).addresses
+    for name, step, file in [("work", 2, "edit.cubin"), ("before", 2, "before.cubin"), ("work", 3, "edit.cubin")]:
+        swap(client, edit(name, step), file)
+        assert client.launch(before).addresses == client.launch(work).addresses == [seen]
+
+    revert(client, "before.cubin")
+    swap(client, edit("work", 4))
+    (fresh,) = client.launch(work).addresses
+    swap(client, edit("before", 1), "before.cubin")
+    assert client.launch(before).addresses == [fresh] != [seen]
+
+
 @pytest.mark.parametrize("mode", ["live", "ab"])
 def test_a_second_kernel_that_shows_in_a_later_module(bench, mode):
     bench.configure("templates: [{replacement: edit.cubin}]")

@@ -1,6 +1,8 @@
 #include "rules/outcome.h"
 
 #include "cubin/call_graph.h"
+#include "cubin/names.h"
+#include "splice/share_state.h"
 
 static void add_splice(struct arena *arena, outcome_list *outcomes, struct outcome outcome, const struct cubin *before,
                        const struct cubin *after, uint32_t id)
@@ -45,6 +47,31 @@ void outcomes_add_splices(struct arena *arena, outcome_list *outcomes, struct ou
         if (affected)
             add_splice(arena, outcomes, common, before, after, id);
     }
+}
+
+text_list outcome_new_variables(struct arena *arena, const struct cubin *original, const struct cubin *donor,
+                                const struct cubin *result)
+{
+    struct table defined = {0};
+    text_list names = {0};
+
+    for (uint32_t id = 1; id < donor->symbols.count; id++)
+        if (state_is_global(donor, id) && !cubin_namesakes(arena, original, symbol_at(donor, id)->name))
+            table_add(arena, &defined, span_of_text(name_key(arena, symbol_at(donor, id)->name)));
+    for (uint32_t id = 1; defined.entries && id < result->symbols.count; id++)
+        if (state_is_global(result, id) &&
+            table_get(&defined, span_of_text(name_key(arena, symbol_at(result, id)->name))))
+            LIST_PUSH(arena, names, symbol_at(result, id)->name);
+    return names;
+}
+
+void outcome_keep_variables(struct arena *arena, struct outcome *outcome)
+{
+    const text_list borrowed = outcome->new_variables;
+
+    outcome->new_variables = (text_list){0};
+    for (size_t i = 0; i < borrowed.count; i++)
+        LIST_PUSH(arena, outcome->new_variables, arena_strdup(arena, borrowed.items[i]));
 }
 
 static const char *splice_text(struct arena *arena, const struct outcome *outcome)

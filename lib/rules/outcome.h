@@ -19,6 +19,7 @@ struct outcome {
     /* Of a splice. */
     struct resources before, after;
     uint64_t code_before, code_after; /* hashes */
+    text_list new_variables;          /* in global memory, that the file defines and the program does not */
     bool kernel;
     bool indirect;    /* a kernel whose own code stays, but which calls a replaced function */
     bool control;     /* the same as the original */
@@ -38,6 +39,13 @@ static inline bool outcome_splices_kernel(const struct outcome *outcome)
 void outcomes_add_splices(struct arena *arena, outcome_list *outcomes, struct outcome common,
                           const struct cubin *before, const struct cubin *after, const struct splice_pair *pairs,
                           size_t count);
+
+/* Its `new_variables`, by their names in `result`. `original` is the program's cubin, with its names indexed. */
+text_list outcome_new_variables(struct arena *arena, const struct cubin *original, const struct cubin *donor,
+                                const struct cubin *result);
+
+/* Gives it its own copy of that list, in `arena`. */
+void outcome_keep_variables(struct arena *arena, struct outcome *outcome);
 
 /* The line that the user sees. */
 const char *outcome_text(struct arena *arena, const struct outcome *outcome);

@@ -16,6 +16,7 @@ struct match {
     struct selection *selections; /* by site */
     const struct site *refused_at;
     bool recompiling_may_help;
+    bool moved_first; /* it did not fit after the other files, and now goes before them */
     outcome_list splices;
 };
 
@@ -244,6 +245,16 @@ static const char *way_out_for(const struct site *site, const struct donor *dono
                                 "the program can apply this edit";
 }
 
+/* A file whose offsets cannot be changed may still fit if the others make way for it. */
+static void move_first(struct planner *p, struct match *match)
+{
+    struct match moved = *match;
+
+    moved.moved_first = true;
+    memmove(p->matches.items + 1, p->matches.items, (size_t)(match - p->matches.items) * sizeof *match);
+    p->matches.items[0] = moved;
+}
+
 /* A second file goes into the first one's result, which is read afresh: its functions may have other ids there. */
 static bool splice_match(struct planner *p, struct match *match, size_t index)
 {
@@ -268,14 +279,20 @@ static bool splice_match(struct planner *p, struct match *match, size_t index)
         result = splice_functions(&pairing, pairs, count, &culprit, &err);
     }
     if (result && cubin_write(p->arena, result, &site->spliced, &err)) {
-        const struct outcome common = {.arch = shown_arch(site),
-                                       .control = selection->control,
-                                       .independent = selection->independent,
-                                       .from_ptx = site->device,
-                                       .idle = p->host->device_count && !site->runs};
+        const struct outcome common = {
+            .arch = shown_arch(site),
+            .new_variables = outcome_new_variables(p->arena, site->cubin, selection->donor->cubin, result),
+            .control = selection->control,
+            .independent = selection->independent,
+            .from_ptx = site->device,
+            .idle = p->host->device_count && !site->runs};
 
         outcomes_add_splices(p->arena, &match->splices, common, target, result, pairs, count);
         return true;
+    }
+    if (err.recompile_advice && site->spliced.data && !match->moved_first) {
+        move_first(p, match);
+        return false;
     }
     match->recompiling_may_help = err.recompile_advice;
     if (err.recompile_advice)
@@ -287,7 +304,7 @@ static bool splice_match(struct planner *p, struct match *match, size_t index)
     return false;
 }
 
-/* False if a file was refused on the way, since what it did to other sites must then be undone. */
+/* False if a file was refused or moved on the way, since what it did to other sites must then be undone. */
 static bool splice_sites(struct planner *p)
 {
     for (size_t i = 0; i < p->matches.count; i++) {
@@ -310,6 +327,7 @@ static void report(struct arena *arena, struct plan *plan, const struct match *m
     outcome.file_hash = match->rule->replacement->hash;
     outcome.function = outcome.function ? arena_strdup(arena, outcome.function) : NULL;
     outcome.reason = outcome.reason ? arena_strdup(arena, outcome.reason) : NULL;
+    outcome_keep_variables(arena, &outcome);
     LIST_PUSH(arena, plan->outcomes, outcome);
     plan->refused |= outcome.kind == OUTCOME_REFUSED;
 }

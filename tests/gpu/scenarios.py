@@ -64,14 +64,14 @@ def swaps():
     return sum(json.loads(line)["event"] in ("swap", "revert", "refusal") for line in lines if line.endswith("\n"))
 
 
-def deliver(path):
+def deliver(path, name="edit.cubin"):
     """Returns when the shim reports that it has acted. An empty path takes the replacement away."""
     before, deadline = swaps(), time.monotonic() + PATIENCE
     if path:
         shutil.copy(path, "draft")
-        Path("draft").rename("patches/edit.cubin")
+        Path("draft").rename(f"patches/{name}")
     else:
-        Path("patches/edit.cubin").unlink()
+        Path("patches", name).unlink()
     while swaps() == before:
         assert time.monotonic() < deadline, "the shim did not notice"
         time.sleep(0.01)
@@ -99,6 +99,20 @@ def with_state(image, *deliveries):
         work.set(b"counter", 100 * (step + 1))
         work.set(b"bias", 10 * (step + 1))
         results.append(work.result())
+    return results
+
+
+def neighbours(image, *deliveries):
+    """Runs `before`, `work` and `after` at the start, and again once each file has joined those that are there."""
+    work, results = Work(image), []
+    work.set(b"bias", 10)
+    for step, path in enumerate([None, *deliveries]):
+        if step:
+            deliver(path, f"{step}.cubin")
+        results.append([])
+        for name in b"before", b"work", b"after":
+            work.function = get("cuModuleGetFunction", work.module, name)
+            results[-1].append(work.result()[1])
     return results
 
 

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from support.kernels import kernel, module, stateful
+from support.kernels import STATE, kernel, module, stateful
 from support.programs import cubinshim
-from support.toolkit import cubin
+from support.toolkit import cubin, fatbin
 
 
 def test_a_swap_and_a_revert_see_the_programs_state(gpu):
@@ -14,6 +14,31 @@ def test_a_swap_and_a_revert_see_the_programs_state(gpu):
     results = gpu.scenario("with_state", original, edited, "", live=1, report="events")
     assert "work replaced" in gpu.log and "reverted" in gpu.log
     assert [values[0] for values in results] == [100 + 10, 200 - 20, 300 + 30]
+
+
+def adding(name, number):
+    """Both count their launches in `seen`."""
+    own = f"__device__ int seen, {name}_base = {number}; __constant__ double {name}_gain = {number};"
+    body = f'out[i] = {name}_base * 1000 + {name}_gain * bias + "{number}{number + 1}"[i & 1]; if (i == 1) out[i] += ++seen;'
+    return STATE + own + kernel(body, name)
+
+
+@pytest.mark.parametrize("route", ["at load", "live", "from PTX"])
+def test_two_files_that_each_add_state(gpu, route):
+    source = module("", STATE, before="", after="out[i] = counter + bias;")
+
+    def compiled(text):
+        return fatbin(text, ["compute_75"]) if route == "from PTX" else cubin(text, gpu.arch)
+
+    files = [compiled(adding("before", 2)), compiled(adding("work", 5))]
+    before, work = 2000 + 20 + ord("3"), 5000 + 50 + ord("6")
+    if route == "live":
+        results = gpu.scenario("neighbours", compiled(source), *files, live=1, report="events")
+        assert results[1][0] == before + 1 and results[2] == [before + 2, work + 3, 15]
+        return
+    for number, path in enumerate(files):
+        (gpu.patches / f"{number}{path.suffix}").write_bytes(path.read_bytes())
+    assert gpu.scenario("neighbours", compiled(source)) == [[before + 1, work + 2, 15]]
 
 
 def test_a_graph_keeps_the_original(gpu):
