@@ -175,3 +175,14 @@ def test_the_arch_key_names_a_device(bench, device, held, applies):
     bench.configure("templates: [{replacement: edit.cubin, arch: sm_121}]")
     image = fatbin(kernel("original"), sorted({"sm_120", f"sm_{held}"}))
     assert replaced_in(bench, image, TEST_DRIVER_DEVICES=device)[0] == [applies]
+
+
+def test_build_pins_one_twin_and_diff_compares_with_that_one(bench, tmp_path):
+    (tmp_path / "dump").mkdir()
+    for stage in "AB":
+        (tmp_path / f"dump/{stage}.cubin").write_bytes(cubin(reporter(stage)).read_bytes())
+    (tmp_path / "edit.cu").write_text(reporter("B", 1))
+    cubinshim("build", "edit.cu", "--against", "dump/B.cubin", "-o", "patches/edit.cubin", cwd=tmp_path)
+    (line,) = cubinshim("check", "dump", "--dir", "patches", cwd=tmp_path).stdout.splitlines()
+    assert line.startswith("dump/B.cubin")
+    assert cubinshim("diff", "dump", "patches/edit.cubin", "-q", cwd=tmp_path, status=1).stdout.count("differs") == 1
