@@ -1,5 +1,7 @@
 """Module state: variables, strings, tables and function pointers."""
 
+import struct
+
 import pytest
 
 from support.elf import Elf
@@ -244,3 +246,43 @@ def test_a_raised_alignment(splice, arch, space, initialiser, flags):
     assert before.symbol("v").value % 16, "the case needs a variable that starts out unaligned"
     assert v.value % 16 == 0 and after.bytes[after.sections[v.section].header_at + 48] >= 16
     assert not initialiser or after.contents(v) == before.contents(before.symbol("v"))
+
+
+CHOICES = "".join(f"__device__ __noinline__ float f{n}(float x) {{ return x * {n + 2}; }}" for n in range(2))
+PICKS = "__device__ float (*pick[2])(float) = {f0, f1}; __constant__ float (*fixed[2])(float) = {f1, f0};"
+
+
+def picking(factor, arch, picks=PICKS):
+    return cubin(CHOICES + picks + kernel(f"out[i] = (pick[n](in[i]) + fixed[i](n)) * {factor};"), arch)
+
+
+@pytest.mark.parametrize("arch", ["sm_90", "sm_121"])
+@pytest.mark.parametrize("factor", ["3.5f"])
+def test_function_pointers_in_the_data_of_a_lone_kernel(splice, arch, factor):
+    rebuilt = picking(factor, arch)
+    result = splice(picking("2.5f", arch), rebuilt)
+    assert_same(result, rebuilt)
+    for section in [".nv.global.init", ".nv.constant3"]:
+        assert Elf(result).data(section) == Elf(rebuilt).data(section)
+    if arch == "sm_121":
+        assert pointer_relocations(result) == pointer_relocations(rebuilt)
+        assert refinalized(result, arch) == refinalized(rebuilt, arch)
+
+
+def pointer_relocations(path):
+    elf = Elf(path)
+    rows = struct.iter_unpack("<QIIq", elf.data(".nv.merc.rela.nv.global.init"))
+    return sorted((at, kind, elf.symbols()[symbol].name) for at, kind, symbol, _ in rows)
+
+
+def test_a_lone_kernel_gains_function_pointers(splice):
+    rebuilt = picking("2.5f", "sm_121")
+    result = splice(cubin(kernel("original")), rebuilt)
+    assert_same(result, rebuilt)
+    assert pointer_relocations(result) == pointer_relocations(rebuilt)
+    assert Elf(result).data(".nv.merc.nv.global.init") == Elf(rebuilt).data(".nv.merc.nv.global.init")
+
+
+def test_a_pointer_to_another_function_is_another_initialiser(refusal):
+    swapped = picking("in[n] * in[9]", "sm_90", PICKS.replace("{f0, f1}", "{f1, f0}"))
+    assert "pick has another initialiser" in refusal(picking("2.5f", "sm_90"), swapped)

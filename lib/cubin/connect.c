@@ -267,6 +267,16 @@ static bool check_attributes(struct cubin *cubin, uint32_t id)
     return rest.size == 0;
 }
 
+bool relocation_points_to_copy(const struct cubin *cubin, const struct section *section,
+                               const struct relocation *relocation)
+{
+    const struct symbol *symbol = symbol_at(cubin, relocation->symbol);
+
+    return (section->role == ROLE_GLOBAL_INIT || section->role == ROLE_CONSTANTS) && section->side == MERCURY &&
+           relocation->type == R_MERCURY_PROG_REL64 && symbol->owner && symbol_type(symbol) == STT_FUNC &&
+           !symbol_function(cubin, relocation->symbol);
+}
+
 static bool check_relocations(struct cubin *cubin, uint32_t id)
 {
     const struct section *section = section_at(cubin, id);
@@ -279,7 +289,8 @@ static bool check_relocations(struct cubin *cubin, uint32_t id)
 
         /* A pointer from outside into the middle of a function would dangle once that is replaced. */
         const uint32_t owner = symbol_at(cubin, relocation.symbol)->owner;
-        if (loaded && owner && owner != section->owner && !symbol_function(cubin, relocation.symbol))
+        if (loaded && owner && owner != section->owner && !symbol_function(cubin, relocation.symbol) &&
+            !relocation_points_to_copy(cubin, section, &relocation))
             function_at(cubin, owner)->foreign_section = id;
     }
     return true;

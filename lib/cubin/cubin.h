@@ -135,6 +135,11 @@ struct cubin *cubin_read(struct arena *arena, struct span image, struct error *e
 /* Derives roles, functions and the architecture from sections and symbols, and checks their records. */
 bool cubin_connect(struct cubin *cubin, struct error *err);
 
+/* Whether it is a function pointer in a variable's initialiser, to a kernel's private copy of the function. */
+struct relocation;
+bool relocation_points_to_copy(const struct cubin *cubin, const struct section *section,
+                               const struct relocation *relocation);
+
 bool is_cubin(struct span image);
 
 /* The copy borrows the original's bytes. Adding up to `spare` sections, symbols and functions each moves nothing. */

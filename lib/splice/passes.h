@@ -59,6 +59,7 @@ bool transplant(struct splice *s, const struct move *move);
 bool move_bank_offsets(struct splice *s, const struct move *move);
 bool fill_constant_banks(struct splice *s);
 bool fill_variable(struct splice *s, uint32_t donor_symbol);
+bool repoint_variables(struct splice *s);
 bool merge_reserved_shared(struct splice *s);
 void remove_unused_callees(struct splice *s);
 bool merge_call_graph(struct splice *s);

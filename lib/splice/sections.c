@@ -95,6 +95,9 @@ bool splice_copy_relocations(struct splice *s, uint32_t donor_section, uint64_t 
         if (relocation.offset < start || relocation.offset >= end || action == LINK_DROP ||
             (from->role == ROLE_ADDRESSES && name_is_padding(symbol->name)))
             continue;
+        /* repoint_variables() adds these, once the copies have their symbols. */
+        if (relocation_points_to_copy(s->donor, from, &relocation))
+            continue;
         /* resolve_offsets() writes these into the code, once every constant has its place. */
         if (action == LINK_RESOLVE && from->role == ROLE_CODE) {
             if (!symbol->owner && !symbol_is_shared(symbol) && !bind_symbol(s, relocation.symbol))

@@ -51,7 +51,7 @@ static bool move_everything(struct splice *s)
             return false;
     }
     s->culprit = s->pair_count;
-    return true;
+    return repoint_variables(s);
 }
 
 static bool move_into_housing(struct splice *s)
