@@ -25,6 +25,8 @@ struct outcome {
     bool control;     /* the same as the original */
     bool independent; /* of the file's other kernels */
     bool from_ptx;
+    /* Its offsets had to be moved, which another compiler's code may not allow; or it adds constants that cannot be. */
+    bool padding_would_help;
     bool idle; /* in an entry that no visible device runs */
 };
 

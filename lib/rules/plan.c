@@ -7,6 +7,7 @@
 #include "rules/namesakes.h"
 #include "rules/select.h"
 #include "rules/sites.h"
+#include "splice/constant_places.h"
 
 #define BUILD_AGAINST_A_DUMP "run it with --dump DIR, and make the file with `cubinshim build --against DIR`"
 
@@ -255,6 +256,19 @@ static void move_first(struct planner *p, struct match *match)
     p->matches.items[0] = moved;
 }
 
+static bool padding_would_help(const struct pairing *pairing, const struct cubin *result,
+                               const struct splice_pair *pairs, size_t count)
+{
+    const struct cubin *donor = pairing->donor;
+
+    for (size_t i = 0; !cubin_is_relocatable(donor) && i < count; i++)
+        if (!span_equal(function_code(result, function_at(result, pairs[i].target)),
+                        function_code(donor, function_at(donor, pairs[i].donor))))
+            return true;
+    /* Where it replaces every function, no other file can come beside it. */
+    return count + 1 < pairing->target->functions.count && !new_constants_can_move(pairing);
+}
+
 /* A second file goes into the first one's result, which is read afresh: its functions may have other ids there. */
 static bool splice_match(struct planner *p, struct match *match, size_t index)
 {
@@ -263,6 +277,7 @@ static bool splice_match(struct planner *p, struct match *match, size_t index)
     const size_t count = selection->pairs.count;
     struct splice_pair *pairs = arena_copy(p->arena, span_of(selection->pairs.items, count * sizeof *pairs));
     struct cubin *target = site->cubin, *result = NULL;
+    struct pairing pairing = {0};
     size_t culprit = count;
     struct error err = {0};
     bool ok = true;
@@ -275,7 +290,7 @@ static bool splice_match(struct planner *p, struct match *match, size_t index)
         }
     }
     if (ok) {
-        struct pairing pairing = pairing_begin(p->arena, target, selection->donor->cubin);
+        pairing = pairing_begin(p->arena, target, selection->donor->cubin);
         result = splice_functions(&pairing, pairs, count, &culprit, &err);
     }
     if (result && cubin_write(p->arena, result, &site->spliced, &err)) {
@@ -285,6 +300,7 @@ static bool splice_match(struct planner *p, struct match *match, size_t index)
             .control = selection->control,
             .independent = selection->independent,
             .from_ptx = site->device,
+            .padding_would_help = padding_would_help(&pairing, result, pairs, count),
             .idle = p->host->device_count && !site->runs};
 
         outcomes_add_splices(p->arena, &match->splices, common, target, result, pairs, count);

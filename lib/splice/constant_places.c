@@ -144,13 +144,14 @@ bool constants_move_reads(const struct constant_places *places, struct cubin *cu
 bool new_constants_can_move(const struct pairing *p)
 {
     struct constant_places places = list_constants(p);
-    struct cubin *trial = cubin_clone(p->arena, p->donor, 0);
     bool adds = false, movable = true;
 
     for (size_t i = 0; i < places.list.count; i++)
         adds |= !places.list.items[i].shared;
     if (!adds || cubin_is_relocatable(p->donor))
         return true;
+
+    struct cubin *trial = cubin_clone(p->arena, p->donor, 0);
     shift_new_constants(&places, WIDEST_BANK_READ);
     for (uint32_t id = 1; movable && id < trial->functions.count; id++)
         movable = constants_move_reads(&places, trial, function_at(trial, id));
