@@ -11,6 +11,12 @@ static id_list *functions_of_prototype(struct call_graph *graph, struct table *p
     return *slot;
 }
 
+static void add_call(struct call_graph *graph, uint32_t caller, uint32_t callee)
+{
+    LIST_PUSH(graph->arena, graph->callees[caller], callee);
+    LIST_PUSH(graph->arena, graph->callers[callee], caller);
+}
+
 static void add_indirect_calls(struct call_graph *graph, struct table *prototypes)
 {
     struct call_row row;
@@ -25,7 +31,7 @@ static void add_indirect_calls(struct call_graph *graph, struct table *prototype
 
         const id_list *candidates = functions_of_prototype(graph, prototypes, row.other);
         for (size_t i = 0; i < candidates->count; i++)
-            LIST_PUSH(graph->arena, graph->callees[caller], candidates->items[i]);
+            add_call(graph, caller, candidates->items[i]);
     }
 }
 
@@ -36,8 +42,9 @@ struct call_graph call_graph_build(struct arena *arena, const struct cubin *cubi
         .cubin = cubin,
         .arena = arena,
         .callees = ARENA_NEW(arena, id_list, count),
-        .externs = ARENA_NEW(arena, id_list, count),
         .callers = ARENA_NEW(arena, id_list, count),
+        .direct_callees = ARENA_NEW(arena, id_list, count),
+        .direct_callers = ARENA_NEW(arena, id_list, count),
         .address_taken = ARENA_NEW(arena, bool, count),
         .visited = ARENA_NEW(arena, uint32_t, count),
     };
@@ -49,10 +56,9 @@ struct call_graph call_graph_build(struct arena *arena, const struct cubin *cubi
         const uint32_t callee = row.group == CALLS ? symbol_function(cubin, row.other) : 0;
 
         if (function && callee) {
-            LIST_PUSH(arena, graph.callees[function], callee);
-            LIST_PUSH(arena, graph.callers[callee], function);
-        } else if (function && row.group == CALLS && symbol_is_undefined(symbol_at(cubin, row.other))) {
-            LIST_PUSH(arena, graph.externs[function], row.other);
+            add_call(&graph, function, callee);
+            LIST_PUSH(arena, graph.direct_callees[function], callee);
+            LIST_PUSH(arena, graph.direct_callers[callee], function);
         } else if (function && row.group == ADDRESS_TAKEN) {
             id_list *candidates = functions_of_prototype(&graph, &prototypes, row.other);
 
@@ -87,12 +93,22 @@ void call_graph_reach(struct call_graph *graph, uint32_t function, id_list *reac
     walk(graph, graph->callees, function, reached);
 }
 
+void call_graph_reach_directly(struct call_graph *graph, uint32_t function, id_list *reached)
+{
+    walk(graph, graph->direct_callees, function, reached);
+}
+
+void call_graph_reach_back(struct call_graph *graph, uint32_t function, id_list *reached)
+{
+    walk(graph, graph->callers, function, reached);
+}
+
 text_list call_graph_calling_kernels(struct call_graph *graph, uint32_t function)
 {
     text_list kernels = {0};
     id_list reached = {0};
 
-    walk(graph, graph->callers, function, &reached);
+    call_graph_reach_back(graph, function, &reached);
     for (size_t i = 0; i < reached.count; i++)
         if (function_at(graph->cubin, reached.items[i])->kernel)
             LIST_PUSH(graph->arena, kernels, function_at(graph->cubin, reached.items[i])->name);

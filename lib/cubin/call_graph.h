@@ -6,9 +6,8 @@
 struct call_graph {
     const struct cubin *cubin;
     struct arena *arena;
-    id_list *callees;    /* by function id; an indirect call can reach any address-taken function of its prototype */
-    id_list *externs;    /* by function id: the undefined symbols that it calls */
-    id_list *callers;    /* by function id; direct ones only */
+    id_list *callees, *callers; /* by function id; a pointer can lead to any address-taken function of its prototype */
+    id_list *direct_callees, *direct_callers;
     bool *address_taken; /* by function id */
     uint32_t *visited, visit;
 };
@@ -18,7 +17,13 @@ struct call_graph call_graph_build(struct arena *arena, const struct cubin *cubi
 /* Replaces `reached` with `function` and then everything that it can call. */
 void call_graph_reach(struct call_graph *graph, uint32_t function, id_list *reached);
 
-/* Whether the last call_graph_reach() got there. */
+/* Likewise, but not through pointers. */
+void call_graph_reach_directly(struct call_graph *graph, uint32_t function, id_list *reached);
+
+/* Replaces `reached` with `function` and then everything that can call it. */
+void call_graph_reach_back(struct call_graph *graph, uint32_t function, id_list *reached);
+
+/* Whether the last of those walks got there. */
 static inline bool call_graph_reached(const struct call_graph *graph, uint32_t function)
 {
     return graph->visited[function] == graph->visit;

@@ -77,6 +77,45 @@ const char *name_without_static_prefix(const char *name)
                                                                                                      : name;
 }
 
+static struct file_mark split_mark(struct span whole)
+{
+    enum { HASH_DIGITS = 8 };
+    size_t at = HASH_DIGITS + 1, length = 0;
+
+    for (; at < whole.size && is_digit((char)whole.data[at]) && length < whole.size; at++)
+        length = length * 10 + (size_t)(whole.data[at] - '0');
+    if (!length || at + 1 + length > whole.size)
+        return (struct file_mark){whole, whole, whole, whole};
+
+    const size_t end = at + 1 + length;
+    return (struct file_mark){whole, span_of(whole.data, end), span_of(whole.data + at + 1, length),
+                              span_of(whole.data + end, whole.size - end)};
+}
+
+struct file_mark name_file_mark(const char *name)
+{
+    static const char *const scopes[] = {"_INTERNAL_", "_GLOBAL__N__"};
+    const char *unprefixed = name_without_static_prefix(name), *mangled = strstr(name, "_Z");
+
+    if (unprefixed != name) {
+        const char *start = strchr(name + strlen(STATIC_PREFIX), '_') + strlen("__");
+
+        return split_mark(span_of(start, start < unprefixed ? (size_t)(unprefixed - 1 - start) : 0));
+    }
+    if (!mangled || !(strstr(mangled, scopes[0]) || strstr(mangled, scopes[1])))
+        return (struct file_mark){0};
+
+    const char *end = name + strlen(name);
+    for (struct token token = {.end = mangled}; next_token(end, &token);)
+        for (size_t i = 0; i < COUNT_OF(scopes); i++) {
+            const size_t length = strlen(scopes[i]);
+
+            if (token.identifier.size > length && memcmp(token.identifier.data, scopes[i], length) == 0)
+                return split_mark(span_of(token.identifier.data + length, token.identifier.size - length));
+        }
+    return (struct file_mark){0};
+}
+
 static bool may_vary(const char *name)
 {
     for (size_t i = 0; i < COUNT_OF(varying); i++)

@@ -15,6 +15,16 @@ struct span name_base(const char *name);
 /* Under -rdc a static name gets a prefix that identifies its file. */
 const char *name_without_static_prefix(const char *name);
 
+/* What a static or anonymous name says of its source file: <path's hash>_<length>_<base name>_<tail>. */
+struct file_mark {
+    struct span whole; /* empty if the name has none */
+    struct span path;  /* all but the tail */
+    struct span base_name;
+    struct span tail; /* from the file's first external definition, if it has one */
+};
+
+struct file_mark name_file_mark(const char *name);
+
 /* ".nv.constant.user" for ".nv.merc.nv.constant.user". */
 const char *name_without_twin_prefix(const char *section_name);
 

@@ -27,8 +27,29 @@ static void append_record(struct splice *s, struct buffer *records, const struct
         store32(payload + 4, after->stack);
 }
 
-static bool keep_target_records(struct splice *s, enum side side, struct buffer *records)
+/* A replaced function's records keep their places, since their order shows a later splice the module's files. */
+static uint8_t bit_if_kept_in_place(uint8_t id)
 {
+    return id == ATTR_REGCOUNT ? 1 : id == ATTR_FRAME_SIZE ? 2 : id == ATTR_MIN_STACK_SIZE ? 4 : 0;
+}
+
+static void renew_record(struct splice *s, struct buffer *records, const struct attribute *attribute, uint8_t *renewed)
+{
+    const uint32_t symbol = attribute_word(attribute, 0), id = symbol_function(s->target, symbol);
+    const struct function *function = function_at(s->result, id);
+
+    if (!s->source[id] || !bit_if_kept_in_place(attribute->id))
+        return;
+    renewed[id] |= bit_if_kept_in_place(attribute->id);
+    append_resource(s, records, attribute->id, symbol,
+                    attribute->id == ATTR_REGCOUNT     ? function->registers
+                    : attribute->id == ATTR_FRAME_SIZE ? function->frame
+                                                       : function->stack);
+}
+
+static bool keep_target_records(struct splice *s, enum side side, struct buffer *records, uint8_t *renewed)
+{
+    const bool keeps_order = side == SASS && cubin_joins_files(s->target);
     struct attribute attribute;
 
     FOR_EACH_ATTRIBUTE (attribute, s->target, s->target->module[side][ROLE_INFO]) {
@@ -44,11 +65,13 @@ static bool keep_target_records(struct splice *s, enum side side, struct buffer 
             buffer_append(s->arena, records, attribute.record);
         else if (!dropped)
             append_record(s, records, &attribute, symbol, function_at(s->target, symbol_at(s->target, symbol)->owner));
+        else if (keeps_order)
+            renew_record(s, records, &attribute, renewed);
     }
     return true;
 }
 
-static bool add_donor_records(struct splice *s, enum side side, struct buffer *records)
+static bool add_donor_records(struct splice *s, enum side side, struct buffer *records, const uint8_t *renewed)
 {
     struct attribute attribute, existing;
 
@@ -71,10 +94,13 @@ static bool add_donor_records(struct splice *s, enum side side, struct buffer *r
         const struct function *from = function_at(s->donor, owner);
         if (!s->destination[owner] || !s->symbol_map[symbol])
             continue;
+
+        const uint8_t done = symbol == from->symbol ? renewed[s->destination[owner]] : 0;
         /* Linking turns each function's own bound into one total for each kernel. */
-        if (!s->links || attribute.id != ATTR_MAX_STACK_SIZE)
+        if (!(done & bit_if_kept_in_place(attribute.id)) && (!s->links || attribute.id != ATTR_MAX_STACK_SIZE))
             append_record(s, records, &attribute, s->symbol_map[symbol], from);
-        if (s->links && attribute.id == ATTR_REGCOUNT && from->kernel)
+        if (s->links && attribute.id == ATTR_REGCOUNT && from->kernel &&
+            !(done & bit_if_kept_in_place(ATTR_MIN_STACK_SIZE)))
             append_resource(s, records, ATTR_MIN_STACK_SIZE, s->symbol_map[symbol],
                             function_at(s->result, s->destination[owner])->stack);
     }
@@ -128,13 +154,14 @@ bool merge_module_attributes(struct splice *s)
 
     FOR_EACH_SIDE (side) {
         const uint32_t info = s->result->module[side][ROLE_INFO];
+        uint8_t *renewed = ARENA_NEW(s->arena, uint8_t, s->result->functions.count);
         struct buffer records = {0};
 
         if (!info)
             continue;
         buffer_reserve(s->arena, &records,
                        section_size(s->target, info) + section_size(s->donor, s->donor->module[side][ROLE_INFO]));
-        if (!keep_target_records(s, side, &records) || !add_donor_records(s, side, &records))
+        if (!keep_target_records(s, side, &records, renewed) || !add_donor_records(s, side, &records, renewed))
             return false;
         section_at(s->result, info)->bytes = records;
     }

@@ -1,7 +1,6 @@
 /* Refuses what cannot be shown to equal a rebuild: other modules, other contracts with the host, unknown content. */
 #include "base/text.h"
 #include "cubin/function.h"
-#include "cubin/sass.h"
 #include "splice/housing.h"
 #include "splice/passes.h"
 
@@ -44,7 +43,7 @@ static bool check_assembled_target(const struct cubin *target, const struct cubi
                            "code, so it is not understood; replace the whole file instead");
     if (cubin_is_relocatable(donor))
         return refuse(err, "the replacement is relocatable, and the program's cubin has nothing to link it with; "
-                           "compile it without -rdc, as `cubinshim build` does");
+                           "compile it without -rdc");
     return check_module_content(donor, "the replacement", err);
 }
 
@@ -161,13 +160,6 @@ static bool check_pair(struct splice *s, const struct splice_pair *pair)
     if (pair->exact_size && our_size != their_size)
         return refuse(s->err, "its code has %zu bytes and the original's %zu; drop exact_size to allow that",
                       their_size, our_size);
-    /* No attribute records this, though the host relies on it. */
-    if (sass_waits_for_previous_grid(function_code(s->target, ours)) &&
-        !sass_waits_for_previous_grid(function_code(s->donor, theirs)))
-        return refuse(
-            s->err,
-            "the original waits for the kernel before it (cudaGridDependencySynchronize) and it does not, though "
-            "the program may launch it early; keep the wait");
     return !ours->kernel || (check_parameters(s, ours, theirs) && check_launch_contract(s, ours, theirs));
 }
 

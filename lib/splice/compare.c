@@ -135,8 +135,10 @@ static bool same_relocation_target(struct compared *c, uint32_t our_id, uint32_t
                ours->entry[SASS].value == theirs->entry[SASS].value &&
                ours->entry[SASS].size == theirs->entry[SASS].size &&
                (!symbol_is_shared(theirs) || pairing_same_referent(c->p, our_id, their_id));
-    if (callee && !symbol_is_undefined(ours))
+    if (callee && !symbol_is_undefined(ours)) {
         LIST_PUSH(c->p->arena, c->callees, callee);
+        c->p->comparisons[callee].stand_in = symbol_function(target, our_id);
+    }
     return pairing_same_referent(c->p, our_id, their_id) &&
            (!symbol_is_shared(theirs) || ours->entry[SASS].size == theirs->entry[SASS].size);
 }
@@ -208,7 +210,8 @@ static const char *first_difference(struct compared *c)
 static id_list compare_alone(struct pairing *p, uint32_t id)
 {
     struct comparison *result = &p->comparisons[id];
-    const uint32_t namesake = pairing_namesake(p, id);
+    /* Of an inline function, the linker may have kept another file's copy, with that file's static callees. */
+    const uint32_t namesake = pairing_namesake(p, id) ? result->namesake : result->stand_in;
     struct compared c = {
         .p = p,
         .theirs = function_at(p->donor, id),
@@ -224,7 +227,7 @@ static id_list compare_alone(struct pairing *p, uint32_t id)
     return result->difference ? (id_list){0} : c.callees;
 }
 
-const struct comparison *pairing_compare(struct pairing *p, uint32_t donor_function)
+static void compare_with_callees(struct pairing *p, uint32_t donor_function)
 {
     struct call {
         uint32_t caller, callee;
@@ -232,7 +235,7 @@ const struct comparison *pairing_compare(struct pairing *p, uint32_t donor_funct
     LIST(struct call) calls = {0};
 
     if (p->comparisons[donor_function].likeness != LIKENESS_UNKNOWN)
-        return &p->comparisons[donor_function];
+        return;
 
     LIST_PUSH(p->arena, calls, (struct call){donor_function, donor_function});
     for (size_t next = 0; next < calls.count; next++) {
@@ -257,5 +260,34 @@ const struct comparison *pairing_compare(struct pairing *p, uint32_t donor_funct
             }
         }
     }
+}
+
+/* Any splice applies a raised alignment. Where no function differs, one kernel is spliced for its sake. */
+static void find_carrier_for_alignment(struct pairing *p)
+{
+    struct comparison *carrier = NULL;
+
+    for (uint32_t id = 1; id < p->donor->functions.count; id++) {
+        if (!pairing_namesake(p, id))
+            continue;
+        compare_with_callees(p, id);
+        if (p->comparisons[id].likeness == LIKENESS_CHANGED)
+            return;
+        if (!carrier && function_at(p->donor, id)->kernel)
+            carrier = &p->comparisons[id];
+    }
+    if (carrier) {
+        carrier->likeness = LIKENESS_CHANGED;
+        carrier->difference = "the alignment of a variable";
+    }
+}
+
+const struct comparison *pairing_compare(struct pairing *p, uint32_t donor_function)
+{
+    if (p->realigned.count && !p->carrier_sought) {
+        p->carrier_sought = true;
+        find_carrier_for_alignment(p);
+    }
+    compare_with_callees(p, donor_function);
     return &p->comparisons[donor_function];
 }

@@ -57,15 +57,17 @@ static struct table find_clones(const struct splice *s)
     return cloned;
 }
 
-static bool all_callers_replaced(struct splice *s, uint32_t function)
+/* A call through a pointer keeps to the ABI. The donor's taking the address shows that it holds the pointer's source.
+ */
+static bool all_callers_replaced(struct splice *s, const struct splice_pair *pair)
 {
     const struct call_graph *calls = splice_target_calls(s);
-    const id_list *callers = &calls->callers[function];
+    const id_list *callers = &calls->direct_callers[pair->target];
 
     for (size_t i = 0; i < callers->count; i++)
         if (!s->source[callers->items[i]])
             return false;
-    return callers->count > 0 && !calls->address_taken[function];
+    return calls->address_taken[pair->target] ? splice_donor_calls(s)->address_taken[pair->donor] : callers->count > 0;
 }
 
 static bool refuse_without_separate(struct splice *s, uint32_t function)
@@ -92,51 +94,6 @@ static const char **prototypes_by_function(const struct splice *s, const struct 
     return prototypes;
 }
 
-static bool has_baked_context(const struct cubin *cubin, const struct function *kernel)
-{
-    return kernel->own[SASS][ROLE_SHARED] || section_size(cubin, kernel->own[SASS][ROLE_LITERALS]);
-}
-
-/*
- * A linked device function has offsets in its callers' shared memory and bank 2 baked in. They hold only under the
- * kernels that it was linked with, unless one of those has neither.
- */
-static bool *find_context_free(const struct splice *s)
-{
-    bool *context_free = ARENA_NEW(s->arena, bool, s->donor->functions.count);
-    struct call_graph calls = call_graph_build(s->arena, s->donor);
-    id_list reached = {0};
-
-    for (uint32_t id = 1; id < s->donor->functions.count; id++) {
-        if (!function_at(s->donor, id)->kernel || has_baked_context(s->donor, function_at(s->donor, id)))
-            continue;
-        call_graph_reach(&calls, id, &reached);
-        for (size_t i = 0; i < reached.count; i++)
-            context_free[reached.items[i]] = true;
-    }
-    return context_free;
-}
-
-static bool check_baked_contexts(struct splice *s)
-{
-    const bool *context_free = find_context_free(s);
-    id_list reached = {0};
-
-    for (uint32_t kernel = 1; kernel < s->target->functions.count; kernel++) {
-        if (!function_at(s->target, kernel)->kernel || s->source[kernel])
-            continue;
-        call_graph_reach(splice_target_calls(s), kernel, &reached);
-        for (size_t i = 0; i < reached.count; i++)
-            if (s->source[reached.items[i]] && !context_free[s->source[reached.items[i]]])
-                return refuse(s->err,
-                              "device function " NAME_FORMAT " is already linked, and may use the shared memory or "
-                              "literals of the kernels that it was linked with; replace " NAME_FORMAT " too, or "
-                              "compile it with -rdc=true -cubin",
-                              function_at(s->target, reached.items[i])->name, function_at(s->target, kernel)->name);
-    }
-    return true;
-}
-
 bool check_device_functions(struct splice *s)
 {
     size_t first = 0;
@@ -157,13 +114,15 @@ bool check_device_functions(struct splice *s)
             continue;
         if (cloned.entries && table_get(&cloned, span_of_text(name_key(s->arena, function->name))))
             return !splice_explain_copies(s->arena, s->target, function->name, s->err);
-        if (all_callers_replaced(s, pair->target))
+
+        const bool callers_follow = all_callers_replaced(s, pair);
+        if (callers_follow && !splice_target_calls(s)->address_taken[pair->target])
             continue;
 
         const char *original = copied_function(s->arena, s->target, function->symbol);
         if (original)
             return !splice_explain_copies(s->arena, s->target, original, s->err);
-        if (!pair->separate)
+        if (!pair->separate && !callers_follow)
             return refuse_without_separate(s, pair->target);
         if (before && after && before[0] && after[0] && !text_equal(before, after))
             return refuse(s->err,
@@ -171,5 +130,34 @@ bool check_device_functions(struct splice *s)
                           "); keep the signature",
                           after, before);
     }
-    return cubin_is_relocatable(s->donor) || check_baked_contexts(s);
+    return true;
+}
+
+static bool new_code_takes_address(const struct splice *s, uint32_t donor_function)
+{
+    struct call_row row;
+
+    FOR_EACH_CALL_ROW (row, s->donor)
+        if (row.group == REACHES_ADDRESS && symbol_function(s->donor, row.other) == donor_function &&
+            s->destination[symbol_function(s->donor, row.function)])
+            return true;
+    return false;
+}
+
+/* A private copy has another address than its original, which code that stays may compare it with. */
+bool check_copied_addresses(struct splice *s)
+{
+    for (size_t i = s->pair_count; i < s->moves.count; i++) {
+        const struct move *copy = &s->moves.items[i];
+        const uint32_t original = pairing_namesake(s->pairing, copy->donor);
+
+        if (original && original != AMBIGUOUS && original != copy->result &&
+            !function_at(s->result, original)->removed && splice_target_calls(s)->address_taken[original] &&
+            new_code_takes_address(s, copy->donor))
+            return refuse_as_compiled(s->err,
+                                      "replace that too, or link the replacement first, as `cubinshim build` does",
+                                      "it takes the address of " NAME_FORMAT ", which is not as the program has it",
+                                      function_at(s->target, original)->name);
+    }
+    return true;
 }

@@ -53,6 +53,9 @@ enum link_action link_action(const struct cubin *cubin, const struct relocation 
     case R_CUDA_G64:
     case R_CUDA_ABS32_LO_32:
     case R_CUDA_ABS32_HI_32:
+    case R_CUDA_FUNC_DESC_64:
+    case R_CUDA_FUNC_DESC32_LO_32:
+    case R_CUDA_FUNC_DESC32_HI_32:
     case R_CUDA_ABS47_34:
     case R_CUDA_ABS55_16_34:
     case R_MERCURY_G64:

@@ -5,7 +5,6 @@
  * that stays has its offsets baked in, with no symbols left to show them, so we only ever add after it.
  */
 #include "base/limits.h"
-#include "base/text.h"
 #include "cubin/function.h"
 #include "cubin/sass.h"
 #include "splice/linking.h"
@@ -33,27 +32,7 @@ struct placement {
     uint64_t *literal_base;  /* by donor function id */
     uint64_t *shared_offset; /* by donor symbol id: the offset plus 1 */
     uint64_t common_shared;  /* the end of the variables that device functions use */
-    bool *lacks_shared;      /* by target function id; made on first need */
 };
-
-/* A function under any kernel with no shared memory uses none. Nor do the compiler's helpers. */
-static bool may_use_shared(struct placement *p, uint32_t function)
-{
-    const struct cubin *target = p->s->target;
-    id_list reached = {0};
-
-    if (function_at(target, function)->kernel)
-        return function_at(target, function)->own[SASS][ROLE_SHARED];
-    for (uint32_t id = 1; !p->lacks_shared[0] && id < target->functions.count; id++) {
-        if (!function_at(target, id)->kernel || function_at(target, id)->own[SASS][ROLE_SHARED])
-            continue;
-        call_graph_reach(splice_target_calls(p->s), id, &reached);
-        for (size_t i = 0; i < reached.count; i++)
-            p->lacks_shared[reached.items[i]] = true;
-    }
-    p->lacks_shared[0] = true;
-    return !p->lacks_shared[function] && !text_starts_with(function_at(target, function)->name, "__cuda_");
-}
 
 static bool survey_tree(struct placement *p, struct tree *tree, const id_list *reached)
 {
@@ -69,8 +48,8 @@ static bool survey_tree(struct placement *p, struct tree *tree, const id_list *r
             continue;
         }
 
-        const bool shared = may_use_shared(p, id);
-        const bool literals = sass_reads_bank(function_code(s->target, function_at(s->target, id)), BANK_LITERALS);
+        const bool shared = depends_on_layout(splice_target_calls(s), id, ROLE_SHARED);
+        const bool literals = depends_on_layout(splice_target_calls(s), id, ROLE_LITERALS);
         tree->keeps_shared |= shared;
         if (literals)
             tree->literals = buffer_borrow(section_bytes(s->target, old->own[SASS][ROLE_LITERALS]));
@@ -84,7 +63,7 @@ static bool survey_tree(struct placement *p, struct tree *tree, const id_list *r
         if (!call_graph_reached(splice_target_calls(s), dependent.items[i]))
             return refuse(s->err,
                           "kernel " NAME_FORMAT " would now call " NAME_FORMAT ", which may use the shared memory "
-                          "or literals of other kernels; " LINK_IT,
+                          "or literals of other kernels; " LINK_WHOLE_MODULE,
                           old->name, function_at(s->target, dependent.items[i])->name);
     return true;
 }
@@ -101,9 +80,9 @@ static bool place_literals(struct placement *p, uint32_t donor_function)
         return true;
     /* Mercury has its own copy of the kernel's bank, whose relocations we cannot merge. */
     if (cubin_has_mercury(s->donor))
-        return refuse(s->err,
-                      NAME_FORMAT " has a jump table or literals, which its Mercury capsule holds too; " LINK_IT,
-                      function->name);
+        return refuse_as_compiled(s->err, LINK_IT,
+                                  NAME_FORMAT " has a jump table or literals, which its Mercury capsule holds too",
+                                  function->name);
     for (size_t i = 0; i < callers->count; i++)
         base = max64(base, align_up(callers->items[i]->literals.size, literals->alignment));
     for (size_t i = 0; i < callers->count; i++) {
@@ -126,7 +105,8 @@ static bool place_shared_variable(struct placement *p, uint32_t donor_function, 
 
     if ((symbol_is_undefined(symbol) && !dynamic) || entry->size > LARGEST_SHARED_VARIABLE ||
         entry->value > LIMIT_ALIGNMENT || (entry->value & (entry->value - 1)))
-        return refuse(s->err, "shared variable " NAME_FORMAT " is defined in another file; " LINK_IT, symbol->name);
+        return refuse(s->err, "shared variable " NAME_FORMAT " is defined in another file; " LINK_WHOLE_MODULE,
+                      symbol->name);
     if (!dynamic && !p->shared_offset[donor_symbol]) {
         const bool private = symbol->owner && callers->count == 1;
         const uint64_t offset =
@@ -140,10 +120,10 @@ static bool place_shared_variable(struct placement *p, uint32_t donor_function, 
         struct tree *tree = callers->items[i];
 
         if (tree->keeps_shared)
-            return refuse(s->err,
-                          "it uses shared memory, and linking left no record of how kernel " NAME_FORMAT " lays "
-                          "out its own; " LINK_IT,
-                          function_at(s->target, tree->kernel)->name);
+            return refuse_as_compiled(s->err, LINK_IT,
+                                      "it uses shared memory, and linking left no record of how kernel " NAME_FORMAT
+                                      " lays out its own",
+                                      function_at(s->target, tree->kernel)->name);
         tree->uses_shared = true;
         tree->alignment[ROLE_SHARED] =
             max32(tree->alignment[ROLE_SHARED], dynamic ? DYNAMIC_SHARED_ALIGNMENT : (uint32_t)entry->value);
@@ -252,52 +232,28 @@ static bool resolve_code(struct placement *p, const struct move *move, enum side
             return false;
         /* The capsule holds each offset again, at a place that only nvlink knows, and starts with zeros there. */
         if (side == MERCURY && offset + (uint64_t)relocation.addend != 0)
-            return refuse(
-                s->err,
-                "it uses " NAME_FORMAT ", whose offset would also have to go into its Mercury capsule; " LINK_IT, name);
+            return refuse_as_compiled(
+                s->err, LINK_IT, "it uses " NAME_FORMAT ", whose offset would also have to go into its Mercury capsule",
+                name);
         if (side == SASS && !link_resolve(buffer_edit(s->arena, code), code->size, &relocation, bank, offset))
-            return refuse(s->err, "the offset of " NAME_FORMAT " does not fit its instruction; " LINK_IT, name);
+            return refuse_as_compiled(s->err, LINK_IT, "the offset of " NAME_FORMAT " does not fit its instruction",
+                                      name);
     }
     return true;
-}
-
-static void set_kernel_section(struct splice *s, const struct tree *tree, enum role role, struct buffer bytes,
-                               bool wanted)
-{
-    struct function *kernel = function_at(s->result, tree->kernel);
-    uint32_t *section = &kernel->own[SASS][role];
-    const bool shared = role == ROLE_SHARED;
-
-    if (!wanted) {
-        FOR_EACH_SIDE (side) {
-            if (kernel->own[side][role])
-                cubin_remove_section(s->result, kernel->own[side][role]);
-            kernel->own[side][role] = 0;
-        }
-        return;
-    }
-    if (!*section) {
-        *section = cubin_add_section(s->result,
-                                     arena_printf(s->arena, ".nv.%s.%s", shared ? "shared" : "constant2", kernel->name),
-                                     (struct section){.type = shared ? SHT_NOBITS : SHT_PROGBITS,
-                                                      .flags = SHF_ALLOC | SHF_INFO_LINK | (shared ? SHF_WRITE : 0),
-                                                      .info = kernel->own[SASS][ROLE_CODE],
-                                                      .owner = tree->kernel,
-                                                      .role = (uint8_t)role});
-        splice_section_symbol(s, (uint32_t[SIDES]){*section});
-    }
-    section_at(s->result, *section)->bytes = bytes;
-    section_at(s->result, *section)->alignment =
-        max32(section_at(s->result, *section)->alignment, tree->alignment[role]);
 }
 
 static void finish_tree(struct splice *s, const struct tree *tree)
 {
     const struct buffer shared = {.size = tree->shared_size + cubin_reserved_shared(s->result)};
+    /* One `extern __shared__` in a file gives all its kernels an empty section. */
+    const bool stays_empty = !s->source[tree->kernel] && !tree->uses_shared &&
+                             !function_static_shared(s->target, function_at(s->target, tree->kernel));
 
-    set_kernel_section(s, tree, ROLE_LITERALS, tree->literals, tree->literals.size);
-    if (!tree->keeps_shared)
-        set_kernel_section(s, tree, ROLE_SHARED, shared, tree->uses_shared);
+    set_layout_section(s, tree->kernel, ROLE_LITERALS, tree->literals.size ? &tree->literals : NULL,
+                       tree->alignment[ROLE_LITERALS]);
+    if (!tree->keeps_shared && !stays_empty)
+        set_layout_section(s, tree->kernel, ROLE_SHARED, tree->uses_shared ? &shared : NULL,
+                           tree->alignment[ROLE_SHARED]);
 }
 
 bool resolve_offsets(struct splice *s, struct call_graph *calls, const id_list *kernels)
@@ -307,7 +263,6 @@ bool resolve_offsets(struct splice *s, struct call_graph *calls, const id_list *
         .callers = ARENA_NEW(s->arena, tree_list, s->donor->functions.count),
         .literal_base = ARENA_NEW(s->arena, uint64_t, s->donor->functions.count),
         .shared_offset = ARENA_NEW(s->arena, uint64_t, s->donor->symbols.count),
-        .lacks_shared = ARENA_NEW(s->arena, bool, s->target->functions.count),
     };
     struct tree *trees = ARENA_NEW(s->arena, struct tree, kernels->count);
     id_list reached = {0};

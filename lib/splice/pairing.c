@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "cubin/names.h"
+#include "splice/alignment.h"
 
 /* Tables of pointers to strings nest once or twice. Deeper ones count as different, which only costs a copy. */
 #define DEEPEST_DATA_COMPARED 4
@@ -73,6 +74,7 @@ struct pairing pairing_begin(struct arena *arena, const struct cubin *target, co
         .target = target,
         .donor = donor,
         .comparisons = ARENA_NEW(arena, struct comparison, donor->functions.count),
+        .scopes = scopes_find(arena, target, donor),
     };
 
     if (donor->module[SASS][ROLE_ADDRESSES]) {
@@ -80,6 +82,7 @@ struct pairing pairing_begin(struct arena *arena, const struct cubin *target, co
         p.donor_slots = read_slots(arena, donor);
     }
     p.misplaced_constant = find_misplaced_constant(&p);
+    p.realigned = find_realigned_variables(&p);
     return p;
 }
 
@@ -89,35 +92,68 @@ static bool same_code(const struct pairing *p, uint32_t target_function, uint32_
                       section_bytes(p->donor, function_at(p->donor, donor_function)->own[SASS][ROLE_CODE]));
 }
 
+/* The nearest in scope, and of those the one whose whole name is the same. */
+static uint32_t find_namesake(const struct pairing *p, uint32_t donor_symbol, bool functions_only)
+{
+    const char *name = symbol_at(p->donor, donor_symbol)->name;
+    uint32_t found = 0;
+    unsigned best = 0;
+
+    for (const struct namesake *n = table_get(&p->target->keys, span_of_text(name_key(p->arena, name))); n;
+         n = n->next) {
+        if (functions_only && !symbol_function(p->target, n->symbol))
+            continue;
+
+        const enum visibility visibility = scopes_visibility(&p->scopes, p->target, n->symbol, p->donor, donor_symbol);
+        const unsigned rank = 2 * visibility + text_equal(symbol_at(p->target, n->symbol)->name, name);
+        if (visibility != HIDDEN && rank >= best) {
+            found = rank == best || visibility == UNDECIDED ? AMBIGUOUS : n->symbol;
+            best = rank;
+        }
+    }
+    return found;
+}
+
+/* A linked module has a copy of each of the compiler's helpers for every file. Any equal one will do. */
+static uint32_t find_equal_helper(const struct pairing *p, uint32_t donor_function)
+{
+    const char *name = function_at(p->donor, donor_function)->name;
+
+    if (!text_starts_with(name, "__cuda_"))
+        return 0;
+    for (const struct namesake *n = cubin_namesakes(p->arena, p->target, name); n; n = n->next)
+        if (symbol_function(p->target, n->symbol) &&
+            same_code(p, symbol_function(p->target, n->symbol), donor_function))
+            return n->symbol;
+    return 0;
+}
+
 uint32_t pairing_namesake(struct pairing *p, uint32_t donor_function)
 {
     struct comparison *known = &p->comparisons[donor_function];
-    const char *name = function_at(p->donor, donor_function)->name;
 
-    if (known->namesake_known)
-        return known->namesake;
-    known->namesake_known = true;
-    for (const struct namesake *n = cubin_namesakes(p->arena, p->target, name); n; n = n->next) {
-        const uint32_t candidate = symbol_function(p->target, n->symbol);
+    if (!known->namesake_known) {
+        const uint32_t helper = find_equal_helper(p, donor_function);
+        const uint32_t symbol = helper ? helper : find_namesake(p, function_at(p->donor, donor_function)->symbol, true);
 
-        /* A linked module has a copy of each of the compiler's helpers for every file. Any equal one will do. */
-        if (candidate && text_starts_with(name, "__cuda_") && same_code(p, candidate, donor_function))
-            return known->namesake = candidate;
-        if (candidate)
-            known->namesake = known->namesake ? AMBIGUOUS : candidate;
+        known->namesake = symbol == AMBIGUOUS ? AMBIGUOUS : symbol_function(p->target, symbol);
+        known->namesake_known = true;
     }
     return known->namesake;
 }
 
+/* An empty string is all zeros, so it lies with the variables that have no initialiser. */
+static bool is_compiler_data(const struct cubin *cubin, const struct symbol *symbol)
+{
+    const enum role role = symbol_section(cubin, symbol)->role;
+
+    return (role == ROLE_GLOBAL_INIT || role == ROLE_GLOBAL) && name_is_compiler_data(symbol->name);
+}
+
 uint32_t pairing_namesake_symbol(const struct pairing *p, uint32_t donor_symbol)
 {
-    uint32_t found = 0;
-
-    for (const struct namesake *n = cubin_namesakes(p->arena, p->target, symbol_at(p->donor, donor_symbol)->name); n;
-         n = n->next)
-        if (!symbol_at(p->target, n->symbol)->owner || symbol_function(p->target, n->symbol))
-            found = found ? AMBIGUOUS : n->symbol;
-    return found;
+    return is_compiler_data(p->donor, symbol_at(p->donor, donor_symbol)) ? pairing_equal_data(p, donor_symbol)
+                                                                         : find_namesake(p, donor_symbol, false);
 }
 
 static bool all_zero(struct span bytes)
@@ -155,11 +191,6 @@ static bool same_initialiser(const struct pairing *p, const struct symbol *ours,
     return same;
 }
 
-static bool is_compiler_data(const struct cubin *cubin, const struct symbol *symbol)
-{
-    return symbol_section(cubin, symbol)->role == ROLE_GLOBAL_INIT && name_is_compiler_data(symbol->name);
-}
-
 // NOLINTNEXTLINE(misc-no-recursion): bounded by DEEPEST_DATA_COMPARED
 static bool same_referent(const struct pairing *p, uint32_t target_symbol, uint32_t donor_symbol, int depth)
 {
@@ -168,8 +199,12 @@ static bool same_referent(const struct pairing *p, uint32_t target_symbol, uint3
     if (is_compiler_data(p->donor, theirs))
         return ours->entry[SASS].size == theirs->entry[SASS].size && is_compiler_data(p->target, ours) &&
                same_initialiser(p, ours, theirs, depth);
-    return text_equal(ours->name, theirs->name) ||
-           text_equal(name_key(p->arena, ours->name), name_key(p->arena, theirs->name));
+    if (text_equal(ours->name, theirs->name))
+        return true;
+    /* Two files' copies of an inline function each use their own file's statics, but a static is never a global. */
+    return text_equal(name_key(p->arena, ours->name), name_key(p->arena, theirs->name)) &&
+           (symbol_is_local(ours) ||
+            scopes_visibility(&p->scopes, p->target, target_symbol, p->donor, donor_symbol) >= VISIBLE_TO_ALL);
 }
 
 bool pairing_same_referent(const struct pairing *p, uint32_t target_symbol, uint32_t donor_symbol)
@@ -179,7 +214,7 @@ bool pairing_same_referent(const struct pairing *p, uint32_t target_symbol, uint
 
 uint32_t pairing_equal_data(const struct pairing *p, uint32_t donor_symbol)
 {
-    const uint32_t namesake = pairing_namesake_symbol(p, donor_symbol);
+    const uint32_t namesake = find_namesake(p, donor_symbol, false);
 
     if (namesake && namesake != AMBIGUOUS && pairing_same_referent(p, namesake, donor_symbol))
         return namesake;

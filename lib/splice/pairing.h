@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cubin/records.h"
+#include "splice/scopes.h"
 
 #define AMBIGUOUS UINT32_MAX
 
@@ -16,6 +17,7 @@ enum likeness {
 struct comparison {
     uint32_t namesake; /* target function, 0 or AMBIGUOUS */
     bool namesake_known;
+    uint32_t stand_in; /* without a namesake: what the target's copy of a caller calls in its place */
     enum likeness likeness;
     const char *difference; /* the first that was found, as "code" or "attributes" */
 };
@@ -28,11 +30,21 @@ struct slot {
 
 typedef LIST(struct slot) slot_list;
 
+struct realignment {
+    uint32_t symbol; /* the donor's */
+    uint64_t alignment;
+};
+
+typedef LIST(struct realignment) realignment_list;
+
 struct pairing {
     struct arena *arena;
     const struct cubin *target; /* with its names indexed */
     const struct cubin *donor;
     struct comparison *comparisons; /* by donor function id */
+    struct scopes scopes;
+    realignment_list realigned;
+    bool carrier_sought; /* for those, by pairing_compare() */
     slot_list target_slots, donor_slots;
     uint32_t misplaced_constant; /* a donor symbol whose place in bank 3 the target uses for something else */
 };
@@ -41,7 +53,7 @@ struct pairing pairing_begin(struct arena *arena, const struct cubin *target, co
 
 /* ---- pairing.c: names and data ---- */
 
-/* The target function of the same name or key; 0 or AMBIGUOUS. */
+/* The target function of the same name or key, unless it is another file's static; 0 or AMBIGUOUS. */
 uint32_t pairing_namesake(struct pairing *pairing, uint32_t donor_function);
 
 /* Likewise for a module-level variable or an undefined symbol. */

@@ -4,6 +4,8 @@
 #include "cubin/call_graph.h"
 #include "splice/splice.h"
 
+#define LINK_WHOLE_MODULE "link the edit with the program's other files (nvcc -dlink -cubin), and splice that"
+
 /* One function of the donor on its way into the result. */
 struct move {
     uint32_t donor;  /* function id there */
@@ -31,14 +33,15 @@ struct splice {
     struct table added_names;
     struct bank_plan *banks; /* made by plan_constant_banks() */
 
-    const bool *real_address_users; /* by donor function id; made on first need */
-    struct call_graph target_calls; /* through splice_target_calls() */
+    const bool *real_address_users;              /* by donor function id; made on first need */
+    struct call_graph target_calls, donor_calls; /* through splice_target_calls() and splice_donor_calls() */
 };
 
 /* ---- splice.c ---- */
 
 void splice_add_move(struct splice *s, uint32_t donor_function, uint32_t result_function);
 struct call_graph *splice_target_calls(struct splice *s);
+struct call_graph *splice_donor_calls(struct splice *s);
 
 /* Whether a symbol of the target belongs to a function whose old body is gone. */
 static inline bool splice_drops_symbol(const struct splice *s, uint32_t target_symbol)
@@ -58,16 +61,35 @@ bool check_content(struct splice *s, const struct move *move);
 bool transplant(struct splice *s, const struct move *move);
 bool move_bank_offsets(struct splice *s, const struct move *move);
 bool fill_constant_banks(struct splice *s);
+bool realign_variables(struct splice *s);
 bool fill_variable(struct splice *s, uint32_t donor_symbol);
 bool repoint_variables(struct splice *s);
 bool merge_reserved_shared(struct splice *s);
 void remove_unused_callees(struct splice *s);
 bool merge_call_graph(struct splice *s);
+bool check_waits(struct splice *s);
+bool check_copied_addresses(struct splice *s);
 bool link_result(struct splice *s);
+bool inherit_attributes(struct splice *s, const id_list *reached); /* a kernel, and then all that it can call */
+bool reconcile_layouts(struct splice *s, const id_list *reached);
 bool resolve_offsets(struct splice *s, struct call_graph *calls, const id_list *kernels);
 bool merge_module_attributes(struct splice *s);
 bool merge_unwind_records(struct splice *s);
 void drop_stale_debug_records(struct splice *s);
+
+/* ---- inherit.c ---- */
+
+/* Sets or, for 0, removes an attribute of the result's function on both sides. */
+void splice_set_attribute(struct splice *s, const struct function *function, uint8_t id, uint8_t format,
+                          uint32_t value);
+
+/* ---- layouts.c: a kernel's shared memory (ROLE_SHARED) and bank 2 (ROLE_LITERALS) ---- */
+
+/* Whether a finished function may have offsets in it baked in. */
+bool depends_on_layout(struct call_graph *calls, uint32_t id, enum role role);
+
+/* Gives the result's kernel that section, or removes it for NULL. */
+void set_layout_section(struct splice *s, uint32_t id, enum role role, const struct buffer *bytes, uint32_t alignment);
 
 /* ---- symbols.c ---- */
 

@@ -19,12 +19,19 @@ struct call_graph *splice_target_calls(struct splice *s)
     return &s->target_calls;
 }
 
+struct call_graph *splice_donor_calls(struct splice *s)
+{
+    if (!s->donor_calls.cubin)
+        s->donor_calls = call_graph_build(s->arena, s->donor);
+    return &s->donor_calls;
+}
+
 static void begin(struct splice *s)
 {
     const struct cubin *donor = s->donor;
     /* The passes keep pointers into the result's arrays. Linking may give each kernel two sections. */
-    const size_t spare = 2 * donor->sections.count + donor->symbols.count +
-                         (s->links ? 2 * s->target->functions.count : 0) + SPARE_FOR_MODULE;
+    const size_t spare =
+        2 * donor->sections.count + donor->symbols.count + 2 * s->target->functions.count + SPARE_FOR_MODULE;
 
     s->result = cubin_clone(s->arena, s->target, spare);
     s->destination = ARENA_NEW(s->arena, uint32_t, donor->functions.count);
@@ -72,10 +79,11 @@ static bool run_passes(struct splice *s)
         return false;
     begin(s);
     if (!check_pairs(s) || !check_device_functions(s) || !plan_constant_banks(s) || !merge_reserved_shared(s) ||
-        !fill_constant_banks(s) || !move_everything(s))
+        !fill_constant_banks(s) || !realign_variables(s) || !move_everything(s))
         return false;
     remove_unused_callees(s);
-    if (!merge_call_graph(s) || !link_result(s) || !merge_module_attributes(s) || !merge_unwind_records(s))
+    if (!merge_call_graph(s) || !check_waits(s) || !check_copied_addresses(s) || !link_result(s) ||
+        !merge_module_attributes(s) || !merge_unwind_records(s))
         return false;
     drop_stale_debug_records(s);
     cubin_close_symbol_tables(s->result, s->target);

@@ -75,7 +75,7 @@ static uint32_t bind_callee(struct splice *s, uint32_t donor_function)
     const struct function *callee = function_at(s->donor, donor_function);
     const struct comparison *comparison = pairing_compare(s->pairing, donor_function);
 
-    if (comparison->likeness == LIKENESS_SAME && !s->source[comparison->namesake])
+    if (comparison->likeness == LIKENESS_SAME && comparison->namesake && !s->source[comparison->namesake])
         return function_at(s->target, comparison->namesake)->symbol;
     if (callee->kernel) {
         error_set(s->err, ERROR_REFUSED,

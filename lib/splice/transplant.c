@@ -164,7 +164,7 @@ static bool bind_attribute_symbols(const struct transplant *t, enum side side)
     return true;
 }
 
-/* What linking defines is no longer external. */
+/* What linking defines is no longer external, except for the kernels that it launches. */
 static void keep_undefined_externs(struct cubin *cubin, uint32_t info)
 {
     struct attribute externs;
@@ -176,7 +176,7 @@ static void keep_undefined_externs(struct cubin *cubin, uint32_t info)
         const struct symbol *symbol = symbol_at(cubin, attribute_word(&externs, i));
 
         /* A callee that is still to be moved has no section yet. */
-        if (symbol_is_undefined(symbol) && !symbol->owner)
+        if (symbol->owner ? function_at(cubin, symbol->owner)->kernel : symbol_is_undefined(symbol))
             buffer_append32(cubin->arena, &undefined, attribute_word(&externs, i));
     }
     externs.payload = buffer_span(undefined);

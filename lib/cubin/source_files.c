@@ -1,0 +1,135 @@
+/*
+ * nvlink records no file names, but its order shows the files. It writes their code and their local symbols file by
+ * file, with each file's functions before its variables. In .nv.info it lists the same files from last to first.
+ */
+#include "cubin/source_files.h"
+
+#include "cubin/names.h"
+#include "cubin/records.h"
+
+/* ptxas gives a function's registers before its frame, and nvlink turns each file's records around. */
+bool cubin_joins_files(const struct cubin *cubin)
+{
+    struct attribute attribute;
+
+    FOR_EACH_ATTRIBUTE (attribute, cubin, cubin->module[SASS][ROLE_INFO])
+        if (attribute.id == ATTR_FRAME_SIZE || attribute.id == ATTR_REGCOUNT)
+            return attribute.id == ATTR_FRAME_SIZE;
+    return false;
+}
+
+/* Any of the files may have supplied it. */
+static bool is_weak(const struct symbol *symbol)
+{
+    return ELF64_ST_BIND(symbol->entry[SASS].info) == STB_WEAK;
+}
+
+/* The kernels' totals end the linker's list. What follows them was added by a splice. */
+static id_list functions_as_listed(struct arena *arena, const struct cubin *cubin)
+{
+    id_list functions = {0};
+    struct attribute attribute;
+
+    FOR_EACH_ATTRIBUTE (attribute, cubin, cubin->module[SASS][ROLE_INFO]) {
+        if (attribute.id == ATTR_MIN_STACK_SIZE)
+            break;
+
+        const uint32_t id = attribute.id == ATTR_REGCOUNT ? symbol_function(cubin, attribute_word(&attribute, 0)) : 0;
+        if (id && !is_weak(symbol_at(cubin, function_at(cubin, id)->symbol)))
+            LIST_PUSH(arena, functions, id);
+    }
+    return functions;
+}
+
+/* A file ends where all the code listed so far lies after all the code that is still to be listed. */
+static void place_functions(struct arena *arena, const struct cubin *cubin, struct source_files *files)
+{
+    const id_list listed = functions_as_listed(arena, cubin);
+    uint32_t *last_to_come = ARENA_NEW(arena, uint32_t, listed.count + 1), first_so_far = UINT32_MAX;
+
+    for (size_t i = listed.count; i-- > 0;)
+        last_to_come[i] = max32(last_to_come[i + 1], function_at(cubin, listed.items[i])->own[SASS][ROLE_CODE]);
+    for (size_t i = 0; i < listed.count; i++) {
+        const struct function *function = function_at(cubin, listed.items[i]);
+
+        files->count += first_so_far > last_to_come[i];
+        files->of_symbol[function->symbol] = files->count;
+        first_so_far = (uint32_t)min64(first_so_far, function->own[SASS][ROLE_CODE]);
+    }
+}
+
+/* Only its own file can refer to a local symbol. */
+static void place_by_use(struct arena *arena, const struct cubin *cubin, struct source_files *files)
+{
+    id_list users = {0};
+    struct relocation relocation;
+
+    for (uint32_t id = 1; id < cubin->functions.count; id++)
+        if (files->of_symbol[function_at(cubin, id)->symbol])
+            LIST_PUSH(arena, users, id);
+    for (size_t i = 0; i < users.count; i++) {
+        const struct function *user = function_at(cubin, users.items[i]);
+
+        FOR_EACH_RELOCATION (relocation, cubin, user->own[SASS][ROLE_CODE]) {
+            if (!relocation.symbol || files->of_symbol[relocation.symbol] ||
+                !symbol_is_local(symbol_at(cubin, relocation.symbol)))
+                continue;
+            files->of_symbol[relocation.symbol] = files->of_symbol[user->symbol];
+            if (symbol_function(cubin, relocation.symbol))
+                LIST_PUSH(arena, users, symbol_function(cubin, relocation.symbol));
+        }
+    }
+}
+
+/* The rest, such as constants: with the other names that carry the same file's mark, or else with the code before. */
+static void place_by_mark_and_order(struct arena *arena, const struct cubin *cubin, struct source_files *files)
+{
+    bool *marked = ARENA_NEW(arena, bool, files->count + cubin->symbols.count + 1), past_locals = false;
+    struct table by_mark = {0};
+    uint32_t current = 0;
+
+    for (uint32_t id = 1; id < cubin->symbols.count; id++) {
+        const struct span mark = name_file_mark(symbol_at(cubin, id)->name).whole;
+
+        if (mark.size && files->of_symbol[id]) {
+            *table_slot(arena, &by_mark, mark) = &files->of_symbol[id];
+            marked[files->of_symbol[id]] = true;
+        }
+    }
+    for (uint32_t id = 1; id < cubin->symbols.count; id++) {
+        const struct symbol *symbol = symbol_at(cubin, id);
+        const struct span mark = name_file_mark(symbol->name).whole;
+
+        past_locals |= ELF64_ST_BIND(symbol->entry[SASS].info) == STB_GLOBAL;
+        if (symbol_type(symbol) == STT_SECTION && symbol_section(cubin, symbol)->role == ROLE_CODE)
+            current = files->of_symbol[function_at(cubin, symbol->owner)->symbol];
+        if (files->of_symbol[id] || symbol_type(symbol) == STT_SECTION || !(symbol_is_local(symbol) || mark.size))
+            continue;
+
+        const uint32_t *known = mark.size ? table_get(&by_mark, mark) : NULL;
+        files->of_symbol[id] = known ? *known : past_locals ? 0 : current;
+        if (known || !mark.size)
+            continue;
+        /* A second mark is that of a file with no code of its own. */
+        if (!files->of_symbol[id] || marked[files->of_symbol[id]])
+            files->of_symbol[id] = ++files->count;
+        marked[files->of_symbol[id]] = true;
+        *table_slot(arena, &by_mark, mark) = &files->of_symbol[id];
+    }
+}
+
+struct source_files source_files_find(struct arena *arena, const struct cubin *cubin)
+{
+    struct source_files files = {0, ARENA_NEW(arena, uint32_t, cubin->symbols.count)};
+
+    if (!cubin_joins_files(cubin)) {
+        for (uint32_t id = 1; id < cubin->symbols.count; id++)
+            files.of_symbol[id] = 1;
+        files.count = 1;
+        return files;
+    }
+    place_functions(arena, cubin, &files);
+    place_by_use(arena, cubin, &files);
+    place_by_mark_and_order(arena, cubin, &files);
+    return files;
+}
