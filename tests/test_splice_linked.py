@@ -202,13 +202,15 @@ def test_a_new_static_is_not_another_files(splice, arch):
         assert arch != "sm_90" or sum("limit" in symbol.name for symbol in Elf(result).symbols()) == 2
 
 
-@pytest.mark.parametrize("arch", ["sm_90", "sm_120"])
-def test_a_part_of_a_file_finds_that_files_statics(splice, arch):
+@pytest.mark.parametrize(("arch", "flags"), [("sm_90", []), ("sm_120", ["-G"])])
+def test_a_part_of_a_file_finds_that_files_statics(splice, arch, flags):
     """Under any name, though only its sibling used them, and again in the result."""
     own = counting("sibling", USES) + counting("work", 1, "")
-    result = program(arch, counting("before", USES), own, counting("after", USES))
+    result = program(arch, counting("before", USES), own, counting("after", USES), flags=flags)
     for factor in (2, 3):
-        result = splice(result, relocatable(counting("work", f"{factor} * ({uses(arch)})"), arch, name="mine.cu"))
+        result = splice(
+            result, relocatable(counting("work", f"{factor} * ({uses(arch)})"), arch, *flags, name="mine.cu")
+        )
         assert statics_used(result, "work") == statics_used(result, "sibling")
         assert sum("limit" in symbol.name for symbol in Elf(result).symbols()) == 3
 

@@ -1,6 +1,7 @@
 /*
- * nvlink records no file names, but its order shows the files. It writes their code and their local symbols file by
- * file, with each file's functions before its variables. In .nv.info it lists the same files from last to first.
+ * nvlink records no file names, but its order shows the files. It writes their unwind records and their local symbols
+ * file by file, with each file's functions before its variables. In .nv.info it lists the files from last to first, and
+ * the functions of each as their unwind records are.
  */
 #include "cubin/source_files.h"
 
@@ -41,20 +42,32 @@ static id_list functions_as_listed(struct arena *arena, const struct cubin *cubi
     return functions;
 }
 
-/* A file ends where all the code listed so far lies after all the code that is still to be listed. */
+/* By function id: the offset of its record in .debug_frame, or 0. */
+static const uint64_t *find_frames(struct arena *arena, const struct cubin *cubin)
+{
+    uint64_t *frames = ARENA_NEW(arena, uint64_t, cubin->functions.count);
+    struct relocation relocation;
+
+    FOR_EACH_RELOCATION (relocation, cubin, cubin->module[SASS][ROLE_FRAMES])
+        frames[symbol_function(cubin, relocation.symbol)] = relocation.offset;
+    return frames;
+}
+
+/* A file ends where the records of all the functions listed so far lie after those of all that are to come. */
 static void place_functions(struct arena *arena, const struct cubin *cubin, struct source_files *files)
 {
     const id_list listed = functions_as_listed(arena, cubin);
-    uint32_t *last_to_come = ARENA_NEW(arena, uint32_t, listed.count + 1), first_so_far = UINT32_MAX;
+    const uint64_t *frames = find_frames(arena, cubin);
+    uint64_t *last_to_come = ARENA_NEW(arena, uint64_t, listed.count + 1), first_so_far = UINT64_MAX;
 
     for (size_t i = listed.count; i-- > 0;)
-        last_to_come[i] = max32(last_to_come[i + 1], function_at(cubin, listed.items[i])->own[SASS][ROLE_CODE]);
+        last_to_come[i] = max64(last_to_come[i + 1], frames[listed.items[i]]);
     for (size_t i = 0; i < listed.count; i++) {
-        const struct function *function = function_at(cubin, listed.items[i]);
-
+        if (!frames[listed.items[i]])
+            continue;
         files->count += first_so_far > last_to_come[i];
-        files->of_symbol[function->symbol] = files->count;
-        first_so_far = (uint32_t)min64(first_so_far, function->own[SASS][ROLE_CODE]);
+        files->of_symbol[function_at(cubin, listed.items[i])->symbol] = files->count;
+        first_so_far = min64(first_so_far, frames[listed.items[i]]);
     }
 }
 

@@ -1,4 +1,4 @@
-/* Which source file of a linked module each function and static variable came from. docs/format.md has the evidence. */
+/* Which source file of a linked module each function and static variable came from. */
 #pragma once
 
 #include "cubin/cubin.h"

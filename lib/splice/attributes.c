@@ -49,7 +49,7 @@ static void renew_record(struct splice *s, struct buffer *records, const struct 
 
 static bool keep_target_records(struct splice *s, enum side side, struct buffer *records, uint8_t *renewed)
 {
-    const bool keeps_order = side == SASS && cubin_joins_files(s->target);
+    const bool keeps_order = side == SASS && (cubin_joins_files(s->target) || cubin_is_relocatable(s->target));
     struct attribute attribute;
 
     FOR_EACH_ATTRIBUTE (attribute, s->target, s->target->module[side][ROLE_INFO]) {

@@ -7,7 +7,8 @@ struct record {
     uint64_t start, end;
     uint32_t owner; /* function id */
     bool wanted;
-    uint64_t shift; /* from its old offset to its new */
+    struct record *next; /* of the same function */
+    uint64_t shift;      /* from its old offset to its new */
 };
 
 struct frames {
@@ -77,24 +78,41 @@ static bool read_frames(struct arena *arena, struct frames *frames)
 }
 
 /* An FDE points at its CIE by an offset in the section, which lies in the field or in a relocation's addend. */
-static void copy_records(struct splice *s, struct frames *frames, struct buffer *into)
+static void copy_record(struct splice *s, const struct frames *frames, struct record *record, struct buffer *into)
 {
     const struct span bytes = section_bytes(frames->cubin, frames->section);
-    const bool baked = !cubin_is_relocatable(s->result);
+    const size_t size = record->end - record->start, start = into->size;
+    uint8_t *copy = memcpy(buffer_extend(s->arena, into, size), bytes.data + record->start, size);
 
-    for (size_t i = 0; i < frames->records.count; i++) {
-        struct record *record = &frames->records.items[i];
-        const size_t size = record->end - record->start, start = into->size;
+    record->wanted = true;
+    record->shift = start - record->start;
+    for (uint64_t at = 0; (at += FRAME_HEADER_BYTES + load64(copy + at + FRAME_LENGTH_AT)) < size;)
+        if (!cubin_is_relocatable(s->result) || load64(copy + at + FRAME_CIE_POINTER_AT))
+            store64(copy + at + FRAME_CIE_POINTER_AT, start);
+}
 
-        if (!record->wanted)
-            continue;
-        record->shift = start - record->start;
+/* New records take the old ones' place, since their order shows a later splice the module's files. */
+static void copy_records(struct splice *s, struct frames *ours, struct frames *theirs, struct buffer *into)
+{
+    struct record **first = ARENA_NEW(s->arena, struct record *, s->donor->functions.count);
 
-        uint8_t *copy = memcpy(buffer_extend(s->arena, into, size), bytes.data + record->start, size);
-        for (uint64_t at = 0; (at += FRAME_HEADER_BYTES + load64(copy + at + FRAME_LENGTH_AT)) < size;)
-            if (baked || load64(copy + at + FRAME_CIE_POINTER_AT))
-                store64(copy + at + FRAME_CIE_POINTER_AT, start);
+    for (size_t i = theirs->records.count; i-- > 0;) {
+        struct record *record = &theirs->records.items[i];
+
+        record->next = first[record->owner];
+        first[record->owner] = record;
     }
+    for (size_t i = 0; i < ours->records.count; i++) {
+        const uint32_t owner = ours->records.items[i].owner, source = s->source[owner];
+
+        if (!source && !function_at(s->result, owner)->removed)
+            copy_record(s, ours, &ours->records.items[i], into);
+        for (; source && first[source]; first[source] = first[source]->next)
+            copy_record(s, theirs, first[source], into);
+    }
+    for (size_t i = 0; i < theirs->records.count; i++)
+        if (!theirs->records.items[i].wanted && s->destination[theirs->records.items[i].owner])
+            copy_record(s, theirs, &theirs->records.items[i], into);
 }
 
 static bool copy_relocations(struct splice *s, struct frames *frames, uint32_t into)
@@ -137,17 +155,8 @@ static bool merge_side(struct splice *s, enum side side)
 
     if (!read_frames(s->arena, &ours) || !read_frames(s->arena, &theirs))
         return false;
-    for (size_t i = 0; i < ours.records.count; i++) {
-        const uint32_t owner = ours.records.items[i].owner;
-
-        ours.records.items[i].wanted = !s->source[owner] && !function_at(s->result, owner)->removed;
-    }
-    for (size_t i = 0; i < theirs.records.count; i++)
-        theirs.records.items[i].wanted = s->destination[theirs.records.items[i].owner];
-
     buffer_reserve(s->arena, &bytes, section_size(s->target, section) + section_size(s->donor, theirs.section));
-    copy_records(s, &ours, &bytes);
-    copy_records(s, &theirs, &bytes);
+    copy_records(s, &ours, &theirs, &bytes);
     section_at(s->result, section)->bytes = bytes;
     relocations_clear(s->result, section);
     return copy_relocations(s, &ours, section) && copy_relocations(s, &theirs, section);
