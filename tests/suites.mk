@@ -7,8 +7,9 @@ FOR_GPU := PATH="$(CURDIR)/$(TOOLS)/gpu-toolkit/bin:$$PATH"
 # Tests that share a real GPU would disturb each other's times.
 ON_GPU_CORES = $(if $(shell nvidia-smi -L >/dev/null 2>&1 && echo real),,$(EVERY_CORE))
 KIT := build/gpu-kit
+SEEDS ?= 0-2399
 
-.PHONY: test test-gpu test-frameworks gpu-kit corpus test-asan test-tsan test-aarch64 coverage lint
+.PHONY: test test-gpu test-generated test-frameworks gpu-kit corpus test-asan test-tsan test-aarch64 coverage lint
 test:
 	scripts/setup.sh test
 	$(MAKE) $(PARALLEL) test-programs
@@ -20,6 +21,11 @@ test-gpu:
 	$(MAKE) $(PARALLEL) all
 	CUBINSHIM_TEST_HARDWARE=1 $(FOR_GPU) $(PYTEST) -s tests/gpu
 
+test-generated:
+	scripts/setup.sh test
+	$(MAKE) $(PARALLEL) all simgpu
+	PYTHONPATH=tests:tests/gpu $(TOOLS)/venv/bin/python -m generated $(SEEDS)
+
 test-frameworks:
 	scripts/setup.sh frameworks
 	$(MAKE) $(PARALLEL) all simgpu
@@ -30,7 +36,7 @@ gpu-kit: all
 	install -D -t $(KIT) tests/gpu/run
 	install -D -s -t $(KIT)/build $(BUILD)/cubinshim $(BUILD)/libcubinshim.so
 	install -D -m 644 -t $(KIT)/libelf $(foreach name,libelf.so.1 libz.so.1,$(shell $(CC) -print-file-name=$(name)))
-	cp --parents tests/gpu/*.py tests/gpu/frameworks/*.py tests/support/*.py docs/tutorial.md docs/recipes.md \
+	cp --parents tests/gpu/*.py tests/gpu/*/*.py tests/support/*.py docs/tutorial.md docs/recipes.md \
 		examples/*.cu $(KIT)
 
 corpus:
