@@ -265,6 +265,19 @@ static void add_call(struct arena *arena, struct span rest, struct table *wanted
                   result ? result : "", result ? ", " : "", (int)name.size, (const char *)name.data, arguments);
 }
 
+/* ptxas rejects ".target sm_NN, debug" in a text that has no debug sections. */
+static void append_plain_header(struct arena *arena, struct buffer *out, struct span header)
+{
+    const uint8_t *copied = header.data;
+
+    for (struct span rest = header, token, previous = {0}; ptx_next_token(&rest, &token); previous = token)
+        if (ptx_token_is(previous, ",") && ptx_token_is(token, "debug")) {
+            buffer_append(arena, out, between(copied, previous.data));
+            copied = end_of(token);
+        }
+    buffer_append(arena, out, between(copied, end_of(header)));
+}
+
 struct span ptx_caller_of(struct arena *arena, struct span ptx, const text_list *functions)
 {
     struct buffer out = {0}, calls = {0};
@@ -272,7 +285,7 @@ struct span ptx_caller_of(struct arena *arena, struct span ptx, const text_list 
 
     for (size_t i = 0; i < functions->count; i++)
         table_add(arena, &wanted, span_of_text(functions->items[i]));
-    buffer_append(arena, &out, header_of(ptx));
+    append_plain_header(arena, &out, header_of(ptx));
     for (struct span rest = ptx, token; ptx_next_token(&rest, &token);)
         if (ptx_token_is(token, ".func"))
             add_call(arena, rest, &wanted, &out, &calls);

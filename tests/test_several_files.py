@@ -5,10 +5,10 @@ import re
 import pytest
 
 from support.elf import Elf
-from support.kernels import STATE, kernel
+from support.kernels import CALLER, STATE, helper, kernel
 from support.oracle import Description, refinalized
 from support.programs import cubinshim
-from support.toolkit import OLDER_NVCC, cubin, run, tool
+from support.toolkit import OLDER_NVCC, cubin, link, relocatable, run, tool
 
 HEADERS = "#include <cassert>\n#include <cstdio>\n"
 KEPT = kernel("out[i] = counter + bias;", "kept")
@@ -116,9 +116,9 @@ def test_a_capsule_that_disagrees_with_the_code_is_left_alone(splice, refusal, t
     assert "cannot be given others" in message and "`cubinshim build`" in message
 
 
-def build(tmp_path, source, target, name):
+def build(tmp_path, source, target, name, *flags):
     (tmp_path / f"{name}.cu").write_text(source)
-    cubinshim("build", f"{name}.cu", "--against", target, "-o", f"{name}.cubin", cwd=tmp_path)
+    cubinshim("build", f"{name}.cu", "--against", target, "-o", f"{name}.cubin", *flags, cwd=tmp_path)
     return tmp_path / f"{name}.cubin"
 
 
@@ -163,3 +163,13 @@ def test_padded_files_keep_their_constants_apart(splice, tmp_path):
             table = result.symbol(f"{name}_table")
             assert result.data(f".text.{name}") == built.data(f".text.{name}")
             assert table.value == built.symbol(table.name).value and result.contents(table)[:4] == b"\0\0\x80\x3f"
+
+
+@pytest.mark.plain
+def test_a_new_constant_in_a_device_function_for_debugging(splice, tmp_path):
+    target = link("sm_121", *(relocatable(source, "sm_121", "-G") for source in (STATE + CALLER, helper())))
+    source = helper("return x * gain[1];", "__constant__ float gain[2] = {3, 4};")
+    built = Elf(path := build(tmp_path, source, target, "helper", "--separate", "--", "-G"))
+    result = Elf(splice(target, path))
+    assert result.data(".text._Z6helperf") == built.data(".text._Z6helperf")
+    assert result.symbol("gain").value == built.symbol("gain").value > result.symbol("bias").value
