@@ -2,59 +2,94 @@
 #pragma once
 
 #include "command.h"
+#include "cubin/names.h"
+#include "cubin/recipe.h"
 #include "input.h"
-#include "toolchain.h"
+#include "ptx_outline.h"
+#include "translation.h"
+
+/* One of the target's cubins. */
+struct listed_module {
+    struct unit unit; /* without its contents */
+    struct recipe recipe;
+    text_list functions, kernels;
+    bool named; /* by --as, or by a code hash */
+};
 
 struct build {
     const struct invocation *call;
     struct arena *arena;
     struct error *err;
-    struct toolchain tools;
-    const char *source, *original; /* the second may be NULL */
+    const char *source, *original;          /* the second may be NULL */
+    bool finished;                          /* they hold cubins */
+    struct replacement files[SOURCE_ROLES]; /* if so */
+    struct toolchain tools;                 /* if not */
+    struct translator translator;
+
     struct input target;
     struct arch only_arch; /* sm 0 for all */
+    LIST(struct listed_module) modules;
 
     text_list functions; /* the source's, as picked; under --as, the target's one */
+    struct table wanted; /* their keys */
+    text_list kernels;   /* the source's, all of them */
     bool picked;         /* by the user */
     bool has_kernels;
     const char *stand_in; /* under --as, the source's name for it */
     bool same_captures;
     struct table served_ptx; /* the names of the virtual architectures for which PTX has been stored */
+    struct table said;
 };
 
 /* The target's cubins of one architecture that have most of the functions. */
-struct site {
+struct build_site {
     struct arch arch;
-    LIST(struct unit) modules;
+    LIST(const struct listed_module *) modules;
     size_t namesakes;
 };
 
-typedef LIST(struct site) site_list;
-
-/* ---- build_targets.c ---- */
-
-/* Sets `functions`, and finds the modules that have them. `patterns` are from -f, and `as` may be NULL. */
-bool build_find_sites(struct build *b, const text_list *patterns, const char *as, site_list *sites);
-
-/* ---- build_ptx.c ---- */
+typedef LIST(struct build_site) build_site_list;
 
 struct target_module {
-    struct unit unit;            /* what trials are made on */
-    const struct cubin *running; /* what is pinned */
-    const char *options;         /* ptxas's, if the driver made it; else NULL */
-    struct arch virtual_arch;    /* sm 0 if it is not known */
+    const struct listed_module *listed;
+    struct unit unit;    /* what trials are made on */
+    struct unit running; /* what is pinned */
+    struct compilation how;
+    bool virtual_suffix_known;
+    bool from_ptx; /* the driver made it */
     bool linked_by_driver;
     uint64_t ptx_hash; /* of the PTX that it runs from, or would on a newer GPU; 0 if there is none */
 };
 
-/* What ptxas is given. */
-struct assembly {
-    struct span ptx;
-    bool relocatable;
-    text_list entries;
+/* The work for one site. */
+struct job {
+    struct build *b;
+    struct target_module module;
+    const struct translation *sides[SOURCE_ROLES]; /* NULL for finished code, or where there is no original */
+    struct ptx_outline outlines[SOURCE_ROLES];
+    const struct cubin *original; /* or NULL */
+    text_list changed, changed_kernels;
+    text_list new_kernels; /* new or changed, and not in the module */
+    text_list homeless;    /* device functions that the edit changed, and that the module lacks */
 };
 
-struct target_module build_open_module(const struct build *b, const struct unit *unit);
+static inline bool build_wants(const struct build *b, const char *function)
+{
+    return table_get(&b->wanted, span_of_text(name_key(b->arena, function)));
+}
+
+/* ---- build_targets.c ---- */
+
+/* Sets `functions`, and finds the modules that have them. `patterns` are from -f, and `as` may be NULL. */
+bool build_find_sites(struct build *b, const text_list *patterns, const char *as, build_site_list *sites);
+
+/* ---- build_module.c ---- */
+
+/* As the program's own source was compiled, as far as the module and the user's flags tell. */
+struct compilation build_compilation(const struct build *b, const struct listed_module *listed);
+
+struct unit build_read_module(const struct build *b, const struct listed_module *listed);
+struct target_module build_open_module(struct build *b, const struct listed_module *listed);
 
 /* Drops the cubin's Mercury sections if the driver's linker drops the module's. */
 bool build_match_mercury(struct arena *arena, const struct target_module *module, struct span *bytes,
@@ -64,8 +99,37 @@ bool build_match_mercury(struct arena *arena, const struct target_module *module
 bool build_store_ptx(struct build *b, const struct target_module *module, const struct assembly *assembly,
                      struct cubin *cubin);
 
-/* ---- build_site.c ---- */
+/* ---- build_changes.c ---- */
 
-/* A cubin that has been spliced into the site's module on trial, with its template as a note. No data if the edit
- * leaves that architecture alone. */
-bool build_for_site(struct build *b, const struct site *site, struct span *replacement);
+/* Chooses the site's module, and finds the functions that the edit changes in it. */
+bool build_find_changes(struct job *j, const struct build_site *site);
+
+/* The PTX, with the kernels to compile of it: those of `kernels`, or all if that is NULL or none is left out. */
+struct assembly build_assembly(const struct build *b, struct span ptx, struct compilation how,
+                               const text_list *kernels);
+
+/* ---- build_checks.c ---- */
+
+/* Refuses an edit of which a part cannot be applied. */
+bool build_check_edit(struct job *j);
+
+/* Refuses a kernel that the module has only with other parameters. */
+bool build_check_signatures(struct build *b, const struct listed_module *module);
+
+/* Refuses variables that are not as the edit declares them, given the module as it is after the splice. */
+bool build_check_variables(const struct job *j, const struct cubin *result);
+
+/* ---- build_headers.c ---- */
+
+/* Says which other modules keep the old code of an edited header. */
+void build_report_headers(const struct job *j);
+
+/* ---- build_ways.c ---- */
+
+/* A cubin that has been spliced into the module on trial, with its template as a note. */
+bool build_fitting_cubin(const struct job *j, struct span *replacement);
+
+/* ---- build.c ---- */
+
+/* A message that is the same for each architecture. */
+void build_say_once(struct build *b, const char *format, ...) __attribute__((format(printf, 2, 3)));

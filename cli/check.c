@@ -1,3 +1,4 @@
+#include "base/file.h"
 #include "base/text.h"
 #include "command.h"
 #include "cubin/names.h"
@@ -6,6 +7,7 @@
 #include "jit/compiler.h"
 #include "output.h"
 #include "rules/namesakes.h"
+#include "triton.h"
 
 enum { FLAG_ARCH, FLAG_ALLOW_MISSES };
 
@@ -86,6 +88,19 @@ static const bool *find_idle(struct checking *c, const struct input *input)
     return idle;
 }
 
+/* The shim sees none of Triton's files, so it would apply what this refuses. */
+static void check_launch_shape(struct checking *c, const struct located_image *located, const struct outcome *outcome)
+{
+    const struct triton_pair pair = {located->path, located->image.bytes,
+                                     .replacement = path_join(c->arena, c->snapshot->directory.path, outcome->file)};
+    struct error err;
+
+    if (outcome->kind != OUTCOME_SPLICED || triton_check(c->arena, &pair, &err))
+        return;
+    print_coloured(RED, "%s: %s", located_name(c->arena, located), err.text);
+    c->refused = true;
+}
+
 static bool check_input(struct checking *c, const struct input *input, struct error *err)
 {
     struct arena *scratch = arena_child(c->arena);
@@ -115,6 +130,7 @@ static bool check_input(struct checking *c, const struct input *input, struct er
                 table_add(c->arena, &c->refusals, file);
             print_coloured(outcome->kind == OUTCOME_SPLICED ? GREEN : RED, "%s: %s", located_name(scratch, located),
                            outcome_text(scratch, outcome));
+            check_launch_shape(c, located, outcome);
         }
         if (plan.refused && c->host.dumped && !c->host.compile)
             print_message(

@@ -1,11 +1,18 @@
-/* Tells whether an edit changes the host's side of a source file, which we cannot replace. */
+/* Whether an edit changes what the host does, which no splice can apply. */
 #pragma once
 
 #include "base/arena.h"
 
-/*
- * Compares two objects compiled with a section for each function. `*changed` is a function or variable of the original
- * that the edit changes or lacks, or NULL. What only the edit has is never called, and does not count.
+struct host_difference {
+    text_list names; /* of the functions and variables that differ; none if the host does the same */
+
+    /* Of the first of them, in the original and in the edit. A section is NULL where that side lacks it. */
+    const char *sections[2];
+    uint64_t offset;
+    bool is_code;
+};
+
+/* The objects have a section for each function and variable. What the edit only adds is no difference, unless it runs.
  */
-bool host_code_compare(struct arena *arena, struct span original, struct span edited, const char **changed,
-                       struct error *err);
+bool host_code_compare(struct arena *arena, struct span original, struct span edited,
+                       struct host_difference *difference, struct error *err);

@@ -85,9 +85,8 @@ static void print_recipe(struct arena *arena, const struct cubin *cubin)
     if (recipe.virtual_sm)
         buffer_printf(arena, &how, ", from compute_%u", recipe.virtual_sm);
     buffer_printf(arena, &how, ", for %s", arch_name(recipe.arch).text);
-    if (recipe.separate || recipe.link_time_optimised || recipe.extensible || recipe.debug)
-        buffer_printf(arena, &how, ", with%s%s%s%s", recipe.separate ? " -rdc" : "",
-                      recipe.link_time_optimised ? " -dlto" : "", recipe.extensible ? " -ewp" : "",
+    if (recipe.separate || recipe.extensible || recipe.debug)
+        buffer_printf(arena, &how, ", with%s%s%s", recipe.separate ? " -rdc" : "", recipe.extensible ? " -ewp" : "",
                       recipe.debug ? " -G" : "");
     if (recipe.assembler_options[0])
         buffer_printf(arena, &how, "; ptxas options: %s", recipe.assembler_options);
@@ -173,7 +172,6 @@ static void add_recipe(struct json object, const struct cubin *cubin)
     json_add_text(how, "from", recipe.virtual_sm ? arena_printf(object.arena, "compute_%u", recipe.virtual_sm) : NULL);
     json_add_text(how, "for", arch_name(recipe.arch).text);
     json_add_boolean(how, "rdc", recipe.separate);
-    json_add_boolean(how, "lto", recipe.link_time_optimised);
     json_add_boolean(how, "ewp", recipe.extensible);
     json_add_boolean(how, "debug", recipe.debug);
     json_add_text(how, "ptxas_options", recipe.tools_known ? recipe.assembler_options : NULL);

@@ -5,6 +5,7 @@
 #include "input.h"
 #include "output.h"
 #include "trial.h"
+#include "triton.h"
 
 enum { FLAG_FUNCTION, FLAG_OUTPUT, FLAG_ARCH };
 
@@ -133,7 +134,7 @@ static bool splice(const struct invocation *call, int *status)
         return invalid(call->err, "%s: %s", path, replacement.problem);
     if (!check_compiled(call, &target, device, &replacement) ||
         !pick_functions(call, &target, device, &replacement, &names) ||
-        !check_triton_metadata(arena, target.path, path, call->err) ||
+        !triton_check(arena, &(struct triton_pair){target.path, target.bytes, .replacement = path}, call->err) ||
         !plan_splice(call, &target, device, &replacement, &names, &plan))
         return false;
     if (!plan.outcomes.count)

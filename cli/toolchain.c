@@ -1,197 +1,219 @@
 #include "toolchain.h"
 
 #include "base/file.h"
+#include "base/hash.h"
 #include "base/limits.h"
+#include "compile_cache.h"
 #include "fatbin/image.h"
-#include "output.h"
+#include "fatbin/ptx.h"
 #include "tools.h"
 
-#include <limits.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-static bool is_option(const char *word, const char *name)
+struct nvcc_run {
+    struct tool *tool; /* NULL once it has ended, or if it never began */
+    const char *path;  /* of its result */
+    struct span result;
+    const char *said;
+    struct error err;
+};
+
+static uint64_t hash_program(struct arena *arena, uint64_t hash, const char *name)
 {
-    return text_starts_with(word, name) && (word[strlen(name)] == '\0' || word[strlen(name)] == '=');
+    const char *path = tool_find(arena, name);
+    struct stat status = {0};
+
+    if (path)
+        stat(path, &status);
+    return hash_more(hash, span_of_text(arena_printf(arena, "%s %jd %jd", path ? path : name, (intmax_t)status.st_size,
+                                                     (intmax_t)status.st_mtime)));
 }
 
-/* People paste their project's whole command line. What chooses the architecture or the output is ours to set. */
-static void take_flags(struct toolchain *tools, const text_list *flags)
+static uint64_t identify(const struct toolchain *tools)
 {
-    static const char *const with_value[] = {"-arch",    "--gpu-architecture",       "-code", "--gpu-code",
-                                             "-gencode", "--generate-code",          "-o",    "--output-file",
-                                             "-rdc",     "--relocatable-device-code"};
-    static const char *const alone[] = {"-c",    "--compile", "-cubin",   "--cubin", "-ptx",
-                                        "--ptx", "-fatbin",   "--fatbin", "-dc",     "--device-c"};
+    static const char *const variables[] = {"NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN", "CPATH",
+                                            "CPLUS_INCLUDE_PATH"};
+    const char *directory = path_resolve(tools->arena, tools->flags.directory ? tools->flags.directory : ".");
+    const char *host = tools->flags.host_compiler ? tools->flags.host_compiler : getenv("NVCC_CCBIN");
+    uint64_t hash = hash_more(hash_bytes(span_of_text(CUBINSHIM_VERSION)), span_of_text(directory ? directory : ""));
 
-    for (size_t i = 0; i < flags->count; i++) {
-        const char *word = flags->items[i], *value = NULL;
-        bool ours = false;
+    for (size_t i = 0; i < COUNT_OF(variables); i++) {
+        const char *value = getenv(variables[i]);
 
-        for (size_t j = 0; j < COUNT_OF(alone); j++)
-            ours |= text_equal(word, alone[j]);
-        for (size_t j = 0; j < COUNT_OF(with_value); j++)
-            if (is_option(word, with_value[j]))
-                value = strchr(word, '=') ? strchr(word, '=') + 1 : i + 1 < flags->count ? flags->items[++i] : "";
-        if (value && text_starts_with(value, "compute_") && strstr(word, "arch") &&
-            arch_parse(value, &tools->virtual_arch))
-            continue;
-        if (ours || value)
-            print_message("%s is left out: the target decides that", word);
-        else
-            LIST_PUSH(tools->arena, tools->flags, word);
-        /* Their values are options of other tools. */
-        if ((text_starts_with(word, "-X") || strstr(word, "-options")) && !strchr(word, '=') && i + 1 < flags->count)
-            LIST_PUSH(tools->arena, tools->flags, flags->items[++i]);
+        hash = hash_more(hash, span_of_text(value ? value : ""));
     }
+    for (size_t i = 0; i < tools->flags.words.count; i++)
+        hash = hash_more(hash, span_of_text(tools->flags.words.items[i]));
+    return hash_program(tools->arena, hash_program(tools->arena, hash, tools->nvcc), host ? host : "gcc");
 }
 
-bool toolchain_open(struct arena *arena, const char *nvcc, const text_list *flags, const char *compiled_as,
-                    struct toolchain *tools, struct error *err)
+/* The compiler runs in the project's directory. */
+static const char *from_anywhere(struct arena *arena, const char *path)
 {
-    *tools =
-        (struct toolchain){.arena = arena, .nvcc = tool_find(arena, nvcc ? nvcc : "nvcc"), .compiled_as = compiled_as};
+    const char *here = path_resolve(arena, ".");
+
+    return path && here ? path_join(arena, here, path) : path;
+}
+
+bool toolchain_open(struct arena *arena, const char *nvcc, const struct compiler_flags *flags, struct toolchain *tools,
+                    struct error *err)
+{
+    if (!nvcc)
+        nvcc = flags->nvcc && access(flags->nvcc, X_OK) == 0 ? flags->nvcc : "nvcc";
+    *tools = (struct toolchain){arena, from_anywhere(arena, tool_find(arena, nvcc)), .flags = *flags};
     if (!tools->nvcc)
         return invalid(
             err,
             "%s was not found, and `build` needs it; install the CUDA toolkit or give --nvcc, or send a dump to a "
             "machine that has one",
-            nvcc ? nvcc : "nvcc");
-    take_flags(tools, flags);
-    return (tools->directory = scratch_directory(arena, NULL, err));
+            nvcc);
+    tools->identity = identify(tools);
+    return (tools->directory = from_anywhere(arena, scratch_directory(arena, NULL, err)));
 }
 
-static const char *scratch_file(const struct toolchain *tools, const char *name)
+const char *toolchain_version(const struct toolchain *tools)
 {
-    return path_join(tools->arena, tools->directory, name);
+    text_list command = {0};
+    const char *output;
+
+    ARGUMENTS(tools->arena, &command, tools->nvcc, "--version");
+
+    const char *version = tool_run(tools->arena, &command, &output) ? strstr(output, ", V") : NULL;
+    if (!version)
+        return NULL;
+    version += strlen(", V");
+    return arena_text(tools->arena, span_of(version, strcspn(version, "\n")));
+}
+
+const char *toolchain_scratch_path(struct toolchain *tools, const char *ending)
+{
+    return arena_printf(tools->arena, "%s/%zu%s", tools->directory, ++tools->scratch_files, ending);
+}
+
+text_list toolchain_command(const struct toolchain *tools, const char *phase, const struct compilation *how,
+                            bool virtual_only)
+{
+    struct arena *arena = tools->arena;
+    const char *number = arena_strdup(arena, arch_name(how->virtual_arch).text + strlen("sm"));
+    text_list command = {0};
+
+    /* Not -arch, which for compute_90a also compiles for compute_90. */
+    ARGUMENTS(arena, &command, tools->nvcc, phase,
+              virtual_only ? arena_printf(arena, "-gencode=arch=compute%s,code=compute%s", number, number)
+                           : arena_printf(arena, "-arch=%s", arch_name(how->arch).text));
+    if (how->relocatable)
+        ARGUMENTS(arena, &command, "-rdc=true");
+    if (how->debug)
+        ARGUMENTS(arena, &command, "-G");
+    if (virtual_only && how->assembler_options && strstr(how->assembler_options, "-fmad false"))
+        ARGUMENTS(arena, &command, "-fmad=false");
+    return command;
+}
+
+static void start_nvcc(struct toolchain *tools, text_list *command, const char *input, bool users_flags,
+                       struct nvcc_run *run)
+{
+    struct arena *arena = tools->arena;
+
+    for (size_t i = 0; users_flags && i < tools->flags.words.count; i++)
+        LIST_PUSH(arena, *command, tools->flags.words.items[i]);
+    run->path = toolchain_scratch_path(tools, ".out");
+    ARGUMENTS(arena, command, input, "-o", run->path);
+    run->tool = tool_start(arena, command, tools->flags.directory);
+}
+
+static bool finish_nvcc(struct toolchain *tools, struct nvcc_run *run, struct span *result, struct error *err)
+{
+    if (run->tool && !tool_finish(run->tool, &run->said))
+        error_set(&run->err, ERROR_INVALID, "nvcc failed");
+    else if (run->tool)
+        file_read(tools->arena, run->path, LIMIT_IMAGE_BYTES, &run->result, NULL, &run->err);
+    run->tool = NULL;
+    *result = run->result;
+    tools->output = run->err.code ? run->said : NULL;
+    if (run->err.code)
+        *err = run->err;
+    return !run->err.code;
 }
 
 static bool run_nvcc(struct toolchain *tools, text_list *command, const char *input, struct span *result,
                      struct error *err)
 {
-    struct arena *arena = tools->arena;
-    const char *output = scratch_file(tools, "output");
+    struct nvcc_run run = {0};
 
-    for (size_t i = 0; i < tools->flags.count; i++)
-        LIST_PUSH(arena, *command, tools->flags.items[i]);
-    ARGUMENTS(arena, command, input, "-o", output);
-    if (!tool_run(arena, command, &tools->output))
-        return invalid(err, "nvcc failed");
-    tools->output = NULL;
-    return file_read(arena, output, LIMIT_IMAGE_BYTES, result, NULL, err);
+    start_nvcc(tools, command, input, true, &run);
+    return finish_nvcc(tools, &run, result, err);
 }
 
-static bool read_source(struct toolchain *tools, const char *source, struct span *text, struct error *err)
+/* Gives the run that makes it, which has begun now if it had not before. */
+static struct nvcc_run *run_for(struct toolchain *tools, const struct assembly *assembly, uint64_t *key)
 {
-    if (!file_read(tools->arena, source, LIMIT_IMAGE_BYTES, text, NULL, err))
+    struct arena *arena = tools->arena;
+    struct compilation how = assembly->how;
+    struct buffer options = {0};
+
+    /* ptxas takes -g only for PTX that was made for it. */
+    how.debug &= ptx_is_for_debugging(assembly->ptx);
+    text_list command = toolchain_command(tools, "-cubin", &how, false);
+    /* In a file, so that no shell sees a kernel's name. */
+    if (how.assembler_options && how.assembler_options[0])
+        buffer_printf(arena, &options, "%s\n", how.assembler_options);
+    for (size_t i = 0; i < assembly->entries.count; i++)
+        buffer_printf(arena, &options, "--entry %s\n", assembly->entries.items[i]);
+    *key = hash_more(hash_more(tools->identity + assembly->without_users_flags, assembly->ptx), buffer_span(options));
+    for (size_t i = 0; i < command.count; i++)
+        *key = hash_more(*key, span_of_text(command.items[i]));
+
+    void **known =
+        table_slot(arena, &tools->assemblies, span_of(arena_copy(arena, span_of(key, sizeof *key)), sizeof *key));
+    if (*known)
+        return *known;
+
+    struct nvcc_run *run = *known = ARENA_NEW(arena, struct nvcc_run, 1);
+    const char *input = toolchain_scratch_path(tools, ".ptx"),
+               *options_path = toolchain_scratch_path(tools, ".options");
+    if (options.size)
+        ARGUMENTS(arena, &command, "-Xptxas", arena_printf(arena, "--options-file=%s", options_path));
+    if (!(assembly->lasting && compile_cache_get(arena, *key, &run->result, 1)) &&
+        file_replace(arena, input, assembly->ptx, 0600, &run->err) &&
+        file_replace(arena, options_path, buffer_span(options), 0600, &run->err))
+        start_nvcc(tools, &command, input, !assembly->without_users_flags, run);
+    return run;
+}
+
+void toolchain_start_assembly(struct toolchain *tools, const struct assembly *assembly)
+{
+    uint64_t key;
+
+    run_for(tools, assembly, &key);
+}
+
+bool toolchain_assemble(struct toolchain *tools, const struct assembly *assembly, struct span *cubin, struct error *err)
+{
+    uint64_t key;
+    struct nvcc_run *run = run_for(tools, assembly, &key);
+    const bool fresh = run->tool;
+
+    if (!finish_nvcc(tools, run, cubin, err))
         return false;
-    *text = text_without_byte_order_mark(*text);
+    if (fresh && assembly->lasting)
+        compile_cache_put(tools->arena, key, cubin, 1);
     return true;
 }
 
-/*
- * Every source is compiled at one path and under one name. Otherwise an edit and its original would differ wherever
- * they use __FILE__ or an anonymous namespace.
- */
-static bool compile_source(struct toolchain *tools, const char *source, text_list *command, struct span *result,
-                           struct error *err)
-{
-    struct arena *arena = tools->arena;
-    const char *copy = scratch_file(tools, "source.cu");
-    struct buffer text = {0};
-    struct span contents;
-
-    if (!read_source(tools, source, &contents, err))
-        return false;
-    buffer_printf(arena, &text, "#line 1 %s\n", text_quoted(arena, tools->compiled_as));
-    buffer_append(arena, &text, contents);
-    /* Through links with plain names, since nvcc hands its arguments to a shell. */
-    for (size_t i = 0; i < 2; i++) {
-        const char *link = scratch_file(tools, i ? "beside-original" : "beside-source");
-        char directory[PATH_MAX];
-
-        unlink(link);
-        if (!realpath(path_directory(arena, i ? tools->compiled_as : source), directory) ||
-            symlink(directory, link) != 0)
-            return invalid(err, "%s: %m", source);
-        /* Not -I, under which a file called `new` would be taken for the standard header. */
-        ARGUMENTS(arena, command, "-Xcompiler", arena_printf(arena, "-iquote%s,-idirafter%s", link, link));
-    }
-    return file_replace(arena, copy, buffer_span(text), 0600, err) &&
-           (run_nvcc(tools, command, copy, result, err) || failed_in(err, "%s", source));
-}
-
-struct arch toolchain_virtual_arch(const struct toolchain *tools, struct arch arch)
-{
-    const struct arch given = tools->virtual_arch.sm ? tools->virtual_arch : tools->module_arch;
-
-    return given.sm && given.sm <= arch.sm ? given : arch;
-}
-
-static const char *virtual_name(const struct toolchain *tools, struct arch arch)
-{
-    return arena_printf(tools->arena, "-arch=compute%s",
-                        arch_name(toolchain_virtual_arch(tools, arch)).text + strlen("sm"));
-}
-
-static text_list begin_command(const struct toolchain *tools, const char *phase, const char *arch, bool relocatable)
-{
-    text_list command = {0};
-
-    ARGUMENTS(tools->arena, &command, tools->nvcc, phase, arch, relocatable ? "-rdc=true" : "-rdc=false");
-    return command;
-}
-
-bool toolchain_to_ptx(struct toolchain *tools, const char *source, struct arch arch, bool relocatable, struct span *ptx,
-                      struct error *err)
-{
-    text_list command = begin_command(tools, "-ptx", virtual_name(tools, arch), relocatable);
-    void **known =
-        table_slot(tools->arena, &tools->translations,
-                   span_of_text(arena_printf(tools->arena, "%s %d %s", command.items[2], relocatable, source)));
-
-    if (!*known && (source_is_ptx(source) ? read_source(tools, source, ptx, err)
-                                          : compile_source(tools, source, &command, ptx, err)))
-        *known = arena_copy(tools->arena, span_of(ptx, sizeof *ptx));
-    if (*known)
-        *ptx = *(const struct span *)*known;
-    return *known;
-}
-
-static const char *real_name(const struct toolchain *tools, struct arch arch)
-{
-    return arena_printf(tools->arena, "-arch=%s", arch_name(arch).text);
-}
-
-bool toolchain_assemble(struct toolchain *tools, struct span ptx, struct arch arch, bool relocatable,
-                        const text_list *entries, struct span *cubin, struct error *err)
-{
-    struct arena *arena = tools->arena;
-    text_list command = begin_command(tools, "-cubin", real_name(tools, arch), relocatable);
-    const char *input = scratch_file(tools, "source.ptx"), *options = scratch_file(tools, "entries");
-    struct buffer list = {0};
-
-    /* In a file, so that no shell sees a kernel's name. */
-    if (tools->module_options && tools->module_options[0])
-        buffer_printf(arena, &list, "%s\n", tools->module_options);
-    for (size_t i = 0; i < entries->count; i++)
-        buffer_printf(arena, &list, "--entry %s\n", entries->items[i]);
-    if (list.size)
-        ARGUMENTS(arena, &command, "-Xptxas", arena_printf(arena, "--options-file=%s", options));
-    return file_replace(arena, input, ptx, 0600, err) && file_replace(arena, options, buffer_span(list), 0600, err) &&
-           run_nvcc(tools, &command, input, cubin, err);
-}
-
-bool toolchain_ptxas_options(struct toolchain *tools, struct arch arch, const char **options, struct error *err)
+bool toolchain_ptxas_options(struct toolchain *tools, const struct compilation *how, const char **options,
+                             struct error *err)
 {
     static const char empty[] = ".version 6.3\n.target sm_75\n.address_size 64\n";
-    text_list command = begin_command(tools, "-fatbin", virtual_name(tools, arch), false);
-    const char *input = scratch_file(tools, "empty.ptx");
+    text_list command =
+        toolchain_command(tools, "-fatbin", &(struct compilation){.virtual_arch = how->virtual_arch}, true);
+    const char *input = toolchain_scratch_path(tools, ".ptx");
     struct image image;
     struct span fatbin;
 
     *options = "";
-    if (!tools->flags.count)
+    if (!tools->flags.words.count)
         return true;
     if (!file_replace(tools->arena, input, span_of_text(empty), 0600, err) ||
         !run_nvcc(tools, &command, input, &fatbin, err) || !image_open(tools->arena, fatbin, &image, err))
@@ -205,33 +227,14 @@ bool toolchain_ptxas_options(struct toolchain *tools, struct arch arch, const ch
 bool toolchain_link(struct toolchain *tools, const span_list *cubins, struct arch arch, struct span *cubin,
                     struct error *err)
 {
-    const char *input = NULL;
-    text_list command = {0};
+    text_list command = toolchain_command(tools, "-dlink", &(struct compilation){.arch = arch}, false);
+    const char *input = "-cubin";
 
-    ARGUMENTS(tools->arena, &command, tools->nvcc, "-dlink", "-cubin", real_name(tools, arch));
     for (size_t i = 0; i < cubins->count; i++) {
-        if (input)
-            LIST_PUSH(tools->arena, command, input);
-        input = scratch_file(tools, arena_printf(tools->arena, "part%zu.cubin", i));
+        LIST_PUSH(tools->arena, command, input);
+        input = toolchain_scratch_path(tools, ".cubin");
         if (!file_replace(tools->arena, input, cubins->items[i], 0600, err))
             return false;
     }
     return run_nvcc(tools, &command, input, cubin, err);
-}
-
-bool toolchain_host_object(struct toolchain *tools, const char *source, struct arch arch, bool relocatable,
-                           struct span *object, struct error *err)
-{
-    /* A line added to a kernel moves every error check below it. A macro that makes names of lines needs them, though.
-     */
-    for (int keep_lines = 0; keep_lines <= 1; keep_lines++) {
-        text_list command = begin_command(tools, "-c", virtual_name(tools, arch), relocatable);
-
-        ARGUMENTS(tools->arena, &command, "-w", "-Xcompiler", "-O1,-ffunction-sections,-fdata-sections");
-        if (!keep_lines)
-            ARGUMENTS(tools->arena, &command, "-Xcompiler", "-Wno-builtin-macro-redefined", "-D__LINE__=1");
-        if (compile_source(tools, source, &command, object, err))
-            return true;
-    }
-    return false;
 }

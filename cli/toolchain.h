@@ -1,46 +1,58 @@
-/* nvcc, as `build` drives it. After a failure, `output` holds what the compiler said. */
+/* nvcc, as `build` drives it from PTX on. After a failure, `output` holds what the compiler said. */
 #pragma once
 
 #include "base/text.h"
+#include "compiler_flags.h"
 #include "cubin/cubin.h"
+
+/* What the target decides about a compile. */
+struct compilation {
+    struct arch arch, virtual_arch;
+    bool relocatable, debug;
+    const char *assembler_options; /* for ptxas, before the user's */
+};
 
 struct toolchain {
     struct arena *arena;
     const char *nvcc;
-    const char *directory;      /* scratch */
-    text_list flags;            /* the user's, without those that choose architectures */
-    struct arch virtual_arch;   /* of the PTX, if the user says */
-    struct arch module_arch;    /* likewise, if the module does */
-    const char *compiled_as;    /* the path that every source stands in for */
-    const char *module_options; /* for ptxas, before the user's; may be NULL */
+    const char *directory; /* scratch */
+    struct compiler_flags flags;
+    uint64_t identity; /* of the compilers, the flags and the environment */
     const char *output;
-    struct table translations; /* source, architecture and -rdc -> PTX */
+    size_t scratch_files;
+    struct table assemblies; /* by the hash of what ptxas is given */
 };
 
-bool toolchain_open(struct arena *arena, const char *nvcc, const text_list *flags, const char *compiled_as,
-                    struct toolchain *tools, struct error *err);
+bool toolchain_open(struct arena *arena, const char *nvcc, const struct compiler_flags *flags, struct toolchain *tools,
+                    struct error *err);
 
-static inline bool source_is_ptx(const char *path)
-{
-    return text_ends_with_any_case(path, ".ptx");
-}
+/* "13.0.88", or NULL. */
+const char *toolchain_version(const struct toolchain *tools);
 
-/* The architecture of the PTX from which code for `arch` is made. */
-struct arch toolchain_virtual_arch(const struct toolchain *tools, struct arch arch);
+/* A path in the scratch directory that has not been given before. */
+const char *toolchain_scratch_path(struct toolchain *tools, const char *ending);
 
-bool toolchain_to_ptx(struct toolchain *tools, const char *source, struct arch arch, bool relocatable, struct span *ptx,
-                      struct error *err);
+/* nvcc, with the phase and the flags that the compilation asks for. `virtual_only` makes it stop at PTX. */
+text_list toolchain_command(const struct toolchain *tools, const char *phase, const struct compilation *how,
+                            bool virtual_only);
 
-/* Only the kernels in `entries`, unless that is empty. */
-bool toolchain_assemble(struct toolchain *tools, struct span ptx, struct arch arch, bool relocatable,
-                        const text_list *entries, struct span *cubin, struct error *err);
+/* What ptxas is given. */
+struct assembly {
+    struct span ptx;
+    struct compilation how;
+    text_list entries; /* only these kernels, unless it is empty */
+    bool lasting;      /* no edit changes it, so it is worth caching */
+    bool without_users_flags;
+};
+
+/* Lets it run beside other work until toolchain_assemble() asks for it. */
+void toolchain_start_assembly(struct toolchain *tools, const struct assembly *assembly);
+bool toolchain_assemble(struct toolchain *tools, const struct assembly *assembly, struct span *cubin,
+                        struct error *err);
 
 /* What the user's flags mean to ptxas: nvcc would store these with a program's PTX. */
-bool toolchain_ptxas_options(struct toolchain *tools, struct arch arch, const char **options, struct error *err);
+bool toolchain_ptxas_options(struct toolchain *tools, const struct compilation *how, const char **options,
+                             struct error *err);
 
 bool toolchain_link(struct toolchain *tools, const span_list *cubins, struct arch arch, struct span *cubin,
                     struct error *err);
-
-/* The host's side, with a section for each function and, where it can be done, without line numbers. */
-bool toolchain_host_object(struct toolchain *tools, const char *source, struct arch arch, bool relocatable,
-                           struct span *object, struct error *err);

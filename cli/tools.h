@@ -9,6 +9,10 @@ const char *tool_find(struct arena *arena, const char *name);
 /* Runs the program without a shell, and gives what it wrote to both its streams. False if it did not exit with 0. */
 bool tool_run(struct arena *arena, const text_list *arguments, const char **output);
 
+/* The same in two steps, so that several run at once. The start waits for a free core. `directory` may be NULL. */
+struct tool *tool_start(struct arena *arena, const text_list *arguments, const char *directory);
+bool tool_finish(struct tool *tool, const char **output);
+
 /* A private directory that goes, with its files, when the arena does. NULL on failure. */
 const char *scratch_directory(struct arena *arena, const char *parent, struct error *err);
 

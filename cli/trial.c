@@ -1,9 +1,5 @@
 #include "trial.h"
 
-#include "base/file.h"
-#include "base/json.h"
-#include "base/limits.h"
-
 struct template template_of_call(const struct invocation *call, const text_list *functions)
 {
     struct template template = {0};
@@ -24,31 +20,4 @@ bool trial_splice(struct arena *arena, struct span target, const struct replacem
     rules_add(arena, &rules, (struct rule){replacement, {&template, template != NULL, 1}});
     return image_open(arena, target, &image, err) &&
            plan_image(arena, &image, &rules, &(struct plan_host){.pinned = pinned}, plan, err);
-}
-
-static json_object *triton_metadata(struct arena *arena, const char *path)
-{
-    const char *dot = strrchr(path_base_name(path), '.');
-    struct error absent;
-    struct span text;
-
-    if (!dot || !file_read(arena, arena_printf(arena, "%.*s.json", (int)(dot - path), path), LIMIT_CONFIG_BYTES, &text,
-                           NULL, &absent))
-        return NULL;
-
-    json_object *metadata = json_parse(arena, text).value;
-    return json_get(metadata, "shared") && json_get(metadata, "num_warps") ? metadata : NULL;
-}
-
-bool check_triton_metadata(struct arena *arena, const char *target, const char *replacement, struct error *err)
-{
-    json_object *ours = triton_metadata(arena, target), *theirs = triton_metadata(arena, replacement);
-    const size_t given = json_get_integer(ours, "shared"), needed = json_get_integer(theirs, "shared");
-
-    return !ours || needed <= given ||
-           refuse(
-               err,
-               "%s: Triton's metadata says that it needs %zu bytes of dynamic shared memory, but the program launches "
-               "it with %zu; keep num_stages and the block sizes as they were",
-               replacement, needed, given);
 }

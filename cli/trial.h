@@ -10,9 +10,3 @@ struct template template_of_call(const struct invocation *call, const text_list 
 /* With `pinned`, every name identifies its code. `template` may be NULL. */
 bool trial_splice(struct arena *arena, struct span target, const struct replacement *replacement,
                   const struct template *template, bool pinned, struct plan *plan, struct error *err);
-
-/*
- * Triton keeps a kernel's dynamic shared size in a .json file beside its cubin and PTX, and nowhere in them. Refuses a
- * replacement that needs more than the program will give it, where both files have that.
- */
-bool check_triton_metadata(struct arena *arena, const char *target, const char *replacement, struct error *err);

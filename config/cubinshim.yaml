@@ -18,7 +18,7 @@ templates:
 #    replacement: attn_v2.cubin          # in dir
 #    functions: ["*attn_fwd*"]           # globs on the mangled name; by default all that differ
 #    cubin: dump/3f9a51c07be2d846.cubin  # only where the function's code is as in this cubin; or else
-#    code: 9c1e44d0a7b35f12              # by hash, as `cubinshim inspect` prints it: one, a list, or `any`
+#    code: 9c1e44d0a7b35f12              # by hash or pin, as `cubinshim inspect` prints them: one, a list, or `any`
 #    arch: sm_120
 #    exact_size: true                    # refuse a body of another length
 #    separate: true                      # the device functions' callers were compiled in other files

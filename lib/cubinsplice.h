@@ -74,7 +74,7 @@ typedef struct cubinsplice_info {
 typedef struct cubinsplice_function {
     const char *name;
     int is_kernel;
-    uint64_t code_hash; /* as a template pins it */
+    uint64_t code_hash; /* of its instructions; the first half of a pin */
     size_t code_size;
     unsigned registers, stack, shared;
 } cubinsplice_function;

@@ -43,3 +43,21 @@ def refusal(tmp_path):
         return done.stderr
 
     return run
+
+
+@pytest.fixture
+def build(tmp_path):
+    def run(source, target, *flags, name="edit.cu", status=0, original=None):
+        (tmp_path / name).write_text(source)
+        (tmp_path / "built.cubin").unlink(missing_ok=True)
+        if original:
+            (tmp_path / "original.cu").write_text(original)
+            flags = ("--original", "original.cu", *flags)
+        done = programs.cubinshim(
+            "build", name, "--against", target, "-o", "built.cubin", *flags, status=status, cwd=tmp_path
+        )
+        done.output = tmp_path / "built.cubin"
+        assert done.output.exists() == (done.returncode == 0)
+        return done
+
+    return run

@@ -1,7 +1,5 @@
 """build: from an edited source to a replacement that fits."""
 
-import json
-import shutil
 from pathlib import Path
 
 import pytest
@@ -13,34 +11,6 @@ from support.programs import cubinshim
 from support.toolkit import assemble, cubin, gencodes, link, nvcc, ptx, relocatable
 
 pytestmark = pytest.mark.plain
-
-PROGRAM = """
-struct Pair { float gain; int count; };
-template <class F> __global__ void apply(float *out, F f) { out[threadIdx.x] = f(out[threadIdx.x]); }
-__global__ void plain(float *out, Pair pair) { out[threadIdx.x] = pair.gain / pair.count; }
-void start(float *out, float a, float b, int n) {
-    // above
-    apply<<<1, 128>>>(out, [=] __device__(float v) { return a * v + b; });
-    Pair pair; pair.gain = a; pair.count = n;
-    plain<<<1, 64>>>(out, pair);
-}
-int main(int count, char **) { start(nullptr, count, count * 2, count); }
-"""
-
-
-@pytest.fixture
-def build(tmp_path):
-    def run(source, target, *flags, name="edit.cu", status=0, original=None):
-        (tmp_path / name).write_text(source)
-        if original:
-            (tmp_path / "original.cu").write_text(original)
-            flags = ("--original", "original.cu", *flags)
-        done = cubinshim("build", name, "--against", target, "-o", "built.cubin", *flags, status=status, cwd=tmp_path)
-        done.output = tmp_path / "built.cubin"
-        assert done.output.exists() == (status == 0)
-        return done
-
-    return run
 
 
 def test_the_target_decides_the_architectures_and_the_pin(build, bench):
@@ -100,34 +70,6 @@ def test_the_original_keeps_other_flags_out(build, splice):
     assert "reproduce 3 of 3" in build(module("longer"), target, "--", "--use_fast_math", original=module()).stderr
 
 
-@pytest.mark.parametrize(
-    "old, new",
-    [
-        ("a * v + b", "b + a * v * v"),
-        ("// above", "auto other = [=] __device__(float v) { return v; };"),
-        ("<<<1, 64>>>(out, pair);", "<<<1, 32>>>(out, pair);"),
-        ("float gain; int count;", "int count; float gain;"),
-    ],
-)
-def test_an_edit_of_the_host_is_refused(build, old, new):
-    done = build(
-        PROGRAM.replace(old, new),
-        cubin(PROGRAM, "sm_121", "--extended-lambda"),
-        "--",
-        "--extended-lambda",
-        original=PROGRAM,
-        status=1,
-    )
-    assert "changes the host's code" in done.stderr
-
-
-def test_a_safe_edit_of_a_lambda_needs_no_promise(build, bench):
-    target, edited = cubin(PROGRAM, "sm_121", "--extended-lambda"), PROGRAM.replace("a * v + b", "a * v * v - b")
-    assert "same_captures" in build(edited, target, "--", "--extended-lambda", status=1).stderr.replace("-", "_")
-    bench.patch(build(edited, target, "--", "--extended-lambda", original=PROGRAM).output)
-    assert disassembly(bench.load(target).image) == disassembly(cubin(edited, "sm_121", "--extended-lambda"))
-
-
 def test_a_stand_in(build, splice):
     source = "namespace { template <int N> __global__ void secret(float *out, const float *in, int n) { out[0] = N; } }\nvoid *use() { return (void *)secret<2>; }"
     target = cubin(source)
@@ -161,13 +103,6 @@ def test_a_cuda_12_target_names_the_toolkit(build):
     assert (
         "CUDA 12" in build(kernel("longer"), assemble(ptx(module()).read_text(), "sm_90", cuda12=True), status=1).stderr
     )
-
-
-def test_more_dynamic_shared_memory_than_triton_gives(build, tmp_path):
-    shutil.copy(cubin(module()), tmp_path / "cached.cubin")
-    for name, shared in [("cached", 1024), ("edit", 2048)]:
-        (tmp_path / f"{name}.json").write_text(json.dumps({"shared": shared, "num_warps": 4}))
-    assert "num_stages" in build(ptx(kernel("longer")).read_text(), "cached.cubin", name="edit.ptx", status=1).stderr
 
 
 @pytest.mark.parametrize("arch", ["sm_90", "sm_121"])

@@ -206,3 +206,10 @@ const char *path_join(struct arena *arena, const char *directory, const char *pa
 {
     return path[0] == '/' ? arena_strdup(arena, path) : arena_printf(arena, "%s/%s", directory, path);
 }
+
+const char *path_resolve(struct arena *arena, const char *path)
+{
+    char resolved[PATH_MAX];
+
+    return realpath(path, resolved) ? arena_strdup(arena, resolved) : NULL;
+}

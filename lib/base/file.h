@@ -34,5 +34,13 @@ bool file_status_equal(const struct stat *a, const struct stat *b);
 const char *path_base_name(const char *path);
 const char *path_directory(struct arena *arena, const char *path);
 
+/* Absolute and without links; NULL, with errno set, if there is no such file. */
+const char *path_resolve(struct arena *arena, const char *path);
+
 /* `path` itself if it is absolute. */
 const char *path_join(struct arena *arena, const char *directory, const char *path);
+
+static inline bool file_time_is_before(struct timespec a, struct timespec b)
+{
+    return a.tv_sec != b.tv_sec ? a.tv_sec < b.tv_sec : a.tv_nsec < b.tv_nsec;
+}

@@ -96,7 +96,7 @@ const char *json_format(struct json root, bool indented)
     return arena_printf(root.arena, "%s\n", text);
 }
 
-struct json json_parse(struct arena *arena, struct span text)
+static struct json parse_as(struct arena *arena, struct span text, json_type type)
 {
     json_object **root = arena_defer(arena, put_root, sizeof(json_object *));
     json_tokener *tokener = json_tokener_new();
@@ -105,7 +105,17 @@ struct json json_parse(struct arena *arena, struct span text)
         arena_exhausted(arena);
     *root = json_tokener_parse_ex(tokener, (const char *)text.data, (int)min64(text.size, INT_MAX));
     json_tokener_free(tokener);
-    return (struct json){arena, json_object_is_type(*root, json_type_object) ? *root : NULL};
+    return (struct json){arena, json_object_is_type(*root, type) ? *root : NULL};
+}
+
+struct json json_parse(struct arena *arena, struct span text)
+{
+    return parse_as(arena, text, json_type_object);
+}
+
+struct json json_parse_array(struct arena *arena, struct span text)
+{
+    return parse_as(arena, text, json_type_array);
 }
 
 json_object *json_get(json_object *object, const char *key)

@@ -27,6 +27,7 @@ const char *json_format(struct json root, bool indented);
 
 /* The value is NULL if the text is not one JSON object. */
 struct json json_parse(struct arena *arena, struct span text);
+struct json json_parse_array(struct arena *arena, struct span text); /* likewise, for one array */
 
 /* A missing key, or a value of another type, reads as NULL, 0 or an empty array. */
 json_object *json_get(json_object *object, const char *key);

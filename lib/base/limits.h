@@ -12,4 +12,5 @@
 #define LIMIT_YAML_ALIASES 256u
 #define LIMIT_YAML_EXPANSION 8u /* bytes of values, with aliases followed, for each byte of the file */
 #define LIMIT_MANIFEST_BYTES ((size_t)64 << 20)
+#define LIMIT_COMPILE_COMMANDS_BYTES ((size_t)512 << 20)
 #define LIMIT_EVENT_LINE_BYTES ((size_t)64 << 20)

@@ -126,3 +126,11 @@ const char *suggestion_text(struct arena *arena, const struct suggestion *sugges
 {
     return suggestion->best ? arena_printf(arena, "; did you mean " NAME_FORMAT "?", suggestion->best) : "";
 }
+
+bool text_is_among(const char *text, const text_list *items)
+{
+    for (size_t i = 0; i < items->count; i++)
+        if (text_equal(items->items[i], text))
+            return true;
+    return false;
+}

@@ -30,6 +30,8 @@ const char *text_as_utf8(struct arena *arena, const char *text);
 /* A double-quoted YAML string. */
 const char *text_quoted(struct arena *arena, const char *text);
 
+bool text_is_among(const char *text, const text_list *items);
+
 /* "a, b, c and 4 more": the first `most` items. */
 const char *text_join(struct arena *arena, const text_list *items, size_t most);
 

@@ -38,14 +38,6 @@ static text_list split_words(struct arena *arena, char *text)
     return words;
 }
 
-static bool has_word(const text_list *words, const char *word)
-{
-    for (size_t i = 0; i < words->count; i++)
-        if (text_equal(words->items[i], word))
-            return true;
-    return false;
-}
-
 /* NULL unless it is a plain word, since it may be given to a compiler. */
 static const char *value_of(const text_list *words, const char *option)
 {
@@ -77,7 +69,7 @@ static const char *options_that_change_code(struct arena *arena, const text_list
         if (value_of(words, with_value[i]))
             buffer_printf(arena, &options, " %s %s", with_value[i], value_of(words, with_value[i]));
     for (size_t i = 0; i < COUNT_OF(alone); i++)
-        if (has_word(words, alone[i]))
+        if (text_is_among(alone[i], words))
             buffer_printf(arena, &options, " %s", alone[i]);
     return buffer_text(arena, &options) + (options.size > 0);
 }
@@ -86,10 +78,10 @@ static void add_assembler_run(struct arena *arena, struct recipe *recipe, const 
 {
     const char *options = options_that_change_code(arena, words);
 
-    recipe->debug = has_word(words, "-g") && (first || recipe->debug);
+    recipe->debug = text_is_among("-g", words) && (first || recipe->debug);
     recipe->assembler_options = first || text_equal(options, recipe->assembler_options) ? options : "";
-    recipe->separate |= has_word(words, "-c");
-    recipe->extensible |= has_word(words, "-ewp");
+    recipe->separate |= text_is_among("-c", words);
+    recipe->extensible |= text_is_among("-ewp", words);
 }
 
 static void add_tools(struct arena *arena, const struct cubin *cubin, struct recipe *recipe)
@@ -107,7 +99,6 @@ static void add_tools(struct arena *arena, const struct cubin *cubin, struct rec
             recipe->toolkit = version + strlen(", V");
         if (name && !recipe->arch.suffix && arch_parse(name, &arch) && arch.sm == recipe->arch.sm && arch.suffix == 'f')
             recipe->arch = arch;
-        recipe->link_time_optimised |= has_word(&words, "-lto") || has_word(&words, "-dlto");
         if (text_equal(tool_text(arena, note.contents, TOOL_NAME), "nvlink"))
             recipe->separate = true;
         else
@@ -137,9 +128,11 @@ struct recipe cubin_recipe(struct arena *arena, const struct cubin *cubin)
     if (!recipe.toolkit && release)
         recipe.toolkit = arena_printf(arena, "%u.%u", release / 10, release % 10);
     if (!recipe.tools_known) {
-        recipe.separate =
-            !text_equal(cubin_kind_name(cubin), "whole-program") || cubin_find_section(cubin, ".nv.rel.action");
         recipe.debug = cubin_find_section(cubin, ".nv_debug_info_reg_sass");
+        /* Under -G a whole program has device functions too. From sm_90 on, only nvlink writes that section. */
+        recipe.separate = cubin_is_relocatable(cubin) || cubin->module[SASS][ROLE_PROTOTYPES] ||
+                          (!recipe.debug && !text_equal(cubin_kind_name(cubin), "whole-program")) ||
+                          (cubin->arch.sm >= 90 && cubin_find_section(cubin, ".nv.rel.action"));
     }
     return recipe;
 }

@@ -8,10 +8,9 @@ struct recipe {
     struct arch arch;    /* with the `f`, which a cubin's header lacks */
     unsigned virtual_sm; /* of the PTX, whose suffix is not recorded; or 0 */
     bool tools_known;    /* the rest is recorded, and not guessed */
-    bool separate;       /* with -rdc */
-    bool link_time_optimised;
-    bool extensible;               /* with -ewp */
-    bool debug;                    /* with -G; of linked files, all */
+    bool separate;       /* with -rdc. The result of -dlto says nothing of that, and looks like one whole file */
+    bool extensible;     /* with -ewp */
+    bool debug;          /* with -G; of linked files, all */
     const char *assembler_options; /* those that change code; "" if linked files differ in them */
 };
 

@@ -81,6 +81,14 @@ unsigned ptx_version(struct span text)
     return number;
 }
 
+bool ptx_is_for_debugging(struct span text)
+{
+    for (struct span token; ptx_next_token(&text, &token) && !ptx_token_is(token, ".address_size");)
+        if (ptx_token_is(token, "debug"))
+            return true;
+    return false;
+}
+
 /* Nearly all of PTX is instructions. Stops before .entry, .func, or a star, which may open a comment of many lines. */
 static void skip_lines_without_functions(struct span *rest)
 {

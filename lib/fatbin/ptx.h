@@ -18,6 +18,9 @@ struct arch ptx_target(struct span text);
 /* Its .version, as 90 for 9.0. */
 unsigned ptx_version(struct span text);
 
+/* Whether it was compiled with -G. */
+bool ptx_is_for_debugging(struct span text);
+
 /* Takes everything up to the next .entry's or .func's name off `rest`. */
 bool ptx_next_function(struct span *rest, struct span *name, bool *kernel);
 

@@ -3,7 +3,9 @@
  * Whatever they are given, they must neither crash nor break a promise that the rest of the code relies on.
  */
 #include "cubin/function.h"
+#include "cubin/identity.h"
 #include "cubin/names.h"
+#include "cubin/recipe.h"
 #include "cubin/records.h"
 #include "cubin/write.h"
 #include "event_log.h"
@@ -48,6 +50,7 @@ static void look_at_functions(struct arena *arena, const struct cubin *cubin)
         function_parameters(arena, cubin, function);
         function_dimensions(cubin, function, ATTR_CTA_PER_CLUSTER);
         function_uses_tensor_memory(cubin, function);
+        function_identity(&(struct identifier){.arena = arena, .cubin = cubin}, id);
         name_key(arena, function->name);
         name_base(function->name);
     }
@@ -61,6 +64,7 @@ static void fuzz_cubin(struct arena *arena, struct span input, struct error *err
     if (!cubin)
         return;
     look_at_functions(arena, cubin);
+    cubin_recipe(arena, cubin);
     manifest_write(arena, cubin, &(manifest_files){0});
     if (cubin_write(arena, cubin, &written, err) && cubin->layout_understood)
         require(cubin_read(arena, written, err), "what we write can be read", err);

@@ -24,7 +24,11 @@ def clean_environment():
     }
     if "CUBINSHIM_TEST_LIBRARY_PATH" in os.environ:  # the GPU kit's libelf
         environment["LD_LIBRARY_PATH"] = os.environ["CUBINSHIM_TEST_LIBRARY_PATH"]
-    return environment | {"PATH": toolkit.SEARCH_PATH, "XDG_CONFIG_HOME": "/nonexistent"}
+    return environment | {
+        "PATH": toolkit.SEARCH_PATH,
+        "XDG_CONFIG_HOME": "/nonexistent",
+        "XDG_CACHE_HOME": str(BUILD / "cache"),
+    }
 
 
 def command_line(words, variables):

@@ -1,0 +1,132 @@
+/* A header reaches every file that includes it, but a replacement reaches only one file's module. */
+#include "base/file.h"
+#include "build.h"
+#include "cubin/kinship.h"
+
+#define MODULES_LISTED 6
+
+/* Those that the edit reads in the place of the original's, and that differ. */
+static text_list edited_copies(const struct job *j)
+{
+    struct arena *arena = j->b->arena;
+    const text_list *before = &j->sides[ORIGINAL]->headers, *after = &j->sides[EDITED]->headers;
+    text_list copies = {0};
+
+    for (size_t i = 0; i < after->count; i++) {
+        bool has_namesake = false, has_equal = text_is_among(after->items[i], before);
+
+        for (size_t k = 0; !has_equal && k < before->count; k++)
+            if (text_equal(path_base_name(before->items[k]), path_base_name(after->items[i]))) {
+                has_namesake = true;
+                has_equal = files_have_same_contents(arena, before->items[k], after->items[i]);
+            }
+        if (has_namesake && !has_equal)
+            LIST_PUSH(arena, copies, after->items[i]);
+    }
+    return copies;
+}
+
+static bool is_newer(const char *path, const struct stat *target)
+{
+    struct stat status;
+
+    return stat(path, &status) == 0 && file_time_is_before(target->st_mtim, status.st_mtim);
+}
+
+/* As make would tell. In a checkout that is newer than the target throughout, times say nothing. */
+static text_list edited_in_place(const struct job *j)
+{
+    const struct build *b = j->b;
+    const char *source = b->original ? b->original : b->source;
+    const text_list *headers = &j->sides[b->original ? ORIGINAL : EDITED]->headers;
+    text_list newer = {0};
+    struct stat target;
+
+    if (stat(j->module.running.located->path, &target) != 0 || is_newer(source, &target))
+        return newer;
+    for (size_t i = 0; i < headers->count; i++)
+        if (is_newer(headers->items[i], &target))
+            LIST_PUSH(b->arena, newer, headers->items[i]);
+    return newer;
+}
+
+/* The file applies to every module that has the code which it is pinned to. */
+static bool is_replaced_too(const struct job *j, const struct listed_module *other, const char *name)
+{
+    struct arena *arena = j->b->arena;
+    const struct cubin *ours = j->module.running.cubin, *theirs = build_read_module(j->b, other).cubin;
+    const struct namesake *pinned = cubin_namesakes(arena, ours, name), *found = cubin_namesakes(arena, theirs, name);
+
+    return pinned && found && symbol_function(ours, pinned->symbol) && symbol_function(theirs, found->symbol) &&
+           function_has_identity(&(struct identifier){.arena = arena, .cubin = theirs},
+                                 symbol_function(theirs, found->symbol),
+                                 function_identity(&(struct identifier){.arena = arena, .cubin = ours},
+                                                   symbol_function(ours, pinned->symbol)));
+}
+
+/* A function of the other module that comes from the same definition as a changed one, or NULL. */
+static const char *old_instance(const struct job *j, const struct listed_module *other)
+{
+    struct arena *arena = j->b->arena;
+
+    for (size_t i = 0; i < other->functions.count; i++) {
+        const char *name = other->functions.items[i];
+        bool related = false, same = false;
+
+        for (size_t k = 0; !same && k < j->changed.count; k++) {
+            if (!span_equal(name_base(name), name_base(j->changed.items[k])))
+                continue;
+            same = text_equal(name_key(arena, name), name_key(arena, j->changed.items[k]));
+            related |= count_definitions(arena, &(text_list){(const char *[]){name, j->changed.items[k]}, 2, 2}) == 1;
+        }
+        if (same ? !is_replaced_too(j, other, name) : related)
+            return name;
+    }
+    return NULL;
+}
+
+static void report_other_modules(const struct job *j, const text_list *headers)
+{
+    struct build *b = j->b;
+    const char *header = text_join(b->arena, headers, 2);
+    text_list keepers = {0}, others = {0};
+
+    for (const struct listed_module *other = b->modules.items; other < b->modules.items + b->modules.count; other++) {
+        if (other->unit.located == j->module.unit.located || !other->kernels.count ||
+            other->unit.arch.sm != j->module.unit.arch.sm)
+            continue;
+
+        const char *instance = old_instance(j, other);
+        text_list *list = instance ? &keepers : &others;
+        LIST_PUSH(b->arena, *list,
+                  arena_printf(b->arena, "%s (%.100s)", located_name(b->arena, other->unit.located),
+                               demangle(b->arena, instance ? instance : other->kernels.items[0])));
+    }
+    if (keepers.count)
+        build_say_once(b, "%s these modules keep the old code until you build from their sources too: %s",
+                       headers->count ? arena_printf(b->arena, "the edit is in %s, and", header)
+                                      : "if the edit is in a header,",
+                       text_join(b->arena, &keepers, MODULES_LISTED));
+    if (others.count && headers->count)
+        build_say_once(b, "of the other modules, any whose source includes %s keeps the old code: %s", header,
+                       text_join(b->arena, &others, MODULES_LISTED));
+}
+
+void build_report_headers(const struct job *j)
+{
+    struct build *b = j->b;
+
+    if (b->finished || source_is_ptx(b->source) || b->stand_in)
+        return;
+
+    const text_list in_place = edited_in_place(j), headers = b->original ? edited_copies(j) : in_place;
+    if (b->original && in_place.count)
+        build_say_once(
+            b,
+            "%s changed after the target was made, and the original reads it too, so that is not taken as a part "
+            "of the edit; keep edited headers beside a copy of the source in another directory, or leave --original "
+            "out",
+            text_join(b->arena, &in_place, 2));
+    if (j->changed.count && (headers.count || !b->original))
+        report_other_modules(j, &headers);
+}
