@@ -203,16 +203,19 @@ static const struct cubin *compile_sides(struct job *j, text_list *suspects)
     struct build *b = j->b;
     struct assembly started;
 
-    if (!b->finished) {
+    if (!b->finished)
         translator_start(&b->translator, &j->module.how);
-        if (!outline_sides(j) || (b->original && !prepare(b, ORIGINAL, &j->module, &b->functions, &started)))
-            return NULL;
-    }
+    if (!b->finished && !outline_sides(j))
+        return NULL;
     *suspects = find_suspects(j);
 
-    const struct cubin *edited =
-        compile(b, EDITED, &j->module, suspects->count ? suspects : &(text_list){b->functions.items, 1, 1});
-    return edited && (!b->original || (j->original = compile(b, ORIGINAL, &j->module, &b->functions))) ? edited : NULL;
+    /* ptxas gives function pointers another form where it compiles one kernel alone. */
+    const text_list *wanted = j->outlines[EDITED].has_functions_in_data ? NULL : &b->functions;
+    if (b->original && !b->finished && !prepare(b, ORIGINAL, &j->module, wanted, &started))
+        return NULL;
+
+    const struct cubin *edited = compile(b, EDITED, &j->module, wanted && suspects->count ? suspects : wanted);
+    return edited && (!b->original || (j->original = compile(b, ORIGINAL, &j->module, wanted))) ? edited : NULL;
 }
 
 /* A module from -dlto looks like one whole file. But in a whole file, an `extern` variable would start as zeros. */

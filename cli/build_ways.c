@@ -9,11 +9,13 @@
 /* The first that a target allows is the way in which its own code was compiled. */
 struct way {
     bool relocatable, linked, padded, stripped;
+    bool for_debugging; /* `ptxas -g` sorts constants, so that only a link can place them */
 };
 
 struct attempt {
     struct span cubin;
     struct assembly assembly; /* no PTX unless the driver could compile the same from it */
+    struct plan plan;
     bool another_may_help;
 };
 
@@ -28,7 +30,8 @@ static bool move_constants(struct arena *arena, const struct cubin *target, stru
     struct cubin *after = cubin_clone(arena, before, 0);
     const struct pairing pairing = pairing_begin(arena, target, before);
     const uint32_t bank = before->module[SASS][ROLE_CONSTANTS];
-    uint64_t end = section_size(target, target->module[SASS][ROLE_CONSTANTS]);
+    const uint64_t taken = section_size(target, target->module[SASS][ROLE_CONSTANTS]);
+    uint64_t end = taken;
     struct buffer bytes = {0};
     struct span contents;
 
@@ -45,8 +48,10 @@ static bool move_constants(struct arena *arena, const struct cubin *target, stru
         const uint32_t namesake = pairing_namesake_symbol(&pairing, id);
         const bool shared = namesake && namesake != AMBIGUOUS &&
                             symbol_section(target, symbol_at(target, namesake))->role == ROLE_CONSTANTS;
+        const uint64_t free_place =
+            max64(end, new_constant_offset(span_of_text(symbol->name), taken, section_size(before, bank)));
         const uint64_t offset = shared ? symbol_at(target, namesake)->entry[SASS].value
-                                       : align_up(end, section_at(before, bank)->alignment);
+                                       : align_up(free_place, section_at(before, bank)->alignment);
         end = max64(end, offset + contents.size);
         buffer_put(arena, &bytes, offset, contents);
         FOR_EACH_SIDE (side)
@@ -110,32 +115,38 @@ static bool check_result(const struct job *j, struct span image)
 }
 
 /* The file is tried as the shim will see it: with its note, and nothing else. */
-static bool try_splice(const struct job *j, struct attempt *attempt, struct span *bytes)
+static bool try_splice(const struct job *j, struct attempt *attempt)
 {
     struct build *b = j->b;
     struct cubin *cubin = pinned_to(j, j->module.unit.cubin, attempt->cubin);
+    const struct plan *plan = &attempt->plan;
     struct span tried;
-    struct plan plan;
 
     if (!cubin || !cubin_write(b->arena, cubin, &tried, b->err))
         return false;
 
     const struct replacement replacement = replacement_from_bytes(b->arena, b->source, tried);
-    if (!trial_splice(b->arena, j->module.unit.contents, &replacement, NULL, false, &plan, b->err))
+    if (!trial_splice(b->arena, j->module.unit.contents, &replacement, NULL, false, &attempt->plan, b->err))
         return false;
-    attempt->another_may_help = plan.refused && plan.outcomes.items[0].recompiling_may_help;
-    if (!plan.outcomes.count || plan.refused)
-        return refuse(b->err, "%s",
-                      plan.refused ? outcome_text(b->arena, &plan.outcomes.items[0])
-                                   : "the trial splice found no function");
-    if (!check_result(j, plan.image.data ? plan.image : j->module.unit.contents))
-        return false;
-    for (size_t i = 0; plan.image.data && i < plan.outcomes.count; i++)
-        print_line("%s%s", outcome_text(b->arena, &plan.outcomes.items[i]),
+    if (!plan->outcomes.count)
+        return refuse(b->err, "the trial splice found no function");
+    attempt->another_may_help =
+        plan->refused ? plan->outcomes.items[0].recompiling_may_help : plan->outcomes.items[0].padding_would_help;
+    return plan->refused ? refuse(b->err, "%s", outcome_text(b->arena, &plan->outcomes.items[0]))
+                         : check_result(j, plan->image.data ? plan->image : j->module.unit.contents);
+}
+
+static bool accept_attempt(const struct job *j, const struct attempt *attempt, struct span *bytes)
+{
+    struct build *b = j->b;
+    struct cubin *cubin = pinned_to(j, j->module.running.cubin, attempt->cubin);
+
+    b->tools.output = NULL;
+    for (size_t i = 0; attempt->plan.image.data && i < attempt->plan.outcomes.count; i++)
+        print_line("%s%s", outcome_text(b->arena, &attempt->plan.outcomes.items[i]),
                    j->module.from_ptx && attempt->assembly.ptx.data ? "; the driver will compile it again from its PTX"
                                                                     : "");
-    return (cubin = pinned_to(j, j->module.running.cubin, attempt->cubin)) &&
-           (!attempt->assembly.ptx.data || build_store_ptx(b, &j->module, &attempt->assembly, cubin)) &&
+    return cubin && (!attempt->assembly.ptx.data || build_store_ptx(b, &j->module, &attempt->assembly, cubin)) &&
            cubin_write(b->arena, cubin, bytes, b->err);
 }
 
@@ -151,9 +162,9 @@ static bool try_finished(const struct job *j, struct span *bytes)
     if (old_notes)
         cubin_remove_section(cubin, old_notes);
     if (cubin_write(b->arena, cubin, &attempt.cubin, b->err) &&
-        build_match_mercury(b->arena, &j->module, &attempt.cubin, b->err) && try_splice(j, &attempt, bytes))
-        return true;
-    if (attempt.another_may_help)
+        build_match_mercury(b->arena, &j->module, &attempt.cubin, b->err) && try_splice(j, &attempt))
+        return accept_attempt(j, &attempt, bytes);
+    if (attempt.another_may_help && attempt.plan.refused)
         error_prefix(b->err, "a finished cubin cannot be laid out anew, as its source or PTX could");
     return false;
 }
@@ -163,7 +174,8 @@ static bool is_possible(const struct job *j, struct way way)
     if ((!way.relocatable || way.linked) && cubin_is_relocatable(j->module.unit.cubin))
         return false;
     if (way.relocatable)
-        return j->module.how.relocatable && !(way.linked && j->module.from_ptx);
+        return (way.for_debugging ? j->module.how.debug && !j->module.how.relocatable : j->module.how.relocatable) &&
+               !(way.linked && j->module.from_ptx);
     /* ptxas would make an `extern` a variable of its own. */
     return j->changed_kernels.count && !(j->module.how.relocatable && j->outlines[EDITED].has_extern_variables);
 }
@@ -174,10 +186,13 @@ bool build_fitting_cubin(const struct job *j, struct span *replacement)
                                       {.relocatable = true, .linked = true},
                                       {.stripped = true},
                                       {.padded = true, .stripped = true},
-                                      {.padded = true}};
+                                      {.padded = true},
+                                      {.relocatable = true, .for_debugging = true},
+                                      {.relocatable = true, .linked = true, .for_debugging = true}};
     struct build *b = j->b;
     const char *output = NULL;
     struct error reason = {0};
+    struct attempt passable = {0}; /* it fits, but might not beside another file */
     bool only_needs_another_way = false;
 
     if (b->finished)
@@ -187,14 +202,18 @@ bool build_fitting_cubin(const struct job *j, struct span *replacement)
 
         if (!is_possible(j, ways[i]))
             continue;
-        if (compile(j, ways[i], &attempt) && try_splice(j, &attempt, replacement))
-            return true;
-        if (!reason.code || (b->err->code == ERROR_REFUSED && only_needs_another_way)) {
+        if (compile(j, ways[i], &attempt) && try_splice(j, &attempt)) {
+            if (!attempt.another_may_help || ways[i].padded || ways[i].relocatable)
+                return accept_attempt(j, &attempt, replacement);
+            passable = attempt;
+        } else if (!reason.code || (b->err->code == ERROR_REFUSED && only_needs_another_way)) {
             reason = *b->err;
             output = b->tools.output;
             only_needs_another_way = attempt.another_may_help;
         }
     }
+    if (passable.cubin.data)
+        return accept_attempt(j, &passable, replacement);
     if (!reason.code)
         return refuse(b->err,
                       "%s: " NAME_FORMAT

@@ -180,6 +180,8 @@ static void add_item(struct outliner *o)
             ptx_token_is(o->tokens.items[i], ".callprototype") || ptx_token_is(o->tokens.items[i], ".calltargets");
     blank_assert_lines(&o->tokens);
     item->hash = hash_tokens(o, item);
+    for (size_t i = 0; !item->function && i < item->uses.count; i++)
+        o->outline.has_functions_in_data |= item->uses.items[i]->function;
 }
 
 struct ptx_outline ptx_outline(struct arena *arena, struct span ptx)

@@ -17,6 +17,7 @@ struct ptx_outline {
     struct table by_key;
     uint64_t hash_of_rest; /* what belongs to no item */
     bool has_extern_variables;
+    bool has_functions_in_data;
 };
 
 struct ptx_outline ptx_outline(struct arena *arena, struct span ptx);

@@ -118,3 +118,13 @@ def test_a_program_built_with_rdc_gets_a_patch_for_its_linked_code(build, bench,
         if path.endswith("cubin") and Elf(Path(path)).bytes[16] == 2
     )
     assert "work replaced" in bench.load(linked, TEST_DRIVER_DEVICES=arch[3:]).log
+
+
+@pytest.mark.parametrize("flags", [("-f", "work"), ("--original", "original.cu")], ids=["picked", "original"])
+def test_a_kernel_beside_a_table_of_function_pointers(build, tmp_path, flags):
+    source = (
+        "__device__ int twice(int v) { return 2 * v; }\n__device__ int (*table[])(int) = {twice, nullptr};\n"
+        'extern "C" __global__ void calls(int *out) { out[0] = table[out[1]](3); }\n'
+    )
+    (tmp_path / "original.cu").write_text(source + kernel("shorter"))
+    assert "work replaced" in build(source + kernel("longer"), cubin(source + kernel("shorter")), *flags).stdout

@@ -173,3 +173,18 @@ def test_a_new_constant_in_a_device_function_for_debugging(splice, tmp_path):
     result = Elf(splice(target, path))
     assert result.data(".text._Z6helperf") == built.data(".text._Z6helperf")
     assert result.symbol("gain").value == built.symbol("gain").value > result.symbol("bias").value
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize("flags", [(), ("-G",)], ids=["optimised", "-G"])
+def test_built_files_with_constants_that_could_not_move(splice, tmp_path, flags):
+    """One load takes `bias` and the new constant next to it; under -G the code takes their addresses."""
+    names = ("first", "second")
+    target = cubin(STATE + KEPT + "".join(kernel("", name) for name in names), "sm_121", *flags)
+    source = (STATE + "__constant__ int NAME_gain = 3;" + kernel("out[i] = bias * NAME_gain;", "NAME")).replace
+    files = [build(tmp_path, source("NAME", name), target, name, "--", *flags) for name in names]
+    for order in files, files[::-1]:
+        result = Elf(splice(splice(target, order[0]), order[1]))
+        for name, built in zip(names, map(Elf, files), strict=True):
+            assert result.data(f".text.{name}") == built.data(f".text.{name}")
+            assert result.symbol(f"{name}_gain").value == built.symbol(f"{name}_gain").value

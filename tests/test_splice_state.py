@@ -257,7 +257,7 @@ def picking(factor, arch, picks=PICKS):
 
 
 @pytest.mark.parametrize("arch", ["sm_90", "sm_121"])
-@pytest.mark.parametrize("factor", ["3.5f"])
+@pytest.mark.parametrize("factor", ["3.5f", "in[n] * in[9]"], ids=["as long", "longer"])
 def test_function_pointers_in_the_data_of_a_lone_kernel(splice, arch, factor):
     rebuilt = picking(factor, arch)
     result = splice(picking("2.5f", arch), rebuilt)

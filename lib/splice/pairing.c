@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "cubin/names.h"
 #include "splice/alignment.h"
+#include "splice/copy_pointers.h"
 
 /* Tables of pointers to strings nest once or twice. Deeper ones count as different, which only costs a copy. */
 #define DEEPEST_DATA_COMPARED 4
@@ -180,7 +181,7 @@ static bool same_initialiser(const struct pairing *p, const struct symbol *ours,
 
     if (depth > DEEPEST_DATA_COMPARED || !variable_bytes(p->target, ours, &a) ||
         !variable_bytes(p->donor, theirs, &b) || a.size != b.size ||
-        !(a.data && b.data ? span_equal(a, b) : all_zero(a) && all_zero(b)))
+        !(a.data && b.data ? same_apart_from_copy_offsets(p, a, b) : all_zero(a) && all_zero(b)))
         return false;
 
     const relocation_list left = pointers_in(p, p->target, ours), right = pointers_in(p, p->donor, theirs);
