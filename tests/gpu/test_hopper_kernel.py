@@ -80,7 +80,7 @@ def source(stages, registers):
 ORIGINAL, EDITED = source(stages=1, registers=208), source(stages=3, registers=232)
 
 
-@pytest.mark.parametrize("against", ["fatbin"])
+@pytest.mark.parametrize("against", ["fatbin", "dump"])
 def test_the_splice_is_the_rebuild(gpu, splice, against):
     if gpu.sm != 90:
         pytest.skip("only an sm_90 device runs sm_90a code")
