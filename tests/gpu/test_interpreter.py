@@ -522,3 +522,10 @@ PREFETCH = """
 
 def test_a_prefetch_ends(gpu):
     assert gpu.run(*snippet(PREFETCH), shim=False) == 7
+
+
+def test_the_upper_half_of_a_constant_bank(gpu):
+    source = """
+        __constant__ struct { float before[12000], last; } far = {{}, 7};
+        extern "C" __global__ void work(float *out, float *, int) { out[threadIdx.x] = far.last; }"""
+    assert set(gpu.scenario("once", cubin(source, gpu.arch), shim=False)) == {7}

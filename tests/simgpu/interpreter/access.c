@@ -40,7 +40,8 @@ static u64 sum_of(const struct thread *t, const struct operand *o, bool wide)
 u64 constant_read(const struct thread *t, const struct operand *o, size_t size)
 {
     const struct region *bank = &launch_of(t)->banks[o->bank];
-    const u64 offset = (u32)sum_of(t, o, false);
+    /* ptxas gives the upper half of a bank as a negative offset, where there is no register to add it to. */
+    const u64 offset = o->index < 0 && o->uniform < 0 ? (u16)o->value : (u32)sum_of(t, o, false);
     u64 value = 0;
 
     if (offset + size <= bank->size)
