@@ -42,6 +42,12 @@ def test_a_kernel_keeps_what_the_callees_of_its_pointers_need(splice, arch):
         assert_same(splice(target, replacement), program(arch, edited, pointer_maker(NEEDY)))
 
 
+def test_a_kernels_literals_keep_their_place_beside_its_callees(splice):
+    before, after = (pointer_user(f"x = x * 3.14159265358979 + {term};") for term in (1, 2))
+    result = splice(program("sm_80", before, pointer_maker(NEEDY)), relocatable(after, "sm_80"))
+    assert_same(result, program("sm_80", after, pointer_maker(NEEDY)))
+
+
 @pytest.mark.parametrize("arch", ["sm_80", "sm_120"])
 def test_two_users_of_shared_memory_must_be_linked_together(splice, refusal, arch):
     before, after = pointer_user(TILE.replace("@", "8")), pointer_user(TILE.replace("@", "80"))

@@ -68,13 +68,35 @@ static bool survey_tree(struct placement *p, struct tree *tree, const id_list *r
     return true;
 }
 
+static bool all_hold(const tree_list *trees, uint64_t offset, struct span bytes)
+{
+    struct span held;
+
+    for (size_t i = 0; i < trees->count; i++)
+        if (!span_slice(buffer_span(trees->items[i]->literals), offset, bytes.size, &held) || !span_equal(held, bytes))
+            return false;
+    return true;
+}
+
+/* Most edits leave the literals alone, and then a bank that stays has them already. Otherwise they go at its end. */
+static uint64_t find_literal_base(const tree_list *callers, const struct section *literals)
+{
+    const uint64_t alignment = max32(literals->alignment, 1);
+    uint64_t end = 0, base = 0;
+
+    for (size_t i = 0; i < callers->count; i++)
+        end = max64(end, align_up(callers->items[i]->literals.size, alignment));
+    while (base < min64(end, CONSTANT_BANK_BYTES) && !all_hold(callers, base, buffer_span(literals->bytes)))
+        base += alignment;
+    return base;
+}
+
 static bool place_literals(struct placement *p, uint32_t donor_function)
 {
     struct splice *s = p->s;
     const struct function *function = function_at(s->donor, donor_function);
     const struct section *literals = section_at(s->donor, function->own[SASS][ROLE_LITERALS]);
     const tree_list *callers = &p->callers[donor_function];
-    uint64_t base = 0;
 
     if (!function->own[SASS][ROLE_LITERALS])
         return true;
@@ -83,8 +105,8 @@ static bool place_literals(struct placement *p, uint32_t donor_function)
         return refuse_as_compiled(s->err, LINK_IT,
                                   NAME_FORMAT " has a jump table or literals, which its Mercury capsule holds too",
                                   function->name);
-    for (size_t i = 0; i < callers->count; i++)
-        base = max64(base, align_up(callers->items[i]->literals.size, literals->alignment));
+
+    const uint64_t base = find_literal_base(callers, literals);
     for (size_t i = 0; i < callers->count; i++) {
         struct tree *tree = callers->items[i];
 
