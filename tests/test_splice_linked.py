@@ -221,19 +221,15 @@ def test_a_part_of_a_file_finds_that_files_statics(splice, arch, flags):
         assert sum("limit" in symbol.name for symbol in Elf(result).symbols()) == 3
 
 
-def test_a_static_that_cannot_be_placed(splice, refusal):
-    def source(value, extra=""):
-        return f"""{extra} static __device__ int counter; template <int N> __global__ void work(int *out) {{ *out = {value}; }}
+def test_a_file_of_templates_is_told_by_hints_that_agree(splice, refusal):
+    def source(value, declarations="static __device__ int counter;"):
+        return f"""{declarations} template <int N> __global__ void work(int *out) {{ *out = {value}; }}
             template __global__ void work<1>(int *);"""
 
-    target = program(
-        "sm_90",
-        source(1, counting("own", "counter++", "static __device__ int counter;").replace("counter", "tally")),
-        counting("other", USES),
-    )
-    assert "could be any of several" in refusal(target, relocatable(source("counter++"), "sm_90", name="mine.cu"))
-    result = splice(target, relocatable(source("counter++"), "sm_90", name="part0.cu"))
-    assert not statics_used(result, "_Z4workILi1EEvPi") & statics_used(result, "other")
+    target = program("sm_90", source(1, ""), counting("other", USES))
+    assert "could be any of several" in refusal(target, relocatable(source("counter++"), "sm_90", name="part1.cu"))
+    result = splice(target, relocatable(source("counter++"), "sm_90", name="mine.cu"))
+    assert len(statics_used(result, "_Z4workILi1EEvPi") - statics_used(result, "other")) == 1
 
 
 def test_an_inline_function_from_another_file_is_no_edit(splice):

@@ -19,12 +19,6 @@ bool cubin_joins_files(const struct cubin *cubin)
     return false;
 }
 
-/* Any of the files may have supplied it. */
-static bool is_weak(const struct symbol *symbol)
-{
-    return ELF64_ST_BIND(symbol->entry[SASS].info) == STB_WEAK;
-}
-
 /* The kernels' totals end the linker's list. What follows them was added by a splice. */
 static id_list functions_as_listed(struct arena *arena, const struct cubin *cubin)
 {
@@ -36,38 +30,47 @@ static id_list functions_as_listed(struct arena *arena, const struct cubin *cubi
             break;
 
         const uint32_t id = attribute.id == ATTR_REGCOUNT ? symbol_function(cubin, attribute_word(&attribute, 0)) : 0;
-        if (id && !is_weak(symbol_at(cubin, function_at(cubin, id)->symbol)))
+        if (id)
             LIST_PUSH(arena, functions, id);
     }
     return functions;
 }
 
-/* By function id: the offset of its record in .debug_frame, or 0. */
-static const uint64_t *find_frames(struct arena *arena, const struct cubin *cubin)
+/* Where a later file's copy of a weak function wins, it has two records, and its symbols stay with the first file. */
+struct frame {
+    uint64_t offset; /* of its last record in .debug_frame, or 0 */
+    bool superseded;
+};
+
+static const struct frame *find_frames(struct arena *arena, const struct cubin *cubin)
 {
-    uint64_t *frames = ARENA_NEW(arena, uint64_t, cubin->functions.count);
+    struct frame *frames = ARENA_NEW(arena, struct frame, cubin->functions.count);
     struct relocation relocation;
 
-    FOR_EACH_RELOCATION (relocation, cubin, cubin->module[SASS][ROLE_FRAMES])
-        frames[symbol_function(cubin, relocation.symbol)] = relocation.offset;
+    FOR_EACH_RELOCATION (relocation, cubin, cubin->module[SASS][ROLE_FRAMES]) {
+        struct frame *frame = &frames[symbol_function(cubin, relocation.symbol)];
+
+        if (relocation.type != R_CUDA_UNUSED_CLEAR64)
+            *frame = (struct frame){max64(frame->offset, relocation.offset), frame->offset != 0};
+    }
     return frames;
 }
 
 /* A file ends where the records of all the functions listed so far lie after those of all that are to come. */
-static void place_functions(struct arena *arena, const struct cubin *cubin, struct source_files *files)
+static void place_functions(struct arena *arena, const struct cubin *cubin, const struct frame *frames,
+                            struct source_files *files)
 {
     const id_list listed = functions_as_listed(arena, cubin);
-    const uint64_t *frames = find_frames(arena, cubin);
     uint64_t *last_to_come = ARENA_NEW(arena, uint64_t, listed.count + 1), first_so_far = UINT64_MAX;
 
     for (size_t i = listed.count; i-- > 0;)
-        last_to_come[i] = max64(last_to_come[i + 1], frames[listed.items[i]]);
+        last_to_come[i] = max64(last_to_come[i + 1], frames[listed.items[i]].offset);
     for (size_t i = 0; i < listed.count; i++) {
-        if (!frames[listed.items[i]])
+        if (!frames[listed.items[i]].offset)
             continue;
         files->count += first_so_far > last_to_come[i];
         files->of_symbol[function_at(cubin, listed.items[i])->symbol] = files->count;
-        first_so_far = min64(first_so_far, frames[listed.items[i]]);
+        first_so_far = min64(first_so_far, frames[listed.items[i]].offset);
     }
 }
 
@@ -95,7 +98,8 @@ static void place_by_use(struct arena *arena, const struct cubin *cubin, struct 
 }
 
 /* The rest, such as constants: with the other names that carry the same file's mark, or else with the code before. */
-static void place_by_mark_and_order(struct arena *arena, const struct cubin *cubin, struct source_files *files)
+static void place_by_mark_and_order(struct arena *arena, const struct cubin *cubin, const struct frame *frames,
+                                    struct source_files *files)
 {
     bool *marked = ARENA_NEW(arena, bool, files->count + cubin->symbols.count + 1), past_locals = false;
     struct table by_mark = {0};
@@ -114,7 +118,8 @@ static void place_by_mark_and_order(struct arena *arena, const struct cubin *cub
         const struct span mark = name_file_mark(symbol->name).whole;
 
         past_locals |= ELF64_ST_BIND(symbol->entry[SASS].info) == STB_GLOBAL;
-        if (symbol_type(symbol) == STT_SECTION && symbol_section(cubin, symbol)->role == ROLE_CODE)
+        if (symbol_type(symbol) == STT_SECTION && symbol_section(cubin, symbol)->role == ROLE_CODE &&
+            !frames[symbol->owner].superseded)
             current = files->of_symbol[function_at(cubin, symbol->owner)->symbol];
         if (files->of_symbol[id] || symbol_type(symbol) == STT_SECTION || !(symbol_is_local(symbol) || mark.size))
             continue;
@@ -141,8 +146,10 @@ struct source_files source_files_find(struct arena *arena, const struct cubin *c
         files.count = 1;
         return files;
     }
-    place_functions(arena, cubin, &files);
+
+    const struct frame *frames = find_frames(arena, cubin);
+    place_functions(arena, cubin, frames, &files);
     place_by_use(arena, cubin, &files);
-    place_by_mark_and_order(arena, cubin, &files);
+    place_by_mark_and_order(arena, cubin, frames, &files);
     return files;
 }

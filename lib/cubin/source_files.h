@@ -6,7 +6,7 @@
 /* Files are numbered from 1. */
 struct source_files {
     uint32_t count;
-    uint32_t *of_symbol; /* by symbol id; 0 where nothing tells, as for weak functions and global variables */
+    uint32_t *of_symbol; /* by symbol id; 0 where nothing tells, as for global variables */
 };
 
 /* Whether nvlink made it, so that it can hold several files. */

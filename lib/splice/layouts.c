@@ -181,7 +181,8 @@ static bool reconcile(struct splice *s, const id_list *reached, enum role role)
         return true;
     if (!other->misfit)
         return adopt_layout(s, kernel, other, role);
-    if (!s->source[kernel] && theirs.misfit == kernel && pairing_namesake(s->pairing, donor_kernel) == kernel)
+    if (!s->source[kernel] && theirs.misfit == kernel && donor_kernel &&
+        pairing_namesake(s->pairing, donor_kernel) == kernel)
         return refuse(s->err, NAME_FORMAT " was linked with another version of its kernel; replace " NAME_FORMAT " too",
                       function_at(s->result, present->misfit)->name, function_at(s->result, kernel)->name);
     return refuse(s->err,

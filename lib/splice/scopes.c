@@ -9,9 +9,8 @@ enum evidence {
     SAME_DEFINITION, /* of a function that only one file can define, or of a static with the file's whole mark */
     SAME_PATH,
     SAME_TAIL,
-    SAME_BASE_NAME,
-    ONLY_KERNEL_OF_ITS_NAME,
-    ONLY_FUNCTION_OF_ITS_NAME,
+    HINT,      /* the same base name, or a static or template kernel that the target has once */
+    WEAK_HINT, /* such a device function, in a donor with no kernel: a callee may just be new to its file */
     NO_EVIDENCE,
 };
 
@@ -69,7 +68,7 @@ static enum evidence compare_marks(const struct file_mark *a, const struct file_
     return span_equal(a->whole, b->whole)           ? SAME_DEFINITION
            : span_equal(a->path, b->path)           ? SAME_PATH
            : span_equal(a->tail, b->tail)           ? SAME_TAIL
-           : span_equal(a->base_name, b->base_name) ? SAME_BASE_NAME
+           : span_equal(a->base_name, b->base_name) ? HINT
                                                     : NO_EVIDENCE;
 }
 
@@ -87,36 +86,25 @@ static void match_marks(struct matcher *m)
         }
 }
 
-/* A weak function has no file, but the statics that it uses have. */
-static uint32_t file_of_function(const struct matcher *m, uint32_t symbol)
-{
-    const uint32_t *files = m->scopes.target.of_symbol;
-    struct relocation relocation;
-
-    if (!files[symbol])
-        FOR_EACH_RELOCATION (relocation, m->target, symbol_at(m->target, symbol)->entry[SASS].section)
-            if (files[relocation.symbol] && symbol_is_local(symbol_at(m->target, relocation.symbol)))
-                return files[relocation.symbol];
-    return files[symbol];
-}
-
 static void match_functions(struct matcher *m)
 {
+    bool has_kernel = false;
+
+    for (uint32_t id = 1; id < m->donor->functions.count; id++)
+        has_kernel |= function_at(m->donor, id)->kernel;
     for (uint32_t id = 1; id < m->donor->functions.count; id++) {
         const struct function *function = function_at(m->donor, id);
         const bool local = symbol_is_local(symbol_at(m->donor, function->symbol));
+        const uint32_t donor_file = m->scopes.donor.of_symbol[function->symbol];
         const struct namesake *all = cubin_namesakes(m->arena, m->target, function->name);
 
         for (const struct namesake *n = all; n; n = n->next) {
-            const unsigned binding = ELF64_ST_BIND(symbol_at(m->target, n->symbol)->entry[SASS].info);
+            const uint32_t file = symbol_function(m->target, n->symbol) ? m->scopes.target.of_symbol[n->symbol] : 0;
 
-            if (!symbol_function(m->target, n->symbol))
-                continue;
-            if (binding == STB_GLOBAL && !local)
-                offer(m, m->scopes.donor.of_symbol[function->symbol], file_of_function(m, n->symbol), SAME_DEFINITION);
-            else if (!all->next)
-                offer(m, m->scopes.donor.of_symbol[function->symbol], file_of_function(m, n->symbol),
-                      function->kernel ? ONLY_KERNEL_OF_ITS_NAME : ONLY_FUNCTION_OF_ITS_NAME);
+            if (!local && ELF64_ST_BIND(symbol_at(m->target, n->symbol)->entry[SASS].info) == STB_GLOBAL)
+                offer(m, donor_file, file, SAME_DEFINITION);
+            else if (!all->next && (function->kernel || !has_kernel))
+                offer(m, donor_file, file, function->kernel ? HINT : WEAK_HINT);
         }
     }
 }

@@ -91,11 +91,14 @@ static void copy_record(struct splice *s, const struct frames *frames, struct re
             store64(copy + at + FRAME_CIE_POINTER_AT, start);
 }
 
-/* New records take the old ones' place, since their order shows a later splice the module's files. */
+/* New records take the last old one's place, since their order shows a later splice the module's files. */
 static void copy_records(struct splice *s, struct frames *ours, struct frames *theirs, struct buffer *into)
 {
     struct record **first = ARENA_NEW(s->arena, struct record *, s->donor->functions.count);
+    size_t *last_old = ARENA_NEW(s->arena, size_t, s->target->functions.count);
 
+    for (size_t i = 0; i < ours->records.count; i++)
+        last_old[ours->records.items[i].owner] = i;
     for (size_t i = theirs->records.count; i-- > 0;) {
         struct record *record = &theirs->records.items[i];
 
@@ -107,7 +110,7 @@ static void copy_records(struct splice *s, struct frames *ours, struct frames *t
 
         if (!source && !function_at(s->result, owner)->removed)
             copy_record(s, ours, &ours->records.items[i], into);
-        for (; source && first[source]; first[source] = first[source]->next)
+        for (; source && i == last_old[owner] && first[source]; first[source] = first[source]->next)
             copy_record(s, theirs, first[source], into);
     }
     for (size_t i = 0; i < theirs->records.count; i++)
