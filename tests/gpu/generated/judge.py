@@ -122,11 +122,11 @@ def operations(launch):
     return launch.code[::16]
 
 
-def compare_resources(spliced, rebuilt):
+def compare_resources(spliced, rebuilt, resources):
     """With other code a kernel may need less. The interpreter stops one that uses more than it was given."""
     surplus = set()
     for label, ours, theirs in zip(spliced.numbers, spliced.launches, rebuilt.launches, strict=True):
-        for resource in RESOURCES if operations(ours) == operations(theirs) else ():
+        for resource in resources if operations(ours) == operations(theirs) else ():
             got, expected = getattr(ours, resource), getattr(theirs, resource)
             if got < expected:
                 return Verdict(Kind.WRONG, f"{resource}: less than the rebuild's", f"{label}: {got} for {expected}")
@@ -156,7 +156,8 @@ def compare(case, before, rebuilt, spliced):
             return Verdict(Kind.REFUSED, "a miss, which the shim reports at exit", said)
         reason = "other numbers than the rebuild's" if spliced.differences(before) else "the edit is dropped"
         return Verdict(Kind.WRONG, reason, f"{', '.join(differing)}\n{said}")
-    return compare_resources(spliced, rebuilt)
+    # After a swap the program's handle still tells the original's stack, so only the interpreter checks that.
+    return compare_resources(spliced, rebuilt, [name for name in RESOURCES if name != "stack" or not case.live])
 
 
 def build_or_name_kernels(directory, case, original, rebuilt):
