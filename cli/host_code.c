@@ -6,8 +6,10 @@
 #include "cubin/names.h"
 
 #include <gelf.h>
+#include <stdlib.h>
 
 #define INITIALISER "_GLOBAL__sub_I"
+#define STUB "__device_stub_"
 
 struct reference {
     uint64_t offset, hash; /* the hash is of its kind and its target */
@@ -64,10 +66,29 @@ static bool is_compared(const GElf_Shdr *header, const char *name)
     return false;
 }
 
-/* An initialiser is named after the file's first symbol, which may be one that the edit adds. */
+/* A launch stub's identifier holds its kernel's whole mangled name, with the parts that vary. */
+static const char *key_of_stub(struct arena *arena, const char *name, const char *stub)
+{
+    const char *digits = stub;
+
+    while (digits > name && is_digit(digits[-1]))
+        digits--;
+
+    const size_t length = strnlen(stub, digits < stub ? strtoul(digits, NULL, 10) : 0);
+    if (length <= strlen(STUB))
+        return name_key(arena, name);
+    return arena_printf(arena, "%.*s" STUB "%s%s", (int)(digits - name), name,
+                        name_key(arena, arena_text(arena, span_of(stub + strlen(STUB), length - strlen(STUB)))),
+                        name_key(arena, arena_printf(arena, "_Z%s", stub + length)));
+}
+
+/* The file's first symbol, which may be one that the edit adds, goes into the names of its initialiser and namespace.
+ */
 static const char *key_of(struct arena *arena, const char *name)
 {
-    return strstr(name, INITIALISER) ? INITIALISER : name_key(arena, name);
+    const char *stub = strstr(name, STUB "_");
+
+    return strstr(name, INITIALISER) ? INITIALISER : stub ? key_of_stub(arena, name, stub) : name_key(arena, name);
 }
 
 static void add_part(struct object *o, Elf_Scn *section, const GElf_Shdr *header)

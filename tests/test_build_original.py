@@ -146,6 +146,16 @@ def test_names_that_are_made_of_lines(build):
         assert replaced(build(source.replace("= 1;", f"= {value};"), cubin(TILED), original=source)) == ["work"]
 
 
+@pytest.mark.parametrize("flags", [(), ("-rdc=true",)])
+def test_a_new_first_symbol_renames_the_anonymous_namespace(build, flags):
+    source = """namespace { struct Gain { int of; };
+template <class T> __global__ void work(int *out, T gain) { *out = gain.of; }
+__global__ void plain(int *out) { *out = 1; } }
+void launch(int *out) { work<<<1, 1>>>(out, Gain{2}); plain<<<1, 1>>>(out); }"""
+    edited = "__device__ int a[2] = {1, 2};\n" + source.replace("= gain.of", "= a[gain.of]")
+    assert len(replaced(build(edited, cubin(source, "sm_90", *flags), original=source))) == 1
+
+
 def write(directory, files):
     for name, text in files.items():
         (directory / name).parent.mkdir(parents=True, exist_ok=True)
