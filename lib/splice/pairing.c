@@ -1,9 +1,11 @@
 #include "splice/pairing.h"
 
 #include "base/text.h"
+#include "cubin/function.h"
 #include "cubin/names.h"
 #include "splice/alignment.h"
 #include "splice/copy_pointers.h"
+#include "splice/function_pointers.h"
 
 /* Tables of pointers to strings nest once or twice. Deeper ones count as different, which only costs a copy. */
 #define DEEPEST_DATA_COMPARED 4
@@ -252,9 +254,22 @@ static const char *memory_space(const struct cubin *cubin, const struct symbol *
                                                             : "__device__";
 }
 
+static bool numbers_its_functions(const struct pairing *p)
+{
+    if (!text_equal(cubin_kind_name(p->target), "whole-program"))
+        return false;
+    for (uint32_t id = 1; id < p->target->functions.count; id++)
+        if (function_uses_pointers(p->arena, p->target, id))
+            return true;
+    return false;
+}
+
 bool pairing_check_variable(const struct pairing *p, uint32_t target_symbol, uint32_t donor_symbol, struct error *err)
 {
     static const char way_out[] = "declare it as the program does, or rename it to get a variable of your own";
+    static const char numbering[] =
+        ". If it points to functions: without -rdc such values follow from which functions' addresses are taken and "
+        "which kernels call through pointers, so keep those as they were";
     const struct symbol *ours = symbol_at(p->target, target_symbol), *theirs = symbol_at(p->donor, donor_symbol);
 
     if (symbol_is_undefined(ours))
@@ -266,8 +281,8 @@ bool pairing_check_variable(const struct pairing *p, uint32_t target_symbol, uin
         return refuse(err, "variable " NAME_FORMAT " has %zu bytes in the program and %zu in the replacement; %s",
                       theirs->name, (size_t)ours->entry[SASS].size, (size_t)theirs->entry[SASS].size, way_out);
     if (!same_initialiser(p, ours, theirs, 0))
-        return refuse(err, "variable " NAME_FORMAT " has another initialiser in the program; %s", theirs->name,
-                      way_out);
+        return refuse(err, "variable " NAME_FORMAT " has another initialiser in the program; %s%s", theirs->name,
+                      way_out, numbers_its_functions(p) ? numbering : "");
     return true;
 }
 

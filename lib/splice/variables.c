@@ -70,22 +70,38 @@ static bool refuse_alignment(struct splice *s, const struct symbol *variable)
                   variable->name);
 }
 
+/* In the same order, by which later passes tell the target's from the donor's. */
+static void move_pointers(struct splice *s, uint32_t section, const struct symbol_entry *variable, uint64_t offset)
+{
+    struct relocation_cursor all = relocations_of(s->result, section);
+    struct relocation relocation;
+
+    if (!relocation_count(s->result, section))
+        return;
+    relocations_clear(s->result, section);
+    while (relocation_next(&all, &relocation)) {
+        if (relocation.offset - variable->value < variable->size)
+            relocation.offset += offset - variable->value;
+        relocation_add(s->result, section, &relocation);
+    }
+}
+
 /* Code and the host find a global variable by its symbol, so it can move to where the new code may expect it. */
 static bool move_variable(struct splice *s, uint32_t id, uint64_t alignment)
 {
     const struct symbol *old = symbol_at(s->target, id);
-    const uint64_t start = old->entry[SASS].value;
     struct section *section = section_at(s->result, old->entry[SASS].section);
     const uint64_t offset = align_up(section->bytes.size, alignment);
     struct span contents;
 
-    if (!variable_bytes(s->target, old, &contents) ||
-        relocations_sorted(s->arena, s->target, old->entry[SASS].section, start, start + contents.size).count)
+    if (!variable_bytes(s->target, old, &contents))
         return refuse_alignment(s, old);
     put_contents(s, section, offset, contents);
-    FOR_EACH_SIDE (side)
+    FOR_EACH_SIDE (side) {
+        move_pointers(s, s->result->module[side][section->role], &old->entry[SASS], offset);
         if (old->entry[side].info)
             symbol_at(s->result, id)->entry[side].value = offset;
+    }
     return true;
 }
 
@@ -130,9 +146,8 @@ uint32_t bind_variable(struct splice *s, uint32_t donor_symbol)
     const uint32_t namesake = pairing_namesake_symbol(s->pairing, donor_symbol);
     if (namesake == AMBIGUOUS) {
         error_set(s->err, ERROR_REFUSED,
-                  "variable " NAME_FORMAT " could be any of several in the program; compile the "
-                  "replacement at the original source's path, or rename the variable to get one of "
-                  "your own",
+                  "variable " NAME_FORMAT " could be any of several in the program; give the replacement's source "
+                  "the name of the file that it stands for, or rename the variable to get one of your own",
                   from->name);
         return 0;
     }
