@@ -85,12 +85,27 @@ static const char *old_instance(const struct job *j, const struct listed_module 
     return NULL;
 }
 
+/* What to search the sources for. A module's name is only a hash or a number, and a full signature fills the line. */
+static const char *clue_to_source(struct arena *arena, const struct listed_module *module)
+{
+    for (size_t i = 0; i < module->functions.count; i++) {
+        const struct span file = name_file_mark(module->functions.items[i]).base_name;
+
+        if (file.size > strlen("_cu") && text_ends_with_any_case(arena_text(arena, file), "_cu"))
+            return arena_printf(arena, "%.*s.cu", (int)(file.size - strlen("_cu")), file.data);
+    }
+    return arena_text(arena, name_base(module->kernels.items[0]));
+}
+
 static void report_other_modules(const struct job *j, const text_list *headers)
 {
     struct build *b = j->b;
-    const char *header = text_join(b->arena, headers, 2);
-    text_list keepers = {0}, others = {0};
+    text_list keepers = {0}, others = {0}, base_names = {0};
 
+    for (size_t i = 0; i < headers->count; i++)
+        LIST_PUSH(b->arena, base_names, path_base_name(headers->items[i]));
+
+    const char *header = text_join(b->arena, &base_names, 2);
     for (const struct listed_module *other = b->modules.items; other < b->modules.items + b->modules.count; other++) {
         if (other->unit.located == j->module.unit.located || !other->kernels.count ||
             other->unit.arch.sm != j->module.unit.arch.sm)
@@ -100,7 +115,7 @@ static void report_other_modules(const struct job *j, const text_list *headers)
         text_list *list = instance ? &keepers : &others;
         LIST_PUSH(b->arena, *list,
                   arena_printf(b->arena, "%s (%.100s)", located_name(b->arena, other->unit.located),
-                               demangle(b->arena, instance ? instance : other->kernels.items[0])));
+                               instance ? demangle(b->arena, instance) : clue_to_source(b->arena, other)));
     }
     if (keepers.count)
         build_say_once(b, "%s these modules keep the old code until you build from their sources too: %s",

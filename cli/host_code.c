@@ -10,6 +10,7 @@
 
 #define INITIALISER "_GLOBAL__sub_I"
 #define STUB "__device_stub_"
+#define ANONYMOUS_NAMESPACE "_GLOBAL__N_"
 
 struct reference {
     uint64_t offset, hash; /* the hash is of its kind and its target */
@@ -60,6 +61,9 @@ static bool is_compared(const GElf_Shdr *header, const char *name)
     static const char *const kinds[] = {".text", ".rodata",  ".data",  ".bss", ".tdata",
                                         ".tbss", ".lrodata", ".ldata", ".lbss"};
 
+    /* A type's name is all that such a section holds, and references to it go by its key. */
+    if (text_starts_with(name, ".rodata._ZTS"))
+        return false;
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
         if (text_starts_with(name, kinds[i]))
             return !(header->sh_flags & SHF_MERGE) && !is_registration(name);
@@ -89,6 +93,19 @@ static const char *key_of(struct arena *arena, const char *name)
     const char *stub = strstr(name, STUB "_");
 
     return strstr(name, INITIALISER) ? INITIALISER : stub ? key_of_stub(arena, name, stub) : name_key(arena, name);
+}
+
+/* __PRETTY_FUNCTION__ spells an anonymous namespace's name. */
+static uint64_t hash_string(struct span text)
+{
+    uint64_t hash = 0;
+
+    for (const uint8_t *name, *end;
+         (name = memmem(text.data, text.size, ANONYMOUS_NAMESPACE, strlen(ANONYMOUS_NAMESPACE))) &&
+         (end = memchr(name, ':', text.size - (size_t)(name - text.data)));
+         text = span_of(end, text.size - (size_t)(end - text.data)))
+        hash = hash_more(hash, span_of(text.data, (size_t)(name - text.data)));
+    return hash_more(hash, text);
 }
 
 static void add_part(struct object *o, Elf_Scn *section, const GElf_Shdr *header)
@@ -136,11 +153,11 @@ static uint64_t hash_target(const struct object *o, const char *name, const GElf
     if (data && at < data->d_size) {
         const char *literal = (const char *)data->d_buf + at;
 
+        if (!(header.sh_flags & SHF_STRINGS))
+            return hash_bytes(span_of(literal, min64(header.sh_entsize, data->d_size - at)));
         /* A string of wide characters is taken with those after it. */
-        return hash_bytes(span_of(literal, !(header.sh_flags & SHF_STRINGS)
-                                               ? min64(header.sh_entsize, data->d_size - at)
-                                           : header.sh_entsize == 1 ? strnlen(literal, data->d_size - at)
-                                                                    : data->d_size - at));
+        return hash_string(
+            span_of(literal, header.sh_entsize == 1 ? strnlen(literal, data->d_size - at) : data->d_size - at));
     }
     if (is_section || text_starts_with(name, ".L"))
         return hash_more(symbol->st_value + (uint64_t)addend, span_of_text(key_of(o->arena, section_name(o, &header))));

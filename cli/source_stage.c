@@ -9,6 +9,12 @@
 #include <ctype.h>
 #include <unistd.h>
 
+/*
+ * An anonymous namespace is named after the file's first external definition. A file with none, as most of PyTorch's
+ * are, gets the compiler's process id instead, and so other names and strings in each compile.
+ */
+#define LAST_DEFINITION "\n\nvoid cubinshim_names_the_file() {}\n"
+
 /* nvcc hands its arguments to a shell. So it is given links with plain names, and the rest is in a response file. */
 struct staging {
     struct source_stage *stage;
@@ -174,6 +180,7 @@ bool source_stage_make(struct source_stage *stage, struct arena *arena, const ch
         find_roots(&s, original);
     buffer_printf(arena, &copy, "#line 1 %s\n", text_quoted(arena, stage->spelled));
     buffer_append(arena, &copy, text);
+    buffer_append(arena, &copy, span_of_text(LAST_DEFINITION));
     ARGUMENTS(arena, &stage->flags, "-Xcompiler", arena_printf(arena, "@%s", options));
     name_after(stage, original_path);
     /* gcc would quote the line from the original. */

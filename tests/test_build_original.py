@@ -118,6 +118,31 @@ def test_a_lambda_for_both_sides_may_change_unless_the_host_calls_it(build, call
     assert "changes the host's code" in done.stderr if status else len(replaced(done)) == 2
 
 
+SELF_ENROLLING = """#include <cassert>
+#include <typeinfo>
+void enrol(void (*)(float *), const char *);
+// first
+namespace {
+struct Gain { float value; };
+template <class F> __global__ void each(float *out, Gain gain, F f) { out[threadIdx.x] = f(gain.value); }
+void scale(float *out) { assert(out); each<<<1, 32>>>(out, Gain{2}, [] __host__ __device__(float v) { return v + 1; }); }
+int enrolled = (enrol(scale, typeid(Gain).name()), 0);
+}
+"""
+
+
+@pytest.mark.parametrize(
+    "old, new, status",
+    [("", "", 0), ("// first", "__device__ int fresh[2] = {1, 2};", 0), ("assert(out)", "assert(*out)", 1)],
+)
+def test_an_anonymous_namespace_may_get_another_name(build, old, new, status):
+    """nvcc names it after the first external definition, or its own process where there is none."""
+    edited = SELF_ENROLLING.replace("v + 1", "v + 2").replace(old, new)
+    target = cubin(SELF_ENROLLING, "sm_121", "--extended-lambda")
+    done = build(edited, target, "--", "--extended-lambda", original=SELF_ENROLLING, status=status)
+    assert "changes the host's code" in done.stderr if status else len(replaced(done)) == 1
+
+
 CHECKED = """#include <cassert>
 #include <cstdio>
 extern "C" __global__ void first(int *out) {
@@ -238,9 +263,9 @@ def test_an_edited_header_names_the_modules_that_keep_the_old_code(project, tmp_
     done = build_copy(project, tmp_path, {"src/common.cuh": PROJECT["src/common.cuh"].replace("= 7", "= 8")})
     assert replaced(done) == ["_Z4fillIfEvPT_"]
     assert re.search(
-        r"the edit is in \S*common.cuh, .* keep the old code.*: app#\d \(void fill<int>\(int\*\)\)\n", done.stderr
+        r"the edit is in common.cuh, .* keep the old code.*: app#\d \(void fill<int>\(int\*\)\)\n", done.stderr
     )
-    assert re.search(r"any whose source includes \S*common.cuh keeps the old code: app#\d \(last", done.stderr)
+    assert re.search(r"any whose source includes common.cuh keeps the old code: app#\d \(last\)\n", done.stderr)
 
 
 def test_a_header_in_a_mirrored_include_directory(project, tmp_path):
