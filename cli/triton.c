@@ -36,7 +36,13 @@ static const char *find_in_caches(struct arena *arena, const struct triton_pair 
 {
     const char *beside = path_directory(arena, pair->replacement), *cache = getenv("TRITON_CACHE_DIR"),
                *home = getenv("HOME");
-    const char *const places[][2] = {{beside, "../*"}, {beside, "../../*/*"}, {cache, "*"}, {home, ".triton/cache/*"}};
+    /* Inductor's cache holds one of Triton's for each device. */
+    const char *const places[][2] = {{beside, "../*"},
+                                     {beside, "../../*/*"},
+                                     {cache, "*"},
+                                     {home, ".triton/cache/*"},
+                                     {beside, "../../../../*/triton/*/*"},
+                                     {getenv("TORCHINDUCTOR_CACHE_DIR"), "triton/*/*"}};
     const char *found = NULL;
 
     for (size_t i = 0; !found && i < COUNT_OF(places); i++) {
@@ -97,6 +103,70 @@ static bool check_launch(const char *path, json_object *program, json_object *re
                 err,
                 "%s: Triton's metadata has %s %.100s, but the program launches it with %.100s; keep that as it was",
                 path, settings[i], json_object_get_string(needed), json_object_get_string(given));
+    }
+    return true;
+}
+
+struct parameter {
+    const char *name, *type;
+    unsigned long divisor; /* of every value that the kernel was compiled for */
+};
+
+typedef LIST(struct parameter) parameter_list;
+
+/* `text` is such as `%rows: !tt.ptr<f32> {tt.divisibility = 16 : i32} loc(...)`, without its first character. */
+static struct parameter read_parameter(char *text)
+{
+    static const char divisibility[] = "tt.divisibility = ", *const after_type[] = {" {", " loc(", ")"};
+    const char *hint = strstr(text, divisibility);
+    const unsigned long divisor = hint ? strtoul(hint + strlen(divisibility), NULL, 10) : 1;
+    const char *name = strsep(&text, ":");
+
+    for (size_t i = 0; text && i < COUNT_OF(after_type); i++)
+        if (strstr(text, after_type[i]))
+            *strstr(text, after_type[i]) = '\0';
+    return (struct parameter){name, text ? text + strspn(text, " ") : "", max64(divisor, 1)};
+}
+
+/* From Triton's IR; none if that is missing. */
+static parameter_list read_parameters(struct arena *arena, const char *path)
+{
+    char *text = file_beside(arena, path, ".ttir"), *line = text ? strstr(text, "tt.func public @") : NULL;
+    parameter_list parameters = {0};
+
+    for (char *start = line ? strchr(strsep(&line, "\n"), '%') : NULL, *next; start; start = next) {
+        if ((next = strstr(start, ", %"))) {
+            *next = '\0';
+            next += strlen(", ");
+        }
+        LIST_PUSH(arena, parameters, read_parameter(start + 1));
+    }
+    return parameters;
+}
+
+#define OTHER_SPECIALISATION "take the specialisation that Triton compiled for the same arguments"
+
+/* A kernel's specialisations have one name, and often parameters of the same sizes. */
+static bool check_specialisation(struct arena *arena, const char *target, const char *replacement, struct error *err)
+{
+    const parameter_list given = read_parameters(arena, target), needed = read_parameters(arena, replacement);
+
+    for (size_t i = 0; given.count == needed.count && i < given.count; i++) {
+        const struct parameter *ours = &needed.items[i], *theirs = &given.items[i];
+
+        if (!text_equal(ours->type, theirs->type))
+            return refuse(err, "%s: it takes %.100s as %.100s, but the program passes %.100s; " OTHER_SPECIALISATION,
+                          replacement, ours->name, ours->type, theirs->type);
+        if (theirs->divisor % ours->divisor)
+            return refuse(err,
+                          "%s: it counts on %.100s being a multiple of %lu, and the program's kernel does "
+                          "not; " OTHER_SPECIALISATION,
+                          replacement, ours->name, ours->divisor);
+        /* Triton leaves out an argument that is 1. */
+        if (!text_equal(ours->name, theirs->name))
+            print_message("warning: %s: it takes %.100s where the program passes %.100s; unless you renamed "
+                          "that, " OTHER_SPECIALISATION,
+                          replacement, ours->name, theirs->name);
     }
     return true;
 }
@@ -192,7 +262,8 @@ bool triton_check(struct arena *arena, const struct triton_pair *pair, struct er
             "%s needs %zu bytes of dynamic shared memory, and only Triton's cache tells how many the program gives; "
             "name the program's file there with --original",
             pair->replacement, (size_t)json_get_integer(replacement, "shared"));
-    if (target && !check_launch(pair->replacement, read_metadata(arena, target), replacement, err))
+    if (target && (!check_launch(pair->replacement, read_metadata(arena, target), replacement, err) ||
+                   !check_specialisation(arena, target, pair->replacement, err)))
         return false;
     warn_of_the_grid(arena, target, pair->replacement);
     return true;

@@ -64,11 +64,18 @@ def sums(rows, out, TILE: tl.constexpr, GAIN: tl.constexpr, BOTH: tl.constexpr):
     total = tl.sum(tl.sort(values) if BOTH else values)
     tl.store(out + tl.program_id(0), total * GAIN)
 
-for name, values in dict(old=(256, 2.0, 0), same=(256, 3.0, 0), tiled=(128, 2.0, 0), hungry=(256, 2.0, 1)).items():
-    constants = dict(zip(["TILE", "GAIN", "BOTH"], values))
-    source = triton.compiler.ASTSource(sums, {"rows": "*fp32", "out": "*fp32"} | dict.fromkeys(constants, "constexpr"), constants)
-    made = triton.compile(source, target=GPUTarget("cuda", 90, 32))
+def store(name, rows="*fp32", hints=None, **changes):
+    constants = dict(TILE=256, GAIN=2.0, BOTH=0) | changes
+    signature = {"rows": rows, "out": "*fp32"} | dict.fromkeys(constants, "constexpr")
+    made = triton.compile(triton.compiler.ASTSource(sums, signature, constants, hints), target=GPUTarget("cuda", 90, 32))
     shutil.copytree(os.path.dirname(made.metadata_group["sums.cubin"]), f"{sys.argv[1]}/{name}")
+
+store("old")
+store("same", GAIN=3.0)
+store("tiled", TILE=128)
+store("hungry", BOTH=1)
+store("integers", rows="*i32")
+store("aligned", hints={(0,): [["tt.divisibility", 16]]})
 """
 
 
@@ -104,3 +111,23 @@ def test_a_shared_size_that_cannot_be_checked_is_refused(cache, tmp_path):
     shutil.copy(cache / "old/sums.cubin", tmp_path / "dumped.cubin")
     assert "--original" in pin(tmp_path, "apart/cache/same/sums.cubin", "dumped.cubin", status=1).stderr
     pin(tmp_path, "apart/cache/same/sums.cubin", "dumped.cubin", "--original", cache / "old/sums.cubin")
+
+
+def test_another_specialisation_is_refused_unless_it_assumes_less(cache, tmp_path):
+    def take(edit, target, status):
+        return pin(tmp_path, cache / edit / "sums.cubin", cache / target / "sums.cubin", status=status).stderr
+
+    assert "takes rows as !tt.ptr<i32>, but the program passes !tt.ptr<f32>" in take("integers", "old", 1)
+    assert "rows being a multiple of 16" in take("aligned", "old", 1)
+    assert "warning" not in take("same", "aligned", 0)
+
+    renamed = shutil.copytree(cache / "same", tmp_path / "renamed") / "sums.ttir"
+    renamed.write_text(renamed.read_text().replace("%rows", "%columns"))
+    assert "takes columns where the program passes rows" in take(renamed.parent, "old", 0)
+
+
+def test_a_dumped_kernel_is_found_in_inductors_cache(cache, tmp_path):
+    for edit in ("old", "hungry"):
+        shutil.copytree(cache / edit, tmp_path / edit / "triton/0/KEY")
+    shutil.copy(cache / "old/sums.cubin", tmp_path / "dumped.cubin")
+    assert "launches it with" in pin(tmp_path, "hungry/triton/0/KEY/sums.cubin", "dumped.cubin", status=1).stderr
