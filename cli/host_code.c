@@ -23,7 +23,7 @@ struct part {
     struct span bytes;      /* no data if they are zeros */
     bool is_code, strong, weak, runs_at_start;
     LIST(struct reference) references;
-    bool is_read;       /* a lambda's entry point, by anything but what sets it */
+    bool is_read;       /* it holds a lambda's entry point, and the host reaches code that loads it */
     bool behind_lambda; /* a lambda's entry point reaches it */
     bool reached;
 };
@@ -250,50 +250,71 @@ static bool sets_entry_point(const struct part *part)
     return false;
 }
 
-static bool wraps_uncalled_lambda(const struct part *part)
+static bool wraps_called_lambda(const struct part *part)
 {
     for (size_t i = 0; i < part->references.count; i++)
         if (holds_entry_point(part->references.items[i].target) && part->references.items[i].target->is_read)
-            return false;
-    return sets_entry_point(part);
+            return sets_entry_point(part);
+    return false;
 }
 
 typedef LIST(struct part *) part_list;
 
-/* Sets `behind_lambda`, or else `reached`, in these parts and in all that they refer to. */
-static void spread(struct arena *arena, part_list *pending, bool from_lambdas)
+static void mark_behind_lambdas(struct object *o)
 {
-    while (pending->count) {
-        struct part *part = pending->items[--pending->count];
-        bool *mark = from_lambdas ? &part->behind_lambda : &part->reached;
+    part_list pending = {0};
 
-        if (*mark)
-            continue;
-        *mark = true;
+    for (struct part *part = o->parts; part < o->parts + o->count; part++)
+        if (is_entry_point(part))
+            LIST_PUSH(o->arena, pending, part);
+    while (pending.count) {
+        struct part *part = pending.items[--pending.count];
 
-        const bool uncalled = !from_lambdas && wraps_uncalled_lambda(part);
-        for (size_t i = 0; i < part->references.count; i++)
-            if (part->references.items[i].target && !(uncalled && is_entry_point(part->references.items[i].target)))
-                LIST_PUSH(arena, *pending, part->references.items[i].target);
+        for (size_t i = 0; !part->behind_lambda && i < part->references.count; i++)
+            if (part->references.items[i].target)
+                LIST_PUSH(o->arena, pending, part->references.items[i].target);
+        part->behind_lambda = true;
     }
 }
 
+/* These parts and all that they refer to, apart from entry points that are only stored. */
+static void mark_reached(struct arena *arena, part_list *pending)
+{
+    while (pending->count) {
+        struct part *part = pending->items[--pending->count];
+        const bool sets = !part->reached && sets_entry_point(part);
+
+        for (size_t i = 0; !part->reached && i < part->references.count; i++) {
+            struct part *target = part->references.items[i].target;
+
+            if (!sets && holds_entry_point(target))
+                target->is_read = true;
+            if (target && !(sets && is_entry_point(target)))
+                LIST_PUSH(arena, *pending, target);
+        }
+        part->reached = true;
+    }
+}
+
+/* One lambda often calls another, as in PyTorch's loops. That counts only if the host calls the first. */
 static void find_what_the_host_reaches(struct object *o)
 {
     part_list pending = {0};
 
-    for (struct part *part = o->parts; part < o->parts + o->count; part++) {
-        if (is_entry_point(part))
-            LIST_PUSH(o->arena, pending, part);
-        for (size_t i = 0; i < part->references.count; i++)
-            if (holds_entry_point(part->references.items[i].target) && !sets_entry_point(part))
-                part->references.items[i].target->is_read = true;
-    }
-    spread(o->arena, &pending, true);
+    mark_behind_lambdas(o);
     for (struct part *part = o->parts; part < o->parts + o->count; part++)
         if (part->name && (part->strong || part->runs_at_start || (part->weak && !part->behind_lambda)))
             LIST_PUSH(o->arena, pending, part);
-    spread(o->arena, &pending, false);
+    while (pending.count) {
+        mark_reached(o->arena, &pending);
+        for (const struct part *part = o->parts; part < o->parts + o->count; part++) {
+            if (!part->reached || !wraps_called_lambda(part))
+                continue;
+            for (size_t i = 0; i < part->references.count; i++)
+                if (is_entry_point(part->references.items[i].target) && !part->references.items[i].target->reached)
+                    LIST_PUSH(o->arena, pending, part->references.items[i].target);
+        }
+    }
 }
 
 /* UINT64_MAX if there is none. */
