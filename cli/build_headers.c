@@ -33,19 +33,34 @@ static bool is_newer(const char *path, const struct stat *target)
     return stat(path, &status) == 0 && file_time_is_before(target->st_mtim, status.st_mtim);
 }
 
+static bool has_older_neighbour(struct arena *arena, const char *header, const text_list *files,
+                                const struct stat *target)
+{
+    const char *directory = path_directory(arena, header);
+
+    for (size_t i = 0; i < files->count; i++)
+        if (text_starts_with(files->items[i], directory) &&
+            files->items[i] + strlen(directory) + 1 == path_base_name(files->items[i]) &&
+            !is_newer(files->items[i], target))
+            return true;
+    return false;
+}
+
 /* As make would tell. In a checkout that is newer than the target throughout, times say nothing. */
 static text_list edited_in_place(const struct job *j)
 {
     const struct build *b = j->b;
-    const char *source = b->original ? b->original : b->source;
     const text_list *headers = &j->sides[b->original ? ORIGINAL : EDITED]->headers;
     text_list newer = {0};
     struct stat target;
 
-    if (stat(j->module.running.located->path, &target) != 0 || is_newer(source, &target))
+    if (stat(j->module.running.located->path, &target) != 0)
         return newer;
+
+    const bool source_is_older = !is_newer(b->original ? b->original : b->source, &target);
     for (size_t i = 0; i < headers->count; i++)
-        if (is_newer(headers->items[i], &target))
+        if (is_newer(headers->items[i], &target) &&
+            (source_is_older || has_older_neighbour(b->arena, headers->items[i], headers, &target)))
             LIST_PUSH(b->arena, newer, headers->items[i]);
     return newer;
 }

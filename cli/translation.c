@@ -38,9 +38,16 @@ struct cached_facts {
     uint64_t headers_hash, defines_externs, keeps_lines;
 };
 
+/* The file that lies in the project. That is the edited one where the original was taken out of version control. */
 static const char *stands_for(const struct translator *t)
 {
-    return t->sources[ORIGINAL] ? t->sources[ORIGINAL] : t->sources[EDITED];
+    struct arena *arena = t->tools->arena;
+    const struct compiler_flags *flags = &t->tools->flags;
+    const char *listed =
+        flags->spelled_source ? path_resolve(arena, path_join(arena, flags->directory, flags->spelled_source)) : NULL;
+    const char *edited = path_resolve(arena, t->sources[EDITED]);
+
+    return t->sources[!t->sources[ORIGINAL] || (listed && edited && text_equal(listed, edited)) ? EDITED : ORIGINAL];
 }
 
 static const char *prelude(const struct translator *t, const struct translation_run *run)
@@ -54,24 +61,27 @@ static const char *prelude(const struct translator *t, const struct translation_
                         run->with_host && !run->result.keeps_lines ? "#define __LINE__ 1\n" : "");
 }
 
+static void add_directory(struct arena *arena, text_list *directories, const char *path)
+{
+    const char *directory = path_resolve(arena, path);
+
+    if (directory && !text_is_among(directory, directories))
+        LIST_PUSH(arena, *directories, directory);
+}
+
+/* The original's. */
 static text_list search_directories(const struct translator *t)
 {
     const struct compiler_flags *flags = &t->tools->flags;
     struct arena *arena = t->tools->arena;
     text_list directories = {0};
 
-    for (size_t i = 0; i <= flags->words.count; i++) {
-        const bool listed =
-            i && i < flags->words.count &&
-            (text_equal(flags->words.items[i - 1], "-I") || text_equal(flags->words.items[i - 1], "-isystem"));
-        const char *directory = listed ? path_resolve(arena, path_join(arena, flags->directory ? flags->directory : ".",
-                                                                       flags->words.items[i]))
-                                : i    ? NULL
-                                       : path_resolve(arena, path_directory(arena, stands_for(t)));
-
-        if (directory)
-            LIST_PUSH(arena, directories, directory);
-    }
+    add_directory(arena, &directories, path_directory(arena, t->sources[ORIGINAL]));
+    add_directory(arena, &directories, path_directory(arena, stands_for(t)));
+    for (size_t i = 1; i < flags->words.count; i++)
+        if (text_equal(flags->words.items[i - 1], "-I") || text_equal(flags->words.items[i - 1], "-isystem"))
+            add_directory(arena, &directories,
+                          path_join(arena, flags->directory ? flags->directory : ".", flags->words.items[i]));
     return directories;
 }
 
@@ -188,9 +198,10 @@ static void announce(const struct translator *t, const struct translation_run *r
 static uint64_t cache_key(const struct translator *t, const struct translation_run *run, const char *command)
 {
     struct arena *arena = t->tools->arena;
-    const char *path = path_resolve(arena, stands_for(t)), *spelled = t->tools->flags.spelled_source;
-    const char *description = arena_printf(arena, "%s\n%d\n%s\n%s\n%s\n" HOST_OPTIONS, command, run->with_host,
-                                           path ? path : "", spelled ? spelled : stands_for(t), prelude(t, run));
+    const char *path = path_resolve(arena, t->sources[run->role]), *spelled = t->tools->flags.spelled_source;
+    const char *description = arena_printf(arena, "%s\n%d\n%s\n%s\n%s\n%s\n" HOST_OPTIONS, command, run->with_host,
+                                           path ? path : "", t->tools->flags.directory ? t->tools->flags.directory : "",
+                                           spelled ? spelled : stands_for(t), prelude(t, run));
 
     return hash_more(hash_more(t->tools->identity, t->texts[run->role]), span_of_text(description));
 }

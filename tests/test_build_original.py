@@ -1,7 +1,9 @@
 """build --original: only the edit is taken, and the host's side must stay as it was."""
 
+import json
 import os
 import re
+import shutil
 
 import pytest
 
@@ -96,14 +98,18 @@ template <class T> void scale(float *out, T gain) {
     auto body = [gain] BOTH(float v) { return gain * twice(v); };
     auto bare = [] BOTH(float v) { return v + 1; };
     each<<<1, 32>>>(out, body);
+    auto outer = [body, bare] BOTH(float v) { return body(bare(v)); };
     each<<<1, 32>>>(out, bare);
+    each<<<1, 32>>>(out, outer);
     // on the host
 }
 void start(float *out, float gain) { scale(out, gain); }
 """
 
 
-@pytest.mark.parametrize("call, status", [("", 0), ("out[0] = body(1);", 1), ("out[0] = bare(1);", 1)])
+@pytest.mark.parametrize(
+    "call, status", [("", 0), ("out[0] = body(1);", 1), ("out[0] = bare(1);", 1), ("out[0] = outer(1);", 1)]
+)
 def test_a_lambda_for_both_sides_may_change_unless_the_host_calls_it(build, call, status):
     original = ELEMENTWISE.replace("// on the host", call)
     edited = original.replace("v + v", "v * v").replace("v + 1", "v + 2")
@@ -115,7 +121,7 @@ def test_a_lambda_for_both_sides_may_change_unless_the_host_calls_it(build, call
         original=original,
         status=status,
     )
-    assert "changes the host's code" in done.stderr if status else len(replaced(done)) == 2
+    assert "changes the host's code" in done.stderr if status else len(replaced(done)) == 3
 
 
 SELF_ENROLLING = """#include <cassert>
@@ -266,6 +272,27 @@ def test_an_edited_header_names_the_modules_that_keep_the_old_code(project, tmp_
         r"the edit is in common.cuh, .* keep the old code.*: app#\d \(void fill<int>\(int\*\)\)\n", done.stderr
     )
     assert re.search(r"any whose source includes common.cuh keeps the old code: app#\d \(last\)\n", done.stderr)
+
+
+def test_an_edit_in_place_with_the_original_taken_out_of_the_project(project, tmp_path):
+    root = shutil.copytree(project, tmp_path / "project")
+    entry = {"directory": str(root), "file": "src/norm.cu", "command": "nvcc -Iinclude -c src/norm.cu"}
+    write(
+        root, {"src/norm.cu": PROJECT["src/norm.cu"].replace("*=", "+="), "compile_commands.json": json.dumps([entry])}
+    )
+    write(tmp_path, {"old/norm.cu": PROJECT["src/norm.cu"]})
+    words = ["build", "src/norm.cu", "--original", "../old/norm.cu", "--against", "app", "-o", "p.cubin"]
+    done = cubinshim(*words, cwd=root)
+    assert "reproduce 2 of 2" in done.stderr and "changed after" not in done.stderr and replaced(done) == ["_Z4normPf"]
+
+    write(root, {"src/common.cuh": PROJECT["src/common.cuh"].replace("= 7", "= 8")})
+    assert "common.cuh changed after the target was made" in cubinshim(*words, cwd=root).stderr
+
+    write(tmp_path, {"old/common.cuh": PROJECT["src/common.cuh"]})
+    done = cubinshim(*words, cwd=root)
+    assert (
+        "the edit is in common.cuh" in done.stderr and "changed after" not in done.stderr and len(replaced(done)) == 2
+    )
 
 
 def test_a_header_in_a_mirrored_include_directory(project, tmp_path):
