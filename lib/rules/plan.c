@@ -236,16 +236,6 @@ static struct arch shown_arch(const struct site *site)
     return site->device ? (struct arch){site->arch.sm, '\0'} : site->arch;
 }
 
-/* `build` has tried every way to compile its own files, so it is no way out for them. */
-static const char *way_out_for(const struct site *site, const struct donor *donor, const struct error *err)
-{
-    if (!donor->note || !donor->note->from_build)
-        return err->recompile_advice;
-    return site->spliced.data ? "another file has changed this module first, so make both edits in one source file"
-                              : "unless the file was made for another version of the program, only a rebuild of "
-                                "the program can apply this edit";
-}
-
 /* A file whose offsets cannot be changed may still fit if the others make way for it. */
 static void move_first(struct planner *p, struct match *match)
 {

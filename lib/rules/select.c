@@ -300,11 +300,31 @@ static bool take_control(struct selector *s, const struct candidates *c)
     return true;
 }
 
+/* `build` has tried every way to compile its own files, so it is no way out for them. */
+const char *way_out_for(const struct site *site, const struct donor *donor, const struct error *err)
+{
+    if (!donor->note || !donor->note->from_build)
+        return err->recompile_advice;
+    return site->spliced.data ? "another file has changed this module first, so make both edits in one source file"
+                              : "unless the file was made for another version of the program, only a rebuild of "
+                                "the program can apply this edit";
+}
+
+static bool check_modules(struct selector *s, const char *function)
+{
+    struct error err;
+
+    if (splice_check_modules(s->pairing.target, s->pairing.donor, &err) && pairing_check_variables(&s->pairing, &err))
+        return true;
+    if (err.recompile_advice)
+        error_add_way_out(&err, way_out_for(s->site, s->result.donor, &err));
+    return conclude(s, VERDICT_REFUSED, function, err.text);
+}
+
 static bool apply_template(struct selector *s, const struct template *configured)
 {
     const struct template *note = s->result.donor->note;
     struct candidates c = {.template = template_merge(note, configured), .given = note || configured};
-    struct error err;
 
     if (c.template.arch.sm && !arch_fits(c.template.arch, s->site->arch) &&
         !site_serves_device(s->site, s->host, c.template.arch))
@@ -317,8 +337,8 @@ static bool apply_template(struct selector *s, const struct template *configured
         return true;
 
     const char *first = target_of(s, c.changed.count ? c.changed.items[0] : c.same.items[0])->name;
-    if (!splice_check_modules(s->pairing.target, s->pairing.donor, &err) || !pairing_check_variables(&s->pairing, &err))
-        return conclude(s, VERDICT_REFUSED, first, err.text);
+    if (!check_modules(s, first))
+        return false;
     if (!c.changed.count)
         return s->rules->control && nothing_differs(s)
                    ? take_control(s, &c)

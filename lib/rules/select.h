@@ -24,3 +24,6 @@ struct selection {
 /* For a site whose cubin has been read. */
 struct selection select_functions(struct arena *arena, const struct rule *rule, const struct donor *donor,
                                   const struct site *site, const struct rules *rules, const struct plan_host *host);
+
+/* What to advise for a refusal that has `recompile_advice`. */
+const char *way_out_for(const struct site *site, const struct donor *donor, const struct error *err);

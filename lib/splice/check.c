@@ -42,8 +42,9 @@ static bool check_assembled_target(const struct cubin *target, const struct cubi
         return refuse(err, "the program's cubin was not made by ptxas or nvlink, and holds more than one kernel's "
                            "code, so it is not understood; replace the whole file instead");
     if (cubin_is_relocatable(donor))
-        return refuse(err, "the replacement is relocatable, and the program's cubin has nothing to link it with; "
-                           "compile it without -rdc");
+        return refuse_as_compiled(
+            err, "compile it without -rdc",
+            "the replacement is relocatable, and the program's cubin has nothing to link it with");
     return check_module_content(donor, "the replacement", err);
 }
 
