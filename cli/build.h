@@ -2,6 +2,7 @@
 #pragma once
 
 #include "command.h"
+#include "cubin/link_hints.h"
 #include "cubin/names.h"
 #include "cubin/recipe.h"
 #include "input.h"
@@ -71,6 +72,7 @@ struct job {
     text_list changed, changed_kernels;
     text_list new_kernels; /* new or changed, and not in the module */
     text_list homeless;    /* device functions that the edit changed, and that the module lacks */
+    bool separate;         /* that promise is known to hold */
 };
 
 static inline bool build_wants(const struct build *b, const char *function)
@@ -123,6 +125,21 @@ bool build_check_variables(const struct job *j, const struct cubin *result);
 
 /* Says which other modules keep the old code of an edited header. */
 void build_report_headers(const struct job *j);
+
+/* ---- build_capsules.c ---- */
+
+/* For the relocatable `cubin` that was made of `ptx`. A function whose fields cannot all be found has none listed. */
+capsule_field_list build_find_capsule_fields(const struct job *j, const struct cubin *cubin, struct span ptx);
+
+/* ---- build_shared.c ---- */
+
+/* Of the shared variables that the edit leaves as they were. `edited` is relocatable, with its names indexed. */
+shared_place_list build_find_shared_places(const struct job *j, const struct cubin *edited);
+
+/* ---- build_callers.c ---- */
+
+/* Whether the target shows that each caller of a changed device function is replaced too, or from another file. */
+bool build_callers_are_separate(const struct job *j, const struct cubin *edited);
 
 /* ---- build_ways.c ---- */
 

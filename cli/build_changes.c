@@ -299,12 +299,16 @@ bool build_find_changes(struct job *j, const struct build_site *site)
         return false;
 
     const struct pairing pairing = pairing_begin(b->arena, j->module.unit.cubin, edited);
-    if (!splice_check_modules(j->module.unit.cubin, edited, b->err) || !pairing_check_variables(&pairing, b->err))
+    if (!splice_check_modules(j->module.unit.cubin, edited, b->err) || !pairing_check_variables(&pairing, b->err)) {
+        if (b->err->recompile_advice)
+            error_add_way_out(b->err, b->err->recompile_advice);
         return failed_in(b->err, "%s", b->source);
+    }
     if (j->original && !report_reproduction(j))
         return false;
     list_changes(j, j->original ? j->original : j->module.unit.cubin, edited, &suspects);
     if (!j->original)
         explain_changes_without_original(j, edited);
+    j->separate = build_callers_are_separate(j, edited);
     return true;
 }

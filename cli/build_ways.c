@@ -1,5 +1,6 @@
 /* Tries ways to compile the changed functions until one splices, and pins the result. */
 #include "build.h"
+#include "cubin/call_graph.h"
 #include "cubin/notes.h"
 #include "cubin/write.h"
 #include "output.h"
@@ -15,6 +16,7 @@ struct way {
 struct attempt {
     struct span cubin;
     struct assembly assembly; /* no PTX unless the driver could compile the same from it */
+    struct link_hints hints;
     struct plan plan;
     bool another_may_help;
 };
@@ -61,6 +63,18 @@ static bool move_constants(struct arena *arena, const struct cubin *target, stru
     return cubin_write(arena, after, image, err);
 }
 
+static bool find_link_hints(const struct job *j, struct attempt *attempt)
+{
+    struct cubin *cubin = cubin_read(j->b->arena, attempt->cubin, j->b->err);
+
+    if (!cubin)
+        return false;
+    cubin_index_names(cubin);
+    attempt->hints.fields = build_find_capsule_fields(j, cubin, attempt->assembly.ptx);
+    attempt->hints.places = build_find_shared_places(j, cubin);
+    return true;
+}
+
 static bool compile(const struct job *j, struct way way, struct attempt *attempt)
 {
     struct build *b = j->b;
@@ -79,7 +93,8 @@ static bool compile(const struct job *j, struct way way, struct attempt *attempt
         return failed_in(b->err, "%s", b->source);
     if (!way.linked) {
         attempt->assembly = assembly;
-        return build_match_mercury(b->arena, &j->module, &attempt->cubin, b->err);
+        return build_match_mercury(b->arena, &j->module, &attempt->cubin, b->err) &&
+               (!way.relocatable || cubin_is_relocatable(target) || find_link_hints(j, attempt));
     }
     parts[0] = attempt->cubin;
     how.debug = false;
@@ -91,18 +106,21 @@ static bool compile(const struct job *j, struct way way, struct attempt *attempt
 }
 
 /* Gives a copy of the cubin with its template, pinned to that module's code. */
-static struct cubin *pinned_to(const struct job *j, const struct cubin *module, struct span bytes)
+static struct cubin *pinned_to(const struct job *j, const struct cubin *module, const struct attempt *attempt)
 {
     struct build *b = j->b;
     struct template template = template_of_call(b->call, &j->changed);
-    struct cubin *cubin = cubin_read(b->arena, bytes, b->err);
+    struct cubin *cubin = cubin_read(b->arena, attempt->cubin, b->err);
 
+    template.promised[PROMISE_SEPARATE] |= j->separate;
     template.promised[PROMISE_SAME_CAPTURES] |= b->same_captures;
     for (size_t i = 0; i < j->changed.count; i++)
         for (const struct namesake *n = cubin_namesakes(b->arena, module, j->changed.items[i]); n; n = n->next)
             if (symbol_function(module, n->symbol))
                 template_pin_function(b->arena, &template, module, symbol_function(module, n->symbol));
-    return cubin && template_add_note(cubin, &template, b->err) ? cubin : NULL;
+    return cubin && template_add_note(cubin, &template, b->err) && link_hints_write(cubin, &attempt->hints, b->err)
+               ? cubin
+               : NULL;
 }
 
 static bool check_result(const struct job *j, struct span image)
@@ -118,7 +136,7 @@ static bool check_result(const struct job *j, struct span image)
 static bool try_splice(const struct job *j, struct attempt *attempt)
 {
     struct build *b = j->b;
-    struct cubin *cubin = pinned_to(j, j->module.unit.cubin, attempt->cubin);
+    struct cubin *cubin = pinned_to(j, j->module.unit.cubin, attempt);
     const struct plan *plan = &attempt->plan;
     struct span tried;
 
@@ -139,7 +157,7 @@ static bool try_splice(const struct job *j, struct attempt *attempt)
 static bool accept_attempt(const struct job *j, const struct attempt *attempt, struct span *bytes)
 {
     struct build *b = j->b;
-    struct cubin *cubin = pinned_to(j, j->module.running.cubin, attempt->cubin);
+    struct cubin *cubin = pinned_to(j, j->module.running.cubin, attempt);
 
     b->tools.output = NULL;
     for (size_t i = 0; attempt->plan.image.data && i < attempt->plan.outcomes.count; i++)
@@ -169,6 +187,28 @@ static bool try_finished(const struct job *j, struct span *bytes)
     return false;
 }
 
+/* Compiled as a whole program, a device function is a part of each kernel, and the target's own stays as it is. */
+static bool kernels_carry_whole_edit(const struct job *j)
+{
+    struct arena *arena = j->b->arena;
+    const struct cubin *target = j->module.unit.cubin;
+    struct call_graph calls = call_graph_build(arena, target);
+    struct table replaced = {0};
+
+    for (size_t i = 0; i < j->changed_kernels.count; i++)
+        table_add(arena, &replaced, span_of_text(name_key(arena, j->changed_kernels.items[i])));
+    for (size_t i = 0; i < j->changed.count; i++)
+        for (const struct namesake *n = cubin_namesakes(arena, target, j->changed.items[i]); n; n = n->next) {
+            const uint32_t id = symbol_function(target, n->symbol);
+            const text_list kernels = id ? call_graph_calling_kernels(&calls, id) : (text_list){0};
+
+            for (size_t k = 0; k < kernels.count; k++)
+                if (!table_get(&replaced, span_of_text(name_key(arena, kernels.items[k]))))
+                    return false;
+        }
+    return true;
+}
+
 static bool is_possible(const struct job *j, struct way way)
 {
     if ((!way.relocatable || way.linked) && cubin_is_relocatable(j->module.unit.cubin))
@@ -177,7 +217,8 @@ static bool is_possible(const struct job *j, struct way way)
         return (way.for_debugging ? j->module.how.debug && !j->module.how.relocatable : j->module.how.relocatable) &&
                !(way.linked && j->module.from_ptx);
     /* ptxas would make an `extern` a variable of its own. */
-    return j->changed_kernels.count && !(j->module.how.relocatable && j->outlines[EDITED].has_extern_variables);
+    return j->changed_kernels.count &&
+           (!j->module.how.relocatable || (!j->outlines[EDITED].has_extern_variables && kernels_carry_whole_edit(j)));
 }
 
 bool build_fitting_cubin(const struct job *j, struct span *replacement)

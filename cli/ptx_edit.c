@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "cubin/define_symbols.h"
 #include "cubin/names.h"
 #include "fatbin/ptx.h"
 
@@ -290,5 +291,36 @@ struct span ptx_caller_of(struct arena *arena, struct span ptx, const text_list 
         if (ptx_token_is(token, ".func"))
             add_call(arena, rest, &wanted, &out, &calls);
     buffer_printf(arena, &out, "\n.visible .entry " PADDING_KERNEL "()\n{\n%sret;\n}\n", buffer_text(arena, &calls));
+    return buffer_span(out);
+}
+
+/* `rest` starts after ".extern". The loader's functions and dynamic shared memory need none. */
+static void add_stand_in(struct arena *arena, struct span *rest, struct buffer *out)
+{
+    struct buffer text = {0};
+    bool function = false, shared = false, needed = true;
+
+    for (struct span token, previous = {0}; ptx_next_token(rest, &token) && !ptx_token_is(token, ";");
+         previous = token) {
+        const bool unsized = ptx_token_is(previous, "[") && ptx_token_is(token, "]");
+        const char *word = arena_text(arena, token);
+
+        function |= ptx_token_is(token, ".func") || ptx_token_is(token, ".entry");
+        shared |= ptx_token_is(token, ".shared");
+        needed &= !(shared && unsized) && !symbol_is_defined_by_loader(&(struct symbol){.name = word});
+        buffer_printf(arena, &text, " %s%s", unsized ? "1" : "", word);
+    }
+    if (needed)
+        buffer_printf(arena, out, ".visible%s%s\n", buffer_text(arena, &text), function ? "\n{\ntrap;\n}" : ";");
+}
+
+struct span ptx_add_stand_ins(struct arena *arena, struct span file, struct span ptx)
+{
+    struct buffer out = {0};
+
+    buffer_append(arena, &out, file);
+    for (struct span rest = ptx, token; ptx_next_token(&rest, &token);)
+        if (ptx_token_is(token, ".extern"))
+            add_stand_in(arena, &rest, &out);
     return buffer_span(out);
 }

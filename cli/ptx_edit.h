@@ -13,6 +13,9 @@ struct span ptx_pad(struct arena *arena, struct span ptx, const struct cubin *ta
 /* A file whose one kernel calls these device functions, since nvlink drops those that no kernel calls. */
 struct span ptx_caller_of(struct arena *arena, struct span ptx, const text_list *functions);
 
+/* `file`, and then an empty definition of each function and variable that `ptx` expects of other files. */
+struct span ptx_add_stand_ins(struct arena *arena, struct span file, struct span ptx);
+
 /*
  * Where to put a new constant in code that can never be given another offset. Every file built for a module would
  * claim the bytes after the `taken` ones, so its name picks a place further on, with room for `needed` bytes after it.

@@ -2,36 +2,39 @@
  * Gives relocatable code its offsets in bank 2, bank 3 and shared memory, when it goes into a finished module.
  *
  * Bank 2 and shared memory belong to the kernel, and a device function has one offset under all its callers. The code
- * that stays has its offsets baked in, with no symbols left to show them, so we only ever add after it.
+ * that stays has its offsets baked in, with no symbols left to show them, so we only ever add after it. In
+ * shared memory that would move the dynamic part, so there the new code must find its variables where they were.
  */
 #include "base/limits.h"
 #include "cubin/function.h"
+#include "cubin/link_hints.h"
 #include "cubin/sass.h"
 #include "splice/linking.h"
-#include "splice/passes.h"
+#include "splice/literals.h"
 
-#define LINK_IT "link it first, as `cubinshim build` and `nvcc -dlink -cubin` do, and replace the calling kernels"
 #define DYNAMIC_SHARED_ALIGNMENT 16u
 #define LARGEST_SHARED_VARIABLE (1u << 20)
 
 /* A kernel that runs new code. */
 struct tree {
     uint32_t kernel;
-    struct buffer literals;
+    struct literal_bank literals;
     uint64_t shared_size;
     bool keeps_shared; /* code that stays may use its shared memory */
     bool uses_shared;
-    uint32_t alignment[OWNED_ROLES];
+    uint32_t shared_alignment;
 };
 
 typedef LIST(struct tree *) tree_list;
 
 struct placement {
     struct splice *s;
-    tree_list *callers;      /* by donor function id */
-    uint64_t *literal_base;  /* by donor function id */
-    uint64_t *shared_offset; /* by donor symbol id: the offset plus 1 */
-    uint64_t common_shared;  /* the end of the variables that device functions use */
+    struct link_hints hints;
+    tree_list *callers;       /* by donor function id */
+    uint64_t *literal_base;   /* by donor function id */
+    uint64_t *shared_offset;  /* by donor symbol id: the offset plus 1 */
+    uint64_t common_shared;   /* the end of the variables that device functions use */
+    const struct tree *mixed; /* from find_mixed_tree(); if there is one, no variable in shared memory moves */
 };
 
 static bool survey_tree(struct placement *p, struct tree *tree, const id_list *reached)
@@ -52,7 +55,7 @@ static bool survey_tree(struct placement *p, struct tree *tree, const id_list *r
         const bool literals = depends_on_layout(splice_target_calls(s), id, ROLE_LITERALS);
         tree->keeps_shared |= shared;
         if (literals)
-            tree->literals = buffer_borrow(section_bytes(s->target, old->own[SASS][ROLE_LITERALS]));
+            tree->literals = literals_kept(s, tree->kernel);
         if ((shared || literals) && id != tree->kernel)
             LIST_PUSH(s->arena, dependent, id);
     }
@@ -68,53 +71,14 @@ static bool survey_tree(struct placement *p, struct tree *tree, const id_list *r
     return true;
 }
 
-static bool all_hold(const tree_list *trees, uint64_t offset, struct span bytes)
-{
-    struct span held;
-
-    for (size_t i = 0; i < trees->count; i++)
-        if (!span_slice(buffer_span(trees->items[i]->literals), offset, bytes.size, &held) || !span_equal(held, bytes))
-            return false;
-    return true;
-}
-
-/* Most edits leave the literals alone, and then a bank that stays has them already. Otherwise they go at its end. */
-static uint64_t find_literal_base(const tree_list *callers, const struct section *literals)
-{
-    const uint64_t alignment = max32(literals->alignment, 1);
-    uint64_t end = 0, base = 0;
-
-    for (size_t i = 0; i < callers->count; i++)
-        end = max64(end, align_up(callers->items[i]->literals.size, alignment));
-    while (base < min64(end, CONSTANT_BANK_BYTES) && !all_hold(callers, base, buffer_span(literals->bytes)))
-        base += alignment;
-    return base;
-}
-
 static bool place_literals(struct placement *p, uint32_t donor_function)
 {
-    struct splice *s = p->s;
-    const struct function *function = function_at(s->donor, donor_function);
-    const struct section *literals = section_at(s->donor, function->own[SASS][ROLE_LITERALS]);
     const tree_list *callers = &p->callers[donor_function];
+    literal_bank_list banks = {0};
 
-    if (!function->own[SASS][ROLE_LITERALS])
-        return true;
-    /* Mercury has its own copy of the kernel's bank, whose relocations we cannot merge. */
-    if (cubin_has_mercury(s->donor))
-        return refuse_as_compiled(s->err, LINK_IT,
-                                  NAME_FORMAT " has a jump table or literals, which its Mercury capsule holds too",
-                                  function->name);
-
-    const uint64_t base = find_literal_base(callers, literals);
-    for (size_t i = 0; i < callers->count; i++) {
-        struct tree *tree = callers->items[i];
-
-        buffer_put(s->arena, &tree->literals, base, buffer_span(literals->bytes));
-        tree->alignment[ROLE_LITERALS] = max32(tree->alignment[ROLE_LITERALS], literals->alignment);
-    }
-    p->literal_base[donor_function] = base;
-    return base + literals->bytes.size <= CONSTANT_BANK_BYTES || refuse(s->err, "its literals do not fit in 64 KiB");
+    for (size_t i = 0; i < callers->count; i++)
+        LIST_PUSH(p->s->arena, banks, &callers->items[i]->literals);
+    return literals_place(p->s, donor_function, &banks, &p->literal_base[donor_function]);
 }
 
 static bool place_shared_variable(struct placement *p, uint32_t donor_function, uint32_t donor_symbol)
@@ -141,14 +105,9 @@ static bool place_shared_variable(struct placement *p, uint32_t donor_function, 
     for (size_t i = 0; i < callers->count; i++) {
         struct tree *tree = callers->items[i];
 
-        if (tree->keeps_shared)
-            return refuse_as_compiled(s->err, LINK_IT,
-                                      "it uses shared memory, and linking left no record of how kernel " NAME_FORMAT
-                                      " lays out its own",
-                                      function_at(s->target, tree->kernel)->name);
         tree->uses_shared = true;
-        tree->alignment[ROLE_SHARED] =
-            max32(tree->alignment[ROLE_SHARED], dynamic ? DYNAMIC_SHARED_ALIGNMENT : (uint32_t)entry->value);
+        tree->shared_alignment =
+            max32(tree->shared_alignment, dynamic ? DYNAMIC_SHARED_ALIGNMENT : (uint32_t)entry->value);
         if (!dynamic)
             tree->shared_size = max64(tree->shared_size, p->shared_offset[donor_symbol] - 1 + entry->size);
     }
@@ -207,6 +166,81 @@ static void level_dynamic_starts(struct placement *p)
     }
 }
 
+static bool names_shared(const struct cubin *cubin, const struct function *function)
+{
+    struct relocation relocation;
+
+    FOR_EACH_RELOCATION (relocation, cubin, function->own[SASS][ROLE_CODE])
+        if (symbol_is_shared(symbol_at(cubin, relocation.symbol)))
+            return true;
+    return false;
+}
+
+/* One under which both new code and code that stays use shared memory, or NULL. */
+static const struct tree *find_mixed_tree(const struct placement *p)
+{
+    const struct splice *s = p->s;
+
+    for (size_t i = 0; i < s->moves.count; i++) {
+        const tree_list *callers = &p->callers[s->moves.items[i].donor];
+
+        for (size_t j = 0; j < callers->count; j++)
+            if (callers->items[j]->keeps_shared &&
+                names_shared(s->donor, function_at(s->donor, s->moves.items[i].donor)))
+                return callers->items[j];
+    }
+    return NULL;
+}
+
+/* A pin covers the code of its function, and of all that this calls by name. */
+static bool is_covered_by_pins(struct splice *s, uint32_t function)
+{
+    id_list reached = {0};
+
+    for (size_t i = 0; i < s->pair_count; i++) {
+        call_graph_reach_directly(splice_target_calls(s), s->pairs[i].target, &reached);
+        if (call_graph_reached(splice_target_calls(s), function))
+            return true;
+    }
+    return false;
+}
+
+/* A hint counts if it was read from code that the target is known to have, and that each of these kernels called. */
+static bool place_holds_under(struct splice *s, const struct shared_place *place, const tree_list *trees)
+{
+    const uint32_t named = place->function < s->donor->symbols.count ? symbol_function(s->donor, place->function) : 0;
+    const uint32_t witness = named ? pairing_namesake(s->pairing, named) : 0;
+    id_list callers = {0};
+
+    if (!witness || witness == AMBIGUOUS || !is_covered_by_pins(s, witness))
+        return false;
+    call_graph_reach_back(splice_target_calls(s), witness, &callers);
+    for (size_t i = 0; i < trees->count; i++)
+        if (!call_graph_reached(splice_target_calls(s), trees->items[i]->kernel))
+            return false;
+    return true;
+}
+
+static bool find_old_place(struct placement *p, uint32_t donor_function, uint32_t donor_symbol, uint64_t *offset)
+{
+    const tree_list *callers = &p->callers[donor_function];
+
+    for (size_t i = 0; i < p->hints.places.count; i++) {
+        const struct shared_place *place = &p->hints.places.items[i];
+
+        if (place->variable != donor_symbol || !place_holds_under(p->s, place, callers))
+            continue;
+        for (size_t j = 0; j < callers->count; j++)
+            callers->items[j]->keeps_shared = true;
+        *offset = place->offset;
+        return true;
+    }
+    return refuse_as_compiled(p->s->err, LINK_IT,
+                              "it uses shared memory, and linking left no record of how kernel " NAME_FORMAT
+                              " lays out its own",
+                              function_at(p->s->target, p->mixed->kernel)->name);
+}
+
 static bool find_offset(struct placement *p, uint32_t donor_function, uint32_t donor_symbol, unsigned *bank,
                         uint64_t *offset)
 {
@@ -215,6 +249,8 @@ static bool find_offset(struct placement *p, uint32_t donor_function, uint32_t d
     const tree_list *callers = &p->callers[donor_function];
 
     *bank = BANK_LITERALS;
+    if (symbol_is_shared(symbol) && p->mixed)
+        return find_old_place(p, donor_function, donor_symbol, offset);
     if (symbol_is_shared(symbol)) {
         *offset = p->shared_offset[donor_symbol] ? p->shared_offset[donor_symbol] - 1
                   : callers->count               ? callers->items[0]->shared_size
@@ -236,6 +272,20 @@ static bool find_offset(struct placement *p, uint32_t donor_function, uint32_t d
                   symbol->name);
 }
 
+/* The capsule holds most offsets again, and starts with zeros there. Only nvlink knows where, unless a hint tells. */
+static bool resolve_in_capsule(const struct placement *p, const struct function *from, struct buffer *capsule,
+                               const struct relocation *relocation, uint64_t offset)
+{
+    for (size_t i = 0; i < p->hints.fields.count; i++) {
+        const struct capsule_field *field = &p->hints.fields.items[i];
+
+        if (field->function == from->symbol && field->relocation == relocation->offset)
+            return !field->position || link_resolve_in_capsule(buffer_edit(p->s->arena, capsule), capsule->size,
+                                                               field->position, relocation, offset);
+    }
+    return offset + (uint64_t)relocation->addend == 0;
+}
+
 static bool resolve_code(struct placement *p, const struct move *move, enum side side)
 {
     struct splice *s = p->s;
@@ -252,8 +302,7 @@ static bool resolve_code(struct placement *p, const struct move *move, enum side
             continue;
         if (!find_offset(p, move->donor, relocation.symbol, &bank, &offset))
             return false;
-        /* The capsule holds each offset again, at a place that only nvlink knows, and starts with zeros there. */
-        if (side == MERCURY && offset + (uint64_t)relocation.addend != 0)
+        if (side == MERCURY && !resolve_in_capsule(p, from, code, &relocation, offset))
             return refuse_as_compiled(
                 s->err, LINK_IT, "it uses " NAME_FORMAT ", whose offset would also have to go into its Mercury capsule",
                 name);
@@ -271,17 +320,16 @@ static void finish_tree(struct splice *s, const struct tree *tree)
     const bool stays_empty = !s->source[tree->kernel] && !tree->uses_shared &&
                              !function_static_shared(s->target, function_at(s->target, tree->kernel));
 
-    set_layout_section(s, tree->kernel, ROLE_LITERALS, tree->literals.size ? &tree->literals : NULL,
-                       tree->alignment[ROLE_LITERALS]);
+    literals_install(s, tree->kernel, &tree->literals);
     if (!tree->keeps_shared && !stays_empty)
-        set_layout_section(s, tree->kernel, ROLE_SHARED, tree->uses_shared ? &shared : NULL,
-                           tree->alignment[ROLE_SHARED]);
+        set_layout_section(s, tree->kernel, ROLE_SHARED, tree->uses_shared ? &shared : NULL, tree->shared_alignment);
 }
 
 bool resolve_offsets(struct splice *s, struct call_graph *calls, const id_list *kernels)
 {
     struct placement p = {
         .s = s,
+        .hints = link_hints_read(s->arena, s->donor),
         .callers = ARENA_NEW(s->arena, tree_list, s->donor->functions.count),
         .literal_base = ARENA_NEW(s->arena, uint64_t, s->donor->functions.count),
         .shared_offset = ARENA_NEW(s->arena, uint64_t, s->donor->symbols.count),
@@ -298,7 +346,8 @@ bool resolve_offsets(struct splice *s, struct call_graph *calls, const id_list *
     for (size_t i = 0; i < s->moves.count; i++)
         if (!place_literals(&p, s->moves.items[i].donor))
             return false;
-    if (!place_shared(&p, false) || !place_shared(&p, true))
+    p.mixed = find_mixed_tree(&p);
+    if (!p.mixed && (!place_shared(&p, false) || !place_shared(&p, true)))
         return false;
     level_dynamic_starts(&p);
     for (size_t i = 0; i < s->moves.count; i++)

@@ -29,9 +29,9 @@ struct call_graph *splice_donor_calls(struct splice *s)
 static void begin(struct splice *s)
 {
     const struct cubin *donor = s->donor;
-    /* The passes keep pointers into the result's arrays. Linking may give each kernel two sections. */
+    /* The passes keep pointers into the result's arrays. Linking may give each kernel five sections. */
     const size_t spare =
-        2 * donor->sections.count + donor->symbols.count + 2 * s->target->functions.count + SPARE_FOR_MODULE;
+        2 * donor->sections.count + donor->symbols.count + 5 * s->target->functions.count + SPARE_FOR_MODULE;
 
     s->result = cubin_clone(s->arena, s->target, spare);
     s->destination = ARENA_NEW(s->arena, uint32_t, donor->functions.count);

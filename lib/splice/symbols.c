@@ -103,6 +103,10 @@ static uint32_t bind_undefined(struct splice *s, uint32_t donor_symbol)
     if (!id) {
         id = splice_new_symbol(s);
         splice_convert_symbol(s, from, (uint32_t[SIDES]){0}, entry);
+        /* As nvlink leaves it. */
+        FOR_EACH_SIDE (side)
+            if (s->links && cubin_has_mercury(s->result) && symbol_is_reserved_shared(from) && entry[side].info)
+                entry[side].info = ELF64_ST_INFO(STB_GLOBAL, STT_CUDA_OBJECT);
         cubin_set_symbol(s->result, id, from->name, entry);
     }
     return id;

@@ -129,7 +129,12 @@ static bool move_relocations(const struct transplant *t, enum side side, enum ro
     if (!splice_copy_relocations(s, donor_section, 0, UINT64_MAX, section, 0))
         return false;
 
-    /* ptxas leaves some empty relocation sections, and nvlink none. */
+    /* Finalizing Mercury code again ignores its relocations unless the SASS has a section for them, even an empty one.
+     */
+    if (s->links && side == MERCURY && relocation_count(s->result, section) && t->to->own[SASS][role])
+        relocation_section(s->result, t->to->own[SASS][role], FORM_RELA);
+
+    /* ptxas leaves other empty relocation sections, and nvlink does not. */
     for (enum relocation_form form = 0; form < RELOCATION_FORMS; form++) {
         uint32_t *records = &section_at(s->result, section)->relocations[form];
 
