@@ -1,13 +1,15 @@
 """The tutorial and the recipes work as they are written. Those for PyTorch and Triton are in frameworks/."""
 
+import json
 import re
 import shutil
 
 import pytest
 from manual import blocks, follow, follow_at_home, profile_line, recipe
+from submitted import assert_replaced
 
-from support.programs import BUILD
-from support.toolkit import ROOT, libraries, nvcc
+from support.programs import BUILD, execute
+from support.toolkit import ROOT, libraries, nvcc, tool
 
 APP, EDITED = ((ROOT / "examples" / name).read_text() for name in ("app.cu", "edited.cu"))
 NEXT_RELEASE = APP.replace("* factor;", "* factor * factor;")
@@ -26,6 +28,45 @@ int main() {
     printf("%d %d %d %d\n", rows[0], rows[1], rows[2], rows[3]);
 }
 """
+
+# Static templates, headers that use __FILE__ and __LINE__, and a macro that only the project's flags define.
+LIBRARY = {
+    "include/tensor.h": """#pragma once
+#include <cstdio>
+#include <cstdlib>
+#define CHECK(call) do { if (call) { fprintf(stderr, "%s:%d\\n", __FILE__, __LINE__); abort(); } } while (0)
+void tensor_scale(float *values, int count, float gain);
+""",
+    "src/cuda/common.cuh": """#pragma once
+#include "tensor.h"
+static __device__ __forceinline__ float biased(float value) { return value + TENSOR_BIAS; }
+static void check_launch() { CHECK(cudaGetLastError()); }
+""",
+    "src/cuda/scale.cu": """#include "common.cuh"
+template <int block> static __global__ void scale_f32(float *values, float gain) {
+    const int at = blockIdx.x * block + threadIdx.x;
+    values[at] = biased(values[at] * gain);
+}
+static __global__ void clear_f32(float *values) { values[threadIdx.x] = 0; }
+void tensor_scale(float *values, int count, float gain) {
+    CHECK(count % 4);
+    if (gain == 0) clear_f32<<<1, count>>>(values);
+    else if (count % 256) scale_f32<4><<<count / 4, 4>>>(values, gain);
+    else scale_f32<256><<<count / 256, 256>>>(values, gain);
+    check_launch();
+}
+""",
+    "src/main.cpp": """#include <cuda_runtime.h>
+#include "tensor.h"
+int main() {
+    float values[] = {0, 1, 2, 3}, *device;
+    CHECK(cudaMalloc(&device, sizeof values) || cudaMemcpy(device, values, sizeof values, cudaMemcpyHostToDevice));
+    tensor_scale(device, 4, 2);
+    CHECK(cudaMemcpy(values, device, sizeof values, cudaMemcpyDeviceToHost));
+    printf("%g %g %g %g\\n", values[0], values[1], values[2], values[3]);
+}
+""",
+}
 
 
 def install_app(gpu, source, *flags, native=False):
@@ -58,6 +99,43 @@ def test_an_nvcc_program(gpu, native):
     (gpu.directory / "app.cu").write_text(APP)
     (gpu.directory / "copy.cu").write_text('#include "offset.h"\n' + APP.replace("* factor;", "* factor + OFFSET;"))
     assert follow(gpu, commands).startswith(BEFORE) and gpu.output.endswith(AFTER)
+
+
+def make_as_cmake_would(gpu):
+    """Gives the source of the kernels."""
+    root, source = gpu.directory / "tensor", gpu.directory / "tensor/src/cuda/scale.cu"
+    for name, text in (LIBRARY | {"build/includes_CUDA.rsp": f"-I{root}/src/../include"}).items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+    arch = f"{gpu.sm}a" if gpu.sm >= 90 else gpu.sm
+    command = (
+        f"{tool('nvcc')} -forward-unknown-to-host-compiler -DTENSOR_BIAS=1 --options-file includes_CUDA.rsp -O3 -DNDEBUG "
+        f'"--generate-code=arch=compute_{arch},code=[sm_{arch}]" -Xcompiler=-fPIC -use_fast_math '
+        f'-Xcompiler "-Wall -Wextra" -std=c++17 -MD -MT scale.cu.o -MF scale.cu.o.d -x cu -c {source} -o scale.cu.o'
+    )
+    entry = {"directory": str(root / "build"), "command": command, "file": str(source)}
+    (root / "build/compile_commands.json").write_text(json.dumps([entry]))
+    link = f"{tool('nvcc')} -I../include ../src/main.cpp scale.cu.o -o {gpu.directory}/app"
+    done = execute("sh", "-c", f"{command} && {link}", cwd=root / "build")
+    assert done.returncode == 0, done.stderr
+    return source
+
+
+def test_a_cmake_project(gpu):
+    look, copy, replace = recipe("A CMake project such as ggml")
+    source = make_as_cmake_would(gpu)
+    assert follow(gpu, look) == "1 3 5 7\n"
+    found = profile_line(gpu.log, "scale_f32")
+    follow(gpu, copy, source=source)
+
+    edited = gpu.directory / "edit/scale.cu"
+    edited.write_text(edited.read_text().replace("    values[at] =", "    gain *= gain;\n    values[at] ="))
+    said = follow(gpu, replace, source=source)
+    assert said.endswith("1 5 9 13\n") and said.count(" replaced") == 2 and "reproduce 3 of 3" in gpu.log
+    assert_replaced(gpu, found["name"], found["dump"], gpu.patches / "edit.cubin")
+
+    (gpu.directory / "edit/common.cuh").write_text(LIBRARY["src/cuda/common.cuh"].replace("value +", "value -"))
+    assert follow(gpu, replace, source=source).endswith("-1 3 7 11\n") and f"compiling {source}" not in gpu.log
 
 
 def test_a_vendor_library(gpu):

@@ -3,27 +3,15 @@
 import json
 import sys
 from collections import Counter
-from pathlib import Path
 
-from support.elf import Elf
+from submitted import count_submitted
+
 from support.programs import cubinshim
 
 
 def script(gpu, text, name="model.py"):
     (gpu.directory / name).write_text(text)
     return sys.executable, name
-
-
-def operations(code):
-    """Without each instruction's scheduling bytes: on sm_90 the loader changes some, around memory barriers."""
-    return b"".join(code[at : at + 13] for at in range(0, len(code), 16))
-
-
-def count_submitted(launches, path, function):
-    """The log's copy of the code ends before the section's padding."""
-    wanted = operations(Elf(Path(path)).data(f".text.{function}"))
-    counts = Counter(launch.code for launch in launches)
-    return sum(count for code, count in counts.items() if code and wanted.startswith(operations(code)))
 
 
 def survey(gpu, *command, **settings):
@@ -44,14 +32,6 @@ def survey(gpu, *command, **settings):
         submitted = Counter((launch.grid, launch.block) for launch in launches)
         assert profiled == submitted, f"not profiled: {submitted - profiled}; not submitted: {profiled - submitted}"
     return profile
-
-
-def assert_replaced(gpu, function, original, replacement, launches=1):
-    """In the last run, the replacement's code was submitted, and the original's never."""
-    assert f"{function} replaced" in gpu.log and "never applied" not in gpu.log, gpu.log
-    if gpu.simulated:
-        submitted = gpu.launches
-        assert [count_submitted(submitted, path, function) for path in (original, replacement)] == [0, launches]
 
 
 def build_stub(gpu, kernel, body="", output="patches/stub.cubin"):

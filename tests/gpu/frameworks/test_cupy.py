@@ -1,6 +1,7 @@
 """Kernels that CuPy compiles with NVRTC: one of the user's, and one of its own."""
 
-from survey import assert_replaced, build_stub, script, survey
+from submitted import assert_replaced
+from survey import build_stub, script, survey
 
 from support.programs import cubinshim
 

@@ -4,7 +4,8 @@ import os
 import sysconfig
 
 import pytest
-from survey import assert_replaced, build_stub, survey
+from submitted import assert_replaced
+from survey import build_stub, survey
 
 from support.programs import PATIENCE
 from support.toolkit import TOOLS

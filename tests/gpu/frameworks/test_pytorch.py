@@ -2,7 +2,8 @@
 
 import pytest
 from manual import follow, profile_line, recipe
-from survey import assert_replaced, build_stub, script, survey, with_body
+from submitted import assert_replaced
+from survey import build_stub, script, survey, with_body
 
 NEGATION = """
 import json, os, sys, time, torch
@@ -45,9 +46,44 @@ for _ in range(3):
 print(x.cpu().sum().item())
 """
 
+# Its kernels for `float` have the names of the wheel's, in which that is the second case. Like most of PyTorch's files,
+# it defines nothing external.
+SILU = """
+#define TORCH_ASSERT_NO_OPERATORS
+#include <ATen/Dispatch.h>
+#include <ATen/native/Activation.h>
+#include <ATen/native/cuda/Loops.cuh>
 
+namespace at::native {
+namespace {
+void silu_kernel(TensorIteratorBase &iter) {
+    AT_DISPATCH_SWITCH(iter.dtype(), "silu",
+        AT_DISPATCH_CASE(kDouble, [&] {})
+        AT_DISPATCH_CASE(kFloat, [&] {
+            gpu_kernel(iter, [] GPU_LAMBDA(float value) -> float { return value / (1 + expf(-value)); });
+        }));
+}
+}
+REGISTER_DISPATCH(silu_stub, &silu_kernel)
+}
+"""
+
+
+@pytest.mark.chips(121)  # each compile of PyTorch's headers takes half a minute
 def test_the_recipe(gpu):
-    look, stub, replace = recipe("PyTorch")
+    look, replace = recipe("PyTorch")
+    script(gpu, "import torch\nprint(torch.nn.functional.silu(torch.zeros(100).cuda()).cpu().sum().item())")
+    assert follow(gpu, look) == "0.0\n"
+    found = profile_line(gpu.log, "silu_kernel")
+    (gpu.directory / "silu.cu").write_text(SILU)
+    (gpu.directory / "edit").mkdir()
+    (gpu.directory / "edit/silu.cu").write_text(SILU.replace("return value", "value += 32;\nreturn value"))
+    assert follow(gpu, replace, source="silu.cu").endswith("3200.0\n")
+    assert_replaced(gpu, found["name"], found["dump"], gpu.patches / "edit.cubin")
+
+
+def test_the_recipe_without_source(gpu):
+    (look, _), (stub, replace) = recipe("PyTorch"), recipe("PyTorch without its source")
     script(gpu, NEGATION)
     assert follow(gpu, look) == "[-100.0]\n"
     found = profile_line(gpu.log, "neg_kernel")
