@@ -133,6 +133,10 @@ capsule_field_list build_find_capsule_fields(const struct job *j, const struct c
 
 /* ---- build_shared.c ---- */
 
+/* Whether linking can have made that code of the relocatable function. It says nothing of the data. */
+bool build_matches_linked_code(struct arena *arena, const struct cubin *unlinked, const struct function *function,
+                               struct span linked);
+
 /* Of the shared variables that the edit leaves as they were. `edited` is relocatable, with its names indexed. */
 shared_place_list build_find_shared_places(const struct job *j, const struct cubin *edited);
 

@@ -1,5 +1,6 @@
 /* Finds the module that the source stands for, and the functions that the edit changes in it. */
 #include "build.h"
+#include "cubin/function.h"
 #include "cubin/kinship.h"
 #include "fatbin/ptx.h"
 #include "output.h"
@@ -157,14 +158,34 @@ static const char *toolkit_remark(const struct job *j)
                : arena_printf(j->b->arena, " (the target's toolkit is CUDA %s, and this nvcc is %s)", theirs, ours);
 }
 
+/* Linking leaves nothing to compare shared memory and literals with, but the code still speaks for the flags. */
+static size_t count_reproduced_but_for_offsets(const struct job *j)
+{
+    const struct cubin *module = j->module.unit.cubin;
+    struct pairing pairing = pairing_begin(j->b->arena, module, j->original);
+    size_t count = 0;
+
+    for (uint32_t id = 1; id < j->original->functions.count; id++) {
+        const struct function *function = function_at(j->original, id);
+        const uint32_t namesake = build_wants(j->b, function->name) ? pairing_namesake(&pairing, id) : 0;
+
+        count += namesake && namesake != AMBIGUOUS && pairing_compare(&pairing, id)->likeness == LIKENESS_CHANGED &&
+                 build_matches_linked_code(j->b->arena, j->original, function,
+                                           function_code(module, function_at(module, namesake)));
+    }
+    return count;
+}
+
 static bool report_reproduction(const struct job *j)
 {
     const struct build *b = j->b;
-    const struct reproduction count = count_reproduced(b, j->module.unit.cubin, j->original);
+    struct reproduction count = count_reproduced(b, j->module.unit.cubin, j->original);
 
     if (b->finished)
         return count.same == count.total ||
                refuse(b->err, "--original %s is not the code that %s has", b->original, b->target.path);
+    if (cubin_is_relocatable(j->original) && !cubin_is_relocatable(j->module.unit.cubin))
+        count.same += count_reproduced_but_for_offsets(j);
     print_message(
         "%s: your flags reproduce %zu of %zu kernels%s", arch_name(j->module.unit.arch).text, count.same, count.total,
         count.same == count.total

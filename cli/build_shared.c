@@ -55,6 +55,12 @@ static bool read_offsets(struct arena *arena, const struct cubin *original, cons
     return same_operations(linked, resolved);
 }
 
+bool build_matches_linked_code(struct arena *arena, const struct cubin *unlinked, const struct function *function,
+                               struct span linked)
+{
+    return read_offsets(arena, unlinked, function, linked, ARENA_NEW(arena, uint64_t, unlinked->symbols.count));
+}
+
 static void add_places(const struct job *j, const struct cubin *edited, uint32_t edited_function,
                        uint32_t target_function, uint32_t original_function, shared_place_list *places)
 {

@@ -78,6 +78,16 @@ def test_a_kernels_jump_table_joins_that_of_another_files_callee(build, splice):
     assert jump_tables(result) == jump_tables(relinked)
 
 
+@pytest.mark.parametrize("body", [SWITCH, tile("theirs", 24)], ids=["jump table", "shared memory"])
+def test_a_kernel_newly_calls_a_function_that_was_linked_for_another(build, splice, body):
+    other = function("step", body) + kernel("first_caller", "x = step(x, n);")
+    edited = CALLS + kernel("work", "x = step(x, n);")
+    target, relinked = program("sm_120", kernel("work", ""), other), program("sm_120", edited, other)
+    result = splice(target, build(edited, target).output)
+    assert instructions(result) == instructions(relinked)
+    assert body != SWITCH or jump_tables(result) == jump_tables(relinked)
+
+
 # ---- Shared memory beside that of code which stays ----
 
 
@@ -88,12 +98,16 @@ def test_the_original_shows_where_a_kernels_shared_memory_lies(build, splice, ar
 
     callee = function("step", tile("theirs", 24))
     target, relinked = program(arch, work(40, 3), callee), program(arch, work(40, 5), callee)
-    result = splice(target, build(work(40, 5), target, original=work(40, 3)).output)
+    done = build(work(40, 5), target, original=work(40, 3))
+    assert "reproduce 1 of 1" in done.stderr
+    result = splice(target, done.output)
     assert instructions(result) == instructions(relinked)
     if arch == "sm_120":
         assert capsule(result, "work") == capsule(relinked, "work")
     else:
-        assert "shared memory" in build(work(41, 5), target, original=work(40, 3), status=1).stderr
+        assert "other files" in build(work(41, 5), target, original=work(40, 3), status=1).stderr
+        relinked = program(arch, work(41, 5), callee)
+        assert_same(splice(target, relinked), relinked)
 
 
 # ---- `separate`, where the target shows it ----

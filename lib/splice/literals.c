@@ -2,17 +2,30 @@
 
 #include "splice/linking.h"
 
-struct literal_bank literals_kept(struct splice *s, uint32_t kernel)
+static bool is_among(uint32_t id, const id_list *functions)
+{
+    for (size_t i = 0; i < functions->count; i++)
+        if (functions->items[i] == id)
+            return true;
+    return false;
+}
+
+struct literal_bank literals_kept(struct splice *s, uint32_t kernel, const id_list *functions)
 {
     const struct function *old = function_at(s->target, kernel);
-    struct literal_bank bank = {0};
+    struct literal_bank bank = {.alignment = section_at(s->target, old->own[SASS][ROLE_LITERALS])->alignment,
+                                .twin_home = s->target,
+                                .twin = old->own[MERCURY][ROLE_LITERALS]};
     struct relocation jump;
 
     FOR_EACH_SIDE (side)
         bank.bytes[side] = buffer_borrow(section_bytes(s->target, old->own[side][ROLE_LITERALS]));
-    FOR_EACH_RELOCATION (jump, s->target, old->own[MERCURY][ROLE_LITERALS])
-        if (!splice_drops_symbol(s, jump.symbol))
+    FOR_EACH_RELOCATION (jump, s->target, bank.twin) {
+        const uint32_t owner = symbol_at(s->target, jump.symbol)->owner;
+
+        if (!owner || (!s->source[owner] && is_among(owner, functions)))
             LIST_PUSH(s->arena, bank.jumps, jump);
+    }
     return bank;
 }
 
@@ -87,7 +100,8 @@ static void add_to_bank(struct splice *s, struct literal_bank *bank, const struc
         LIST_PUSH(s->arena, bank->jumps, jump);
     }
     bank->alignment = max32(bank->alignment, section_at(s->donor, function->own[SASS][ROLE_LITERALS])->alignment);
-    bank->donor_twin = twin;
+    bank->twin_home = s->donor;
+    bank->twin = twin;
 }
 
 bool literals_place(struct splice *s, uint32_t donor_function, const literal_bank_list *banks, uint64_t *base)
@@ -107,16 +121,20 @@ bool literals_place(struct splice *s, uint32_t donor_function, const literal_ban
     return true;
 }
 
-static void add_twin(struct splice *s, uint32_t id, uint32_t donor_twin)
+static void add_twin(struct splice *s, uint32_t id, const struct literal_bank *bank)
 {
     struct function *kernel = function_at(s->result, id);
-    const uint32_t twin = splice_adopt_section(
-        s, 0, donor_twin, arena_printf(s->arena, ".nv.merc.nv.constant.optimizer.%s", kernel->name));
+    const struct section *model = section_at(bank->twin_home, bank->twin);
+    const uint32_t twin = cubin_add_section(
+        s->result, arena_printf(s->arena, ".nv.merc.nv.constant.optimizer.%s", kernel->name),
+        (struct section){.type = model->type,
+                         .flags = model->flags,
+                         .info = kernel->own[section_at(bank->twin_home, model->info)->side][ROLE_CODE],
+                         .owner = id,
+                         .role = ROLE_LITERALS,
+                         .side = MERCURY});
 
     kernel->own[MERCURY][ROLE_LITERALS] = twin;
-    section_at(s->result, twin)->owner = id;
-    section_at(s->result, twin)->info =
-        kernel->own[section_at(s->donor, section_at(s->donor, donor_twin)->info)->side][ROLE_CODE];
     splice_section_symbol(s, (uint32_t[SIDES]){kernel->own[SASS][ROLE_LITERALS], twin});
 }
 
@@ -125,8 +143,8 @@ void literals_install(struct splice *s, uint32_t kernel, const struct literal_ba
     const uint32_t *twin = &function_at(s->result, kernel)->own[MERCURY][ROLE_LITERALS];
 
     set_layout_section(s, kernel, ROLE_LITERALS, bank->bytes[SASS].size ? &bank->bytes[SASS] : NULL, bank->alignment);
-    if (!*twin && bank->donor_twin && bank->bytes[SASS].size)
-        add_twin(s, kernel, bank->donor_twin);
+    if (!*twin && bank->twin && bank->bytes[SASS].size)
+        add_twin(s, kernel, bank);
     if (!*twin)
         return;
 

@@ -8,6 +8,7 @@
 #include "base/limits.h"
 #include "cubin/function.h"
 #include "cubin/link_hints.h"
+#include "cubin/notes.h"
 #include "cubin/sass.h"
 #include "splice/linking.h"
 #include "splice/literals.h"
@@ -20,12 +21,17 @@ struct tree {
     uint32_t kernel;
     struct literal_bank literals;
     uint64_t shared_size;
-    bool keeps_shared; /* code that stays may use its shared memory */
+    uint32_t shared_from; /* the target's kernel whose shared memory it must have, for code that stays; or 0 */
     bool uses_shared;
     uint32_t shared_alignment;
 };
 
 typedef LIST(struct tree *) tree_list;
+
+static bool borrows_shared(const struct tree *tree)
+{
+    return tree->shared_from && tree->shared_from != tree->kernel;
+}
 
 struct placement {
     struct splice *s;
@@ -37,37 +43,77 @@ struct placement {
     const struct tree *mixed; /* from find_mixed_tree(); if there is one, no variable in shared memory moves */
 };
 
+static bool calls_all(struct splice *s, uint32_t kernel, const id_list *functions, id_list *reached)
+{
+    call_graph_reach(splice_target_calls(s), kernel, reached);
+    for (size_t i = 0; i < functions->count; i++)
+        if (!call_graph_reached(splice_target_calls(s), functions->items[i]))
+            return false;
+    return true;
+}
+
+static size_t count_shared_users(struct splice *s, const id_list *functions)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < functions->count; i++)
+        count += depends_on_layout(splice_target_calls(s), functions->items[i], ROLE_SHARED);
+    return count;
+}
+
+/*
+ * The kernel of the target whose section all these functions were linked for: `kernel` itself, or else another that
+ * called them all; or 0. Spare shared memory would cost occupancy, so there the other may have had no further user.
+ */
+static uint32_t find_lender(struct splice *s, uint32_t kernel, const id_list *users, enum role role)
+{
+    id_list reached = {0};
+
+    if (calls_all(s, kernel, users, &reached))
+        return kernel;
+    for (uint32_t id = 1; id < s->target->functions.count; id++)
+        if (function_at(s->target, id)->kernel && calls_all(s, id, users, &reached) &&
+            (role != ROLE_SHARED || count_shared_users(s, &reached) == users->count))
+            return id;
+    return 0;
+}
+
+/* `*lender` is 0 if no code that stays under the kernel uses that section. */
+static bool find_kept_layout(struct splice *s, const id_list *reached, enum role role, uint32_t *lender)
+{
+    const uint32_t kernel = reached->items[0];
+    id_list users = {0}, before = {0};
+
+    for (size_t i = 0; i < reached->count; i++)
+        if (!s->source[reached->items[i]] && depends_on_layout(splice_target_calls(s), reached->items[i], role))
+            LIST_PUSH(s->arena, users, reached->items[i]);
+    *lender = users.count ? find_lender(s, kernel, &users, role) : 0;
+    if (*lender || !users.count)
+        return true;
+
+    const uint32_t *newcomer = users.items;
+    call_graph_reach(splice_target_calls(s), kernel, &before);
+    while (call_graph_reached(splice_target_calls(s), *newcomer))
+        newcomer++;
+    return refuse(s->err,
+                  "kernel " NAME_FORMAT " would now call " NAME_FORMAT ", which may use the shared memory "
+                  "or literals of other kernels; " LINK_WHOLE_MODULE,
+                  function_at(s->target, kernel)->name, function_at(s->target, *newcomer)->name);
+}
+
 static bool survey_tree(struct placement *p, struct tree *tree, const id_list *reached)
 {
     struct splice *s = p->s;
-    const struct function *old = function_at(s->target, tree->kernel);
-    id_list dependent = {0}, before = {0};
+    uint32_t literals_from;
 
-    for (size_t i = 0; i < reached->count; i++) {
-        const uint32_t id = reached->items[i];
-
-        if (s->source[id]) {
-            LIST_PUSH(s->arena, p->callers[s->source[id]], tree);
-            continue;
-        }
-
-        const bool shared = depends_on_layout(splice_target_calls(s), id, ROLE_SHARED);
-        const bool literals = depends_on_layout(splice_target_calls(s), id, ROLE_LITERALS);
-        tree->keeps_shared |= shared;
-        if (literals)
-            tree->literals = literals_kept(s, tree->kernel);
-        if ((shared || literals) && id != tree->kernel)
-            LIST_PUSH(s->arena, dependent, id);
-    }
-
-    if (dependent.count)
-        call_graph_reach(splice_target_calls(s), tree->kernel, &before);
-    for (size_t i = 0; i < dependent.count; i++)
-        if (!call_graph_reached(splice_target_calls(s), dependent.items[i]))
-            return refuse(s->err,
-                          "kernel " NAME_FORMAT " would now call " NAME_FORMAT ", which may use the shared memory "
-                          "or literals of other kernels; " LINK_WHOLE_MODULE,
-                          old->name, function_at(s->target, dependent.items[i])->name);
+    for (size_t i = 0; i < reached->count; i++)
+        if (s->source[reached->items[i]])
+            LIST_PUSH(s->arena, p->callers[s->source[reached->items[i]]], tree);
+    if (!find_kept_layout(s, reached, ROLE_SHARED, &tree->shared_from) ||
+        !find_kept_layout(s, reached, ROLE_LITERALS, &literals_from))
+        return false;
+    if (literals_from)
+        tree->literals = literals_kept(s, literals_from, reached);
     return true;
 }
 
@@ -185,7 +231,7 @@ static const struct tree *find_mixed_tree(const struct placement *p)
         const tree_list *callers = &p->callers[s->moves.items[i].donor];
 
         for (size_t j = 0; j < callers->count; j++)
-            if (callers->items[j]->keeps_shared &&
+            if (callers->items[j]->shared_from &&
                 names_shared(s->donor, function_at(s->donor, s->moves.items[i].donor)))
                 return callers->items[j];
     }
@@ -216,9 +262,24 @@ static bool place_holds_under(struct splice *s, const struct shared_place *place
         return false;
     call_graph_reach_back(splice_target_calls(s), witness, &callers);
     for (size_t i = 0; i < trees->count; i++)
-        if (!call_graph_reached(splice_target_calls(s), trees->items[i]->kernel))
+        if (!call_graph_reached(splice_target_calls(s), trees->items[i]->kernel) || borrows_shared(trees->items[i]))
             return false;
     return true;
+}
+
+#define NO_RECORD "it uses shared memory, and linking left no record of how kernel " NAME_FORMAT " lays out its own"
+
+static bool refuse_mixed_tree(const struct placement *p)
+{
+    const char *kernel = function_at(p->s->target, p->mixed->kernel)->name;
+
+    /* Only `build` writes notes, and it tries a link of the one file by itself. */
+    if (cubin_own_notes(p->s->donor).size)
+        return refuse(p->s->err,
+                      NO_RECORD
+                      "; build with --original and keep the __shared__ variables as they are, or " LINK_WHOLE_MODULE,
+                      kernel);
+    return refuse_as_compiled(p->s->err, LINK_IT, NO_RECORD, kernel);
 }
 
 static bool find_old_place(struct placement *p, uint32_t donor_function, uint32_t donor_symbol, uint64_t *offset)
@@ -231,14 +292,11 @@ static bool find_old_place(struct placement *p, uint32_t donor_function, uint32_
         if (place->variable != donor_symbol || !place_holds_under(p->s, place, callers))
             continue;
         for (size_t j = 0; j < callers->count; j++)
-            callers->items[j]->keeps_shared = true;
+            callers->items[j]->shared_from = callers->items[j]->kernel;
         *offset = place->offset;
         return true;
     }
-    return refuse_as_compiled(p->s->err, LINK_IT,
-                              "it uses shared memory, and linking left no record of how kernel " NAME_FORMAT
-                              " lays out its own",
-                              function_at(p->s->target, p->mixed->kernel)->name);
+    return refuse_mixed_tree(p);
 }
 
 static bool find_offset(struct placement *p, uint32_t donor_function, uint32_t donor_symbol, unsigned *bank,
@@ -321,7 +379,13 @@ static void finish_tree(struct splice *s, const struct tree *tree)
                              !function_static_shared(s->target, function_at(s->target, tree->kernel));
 
     literals_install(s, tree->kernel, &tree->literals);
-    if (!tree->keeps_shared && !stays_empty)
+    if (borrows_shared(tree)) {
+        const struct section *lent =
+            section_at(s->target, function_at(s->target, tree->shared_from)->own[SASS][ROLE_SHARED]);
+
+        set_layout_section(s, tree->kernel, ROLE_SHARED, &(struct buffer){.size = lent->bytes.size}, lent->alignment);
+    }
+    if (!tree->shared_from && !stays_empty)
         set_layout_section(s, tree->kernel, ROLE_SHARED, tree->uses_shared ? &shared : NULL, tree->shared_alignment);
 }
 
