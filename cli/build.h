@@ -131,7 +131,7 @@ void build_report_headers(const struct job *j);
 /* For the relocatable `cubin` that was made of `ptx`. A function whose fields cannot all be found has none listed. */
 capsule_field_list build_find_capsule_fields(const struct job *j, const struct cubin *cubin, struct span ptx);
 
-/* ---- build_shared.c ---- */
+/* ---- build_unedited.c ---- */
 
 /* Whether linking can have made that code of the relocatable function. It says nothing of the data. */
 bool build_matches_linked_code(struct arena *arena, const struct cubin *unlinked, const struct function *function,
@@ -139,6 +139,9 @@ bool build_matches_linked_code(struct arena *arena, const struct cubin *unlinked
 
 /* Of the shared variables that the edit leaves as they were. `edited` is relocatable, with its names indexed. */
 shared_place_list build_find_shared_places(const struct job *j, const struct cubin *edited);
+
+/* The symbols of the functions that are as in the original, which the job must have. */
+id_list build_find_unedited(const struct job *j, const struct cubin *edited);
 
 /* ---- build_callers.c ---- */
 

@@ -10,7 +10,8 @@
 /* The first that a target allows is the way in which its own code was compiled. */
 struct way {
     bool relocatable, linked, padded, stripped;
-    bool for_debugging; /* `ptxas -g` sorts constants, so that only a link can place them */
+    bool keeps_unedited; /* the target's callees, where their offsets alone would earn the new code copies of them */
+    bool for_debugging;  /* `ptxas -g` sorts constants, so that only a link can place them */
 };
 
 struct attempt {
@@ -63,7 +64,7 @@ static bool move_constants(struct arena *arena, const struct cubin *target, stru
     return cubin_write(arena, after, image, err);
 }
 
-static bool find_link_hints(const struct job *j, struct attempt *attempt)
+static bool find_link_hints(const struct job *j, struct way way, struct attempt *attempt)
 {
     struct cubin *cubin = cubin_read(j->b->arena, attempt->cubin, j->b->err);
 
@@ -72,6 +73,8 @@ static bool find_link_hints(const struct job *j, struct attempt *attempt)
     cubin_index_names(cubin);
     attempt->hints.fields = build_find_capsule_fields(j, cubin, attempt->assembly.ptx);
     attempt->hints.places = build_find_shared_places(j, cubin);
+    if (way.keeps_unedited)
+        attempt->hints.unedited = build_find_unedited(j, cubin);
     return true;
 }
 
@@ -94,7 +97,7 @@ static bool compile(const struct job *j, struct way way, struct attempt *attempt
     if (!way.linked) {
         attempt->assembly = assembly;
         return build_match_mercury(b->arena, &j->module, &attempt->cubin, b->err) &&
-               (!way.relocatable || cubin_is_relocatable(target) || find_link_hints(j, attempt));
+               (!way.relocatable || cubin_is_relocatable(target) || find_link_hints(j, way, attempt));
     }
     parts[0] = attempt->cubin;
     how.debug = false;
@@ -213,6 +216,8 @@ static bool is_possible(const struct job *j, struct way way)
 {
     if ((!way.relocatable || way.linked) && cubin_is_relocatable(j->module.unit.cubin))
         return false;
+    if (way.keeps_unedited && (!j->original || cubin_is_relocatable(j->module.unit.cubin)))
+        return false;
     if (way.relocatable)
         return (way.for_debugging ? j->module.how.debug && !j->module.how.relocatable : j->module.how.relocatable) &&
                !(way.linked && j->module.from_ptx);
@@ -224,6 +229,7 @@ static bool is_possible(const struct job *j, struct way way)
 bool build_fitting_cubin(const struct job *j, struct span *replacement)
 {
     static const struct way ways[] = {{.relocatable = true},
+                                      {.relocatable = true, .keeps_unedited = true},
                                       {.relocatable = true, .linked = true},
                                       {.stripped = true},
                                       {.padded = true, .stripped = true},
@@ -247,7 +253,8 @@ bool build_fitting_cubin(const struct job *j, struct span *replacement)
             if (!attempt.another_may_help || ways[i].padded || ways[i].relocatable)
                 return accept_attempt(j, &attempt, replacement);
             passable = attempt;
-        } else if (!reason.code || (b->err->code == ERROR_REFUSED && only_needs_another_way)) {
+        } else if (!reason.code || (b->err->code == ERROR_REFUSED && only_needs_another_way &&
+                                    (ways[i].relocatable || !j->module.how.relocatable))) {
             reason = *b->err;
             output = b->tools.output;
             only_needs_another_way = attempt.another_may_help;

@@ -88,6 +88,16 @@ def test_a_kernel_newly_calls_a_function_that_was_linked_for_another(build, spli
     assert body != SWITCH or jump_tables(result) == jump_tables(relinked)
 
 
+def test_an_unedited_function_with_a_jump_table_keeps_its_address(build, splice):
+    def source(factor):
+        choice = f'float (*chosen)(float, int) = step; asm volatile("" : "+l"(chosen)); x = chosen(x, n) * {factor};'
+        return function("step", SWITCH) + kernel("work", choice)
+
+    other = CALLS + kernel("compare", "x = *(void **)out == (void *)step;")
+    target, relinked = (program("sm_90", source(factor), other) for factor in (3, 5))
+    assert_same(splice(target, build(source(5), target, original=source(3)).output), relinked)
+
+
 # ---- Shared memory beside that of code which stays ----
 
 

@@ -21,11 +21,14 @@ struct link_hints link_hints_read(struct arena *arena, const struct cubin *cubin
             READ_LIST(arena, hints.fields, note.contents);
         else if (note.type == NOTE_TYPE_SHARED_PLACES)
             READ_LIST(arena, hints.places, note.contents);
+        else if (note.type == NOTE_TYPE_UNEDITED)
+            READ_LIST(arena, hints.unedited, note.contents);
     return hints;
 }
 
 bool link_hints_write(struct cubin *cubin, const struct link_hints *hints, struct error *err)
 {
     return WRITE_LIST(cubin, NOTE_TYPE_CAPSULE_FIELDS, hints->fields, err) &&
-           WRITE_LIST(cubin, NOTE_TYPE_SHARED_PLACES, hints->places, err);
+           WRITE_LIST(cubin, NOTE_TYPE_SHARED_PLACES, hints->places, err) &&
+           WRITE_LIST(cubin, NOTE_TYPE_UNEDITED, hints->unedited, err);
 }

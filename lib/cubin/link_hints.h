@@ -26,6 +26,7 @@ typedef LIST(struct shared_place) shared_place_list;
 struct link_hints {
     capsule_field_list fields;
     shared_place_list places;
+    id_list unedited; /* symbols of functions whose literals and shared variables are as in the original */
 };
 
 struct link_hints link_hints_read(struct arena *arena, const struct cubin *cubin);

@@ -14,7 +14,13 @@ bool note_next(struct span *rest, struct note *note);
 
 /* The notes that `build` writes. A type is also its format's version. */
 #define OWN_NOTES_SECTION ".note.cubinshim"
-enum own_note { NOTE_TYPE_TEMPLATE = 1, NOTE_TYPE_PTX = 2, NOTE_TYPE_CAPSULE_FIELDS = 3, NOTE_TYPE_SHARED_PLACES = 4 };
+enum own_note {
+    NOTE_TYPE_TEMPLATE = 1,
+    NOTE_TYPE_PTX = 2,
+    NOTE_TYPE_CAPSULE_FIELDS = 3,
+    NOTE_TYPE_SHARED_PLACES = 4,
+    NOTE_TYPE_UNEDITED = 5
+};
 
 /* Empty if it has none. */
 struct span cubin_own_notes(const struct cubin *cubin);

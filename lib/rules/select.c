@@ -3,6 +3,7 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "cubin/names.h"
+#include "cubin/source_files.h"
 #include "rules/namesakes.h"
 
 #define NAMES_LISTED 4
@@ -305,9 +306,12 @@ const char *way_out_for(const struct site *site, const struct donor *donor, cons
 {
     if (!donor->note || !donor->note->from_build)
         return err->recompile_advice;
-    return site->spliced.data ? "another file has changed this module first, so make both edits in one source file"
-                              : "unless the file was made for another version of the program, only a rebuild of "
-                                "the program can apply this edit";
+    if (site->spliced.data)
+        return "another file has changed this module first, so make both edits in one source file";
+    return cubin_joins_files(site->cubin) && cubin_is_relocatable(donor->cubin)
+               ? "unless the file was made for another version of the program, " LINK_WHOLE_MODULE
+               : "unless the file was made for another version of the program, only a rebuild of the program can apply "
+                 "this edit";
 }
 
 static bool check_modules(struct selector *s, const char *function)

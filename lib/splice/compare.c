@@ -3,6 +3,7 @@
  * splicing an unedited function is harmless, and skipping an edited one is not.
  */
 #include "cubin/function.h"
+#include "cubin/link_hints.h"
 #include "cubin/sass.h"
 #include "splice/linking.h"
 #include "splice/pairing.h"
@@ -68,7 +69,31 @@ static bool renumber_slots(struct compared *c, struct span ours, uint8_t *theirs
     return true;
 }
 
-/* Linking drops the symbols in shared memory and bank 2, so their offsets cannot be compared. */
+static bool is_hinted_unedited(struct pairing *p, const struct function *function)
+{
+    if (!p->unedited) {
+        const id_list listed = link_hints_read(p->arena, p->donor).unedited;
+        bool *unedited = ARENA_NEW(p->arena, bool, p->donor->symbols.count);
+
+        for (size_t i = 0; i < listed.count; i++)
+            if (listed.items[i] < p->donor->symbols.count)
+                unedited[listed.items[i]] = true;
+        p->unedited = unedited;
+    }
+    return p->unedited[function->symbol];
+}
+
+/* Linking drops the symbols in shared memory and bank 2, so only a hint can vouch for what lies at their offsets. */
+static bool take_linked_offset(const struct compared *c, uint8_t *code, const struct relocation *relocation)
+{
+    const struct span linked = function_code(c->p->target, c->ours);
+    uint64_t offset;
+
+    return is_hinted_unedited(c->p, c->theirs) &&
+           link_read_offset(function_code(c->p->donor, c->theirs), linked, relocation, &offset) &&
+           link_resolve(code, linked.size, relocation, BANK_LITERALS, offset);
+}
+
 static bool resolve_constants(const struct compared *c, uint8_t *code, size_t size)
 {
     const struct cubin *target = c->p->target;
@@ -77,6 +102,13 @@ static bool resolve_constants(const struct compared *c, uint8_t *code, size_t si
     FOR_EACH_RELOCATION (relocation, c->p->donor, c->theirs->own[SASS][ROLE_CODE]) {
         if (link_action(c->p->donor, &relocation) != LINK_RESOLVE)
             continue;
+
+        const struct symbol *symbol = symbol_at(c->p->donor, relocation.symbol);
+        if (symbol_is_shared(symbol) || symbol_section(c->p->donor, symbol)->role == ROLE_LITERALS) {
+            if (!take_linked_offset(c, code, &relocation))
+                return false;
+            continue;
+        }
 
         const uint32_t id = pairing_namesake_symbol(c->p, relocation.symbol);
         if (!id || id == AMBIGUOUS || symbol_section(target, symbol_at(target, id))->role != ROLE_CONSTANTS ||
@@ -194,7 +226,7 @@ static const char *first_difference(struct compared *c)
         return "attributes";
     if (!same_relocations(c, ROLE_CODE))
         return "relocation targets";
-    /* A linked kernel's sections also hold its callees' share; resolve_constants() showed that it has none itself. */
+    /* A linked kernel's sections also hold its callees' share; resolve_constants() has dealt with its own. */
     if (c->links)
         return NULL;
     if (function_static_shared(target, c->ours) != function_static_shared(donor, c->theirs))

@@ -43,6 +43,7 @@ struct pairing {
     const struct cubin *donor;
     struct comparison *comparisons; /* by donor function id */
     struct scopes scopes;
+    const bool *unedited; /* by donor symbol, as its link hints say; made by pairing_compare() on first need */
     realignment_list realigned;
     bool carrier_sought; /* for those, by pairing_compare() */
     slot_list target_slots, donor_slots;

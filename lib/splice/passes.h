@@ -5,7 +5,6 @@
 #include "splice/splice.h"
 
 #define LINK_IT "link it first, as `cubinshim build` and `nvcc -dlink -cubin` do, and replace the calling kernels"
-#define LINK_WHOLE_MODULE "link the edit with the program's other files (nvcc -dlink -cubin), and splice that"
 
 /* One function of the donor on its way into the result. */
 struct move {

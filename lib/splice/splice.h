@@ -3,6 +3,8 @@
 
 #include "splice/pairing.h"
 
+#define LINK_WHOLE_MODULE "link the edit with the program's other files (nvcc -dlink -cubin), and splice that"
+
 struct splice_pair {
     uint32_t target, donor; /* function ids */
     bool exact_size;

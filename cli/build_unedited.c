@@ -1,6 +1,6 @@
 /*
- * Linking leaves no symbols in shared memory. But where the original's code is the target's apart from its offsets, its
- * relocations show where to read them.
+ * What an edit leaves as it was in linked code. Linking leaves no symbols in shared memory or bank 2. But where the
+ * original's code is the target's apart from its offsets, its relocations show where to read them.
  */
 #include "build.h"
 #include "cubin/function.h"
@@ -99,4 +99,15 @@ shared_place_list build_find_shared_places(const struct job *j, const struct cub
             add_places(j, edited, id, ours, original, &places);
     }
     return places;
+}
+
+id_list build_find_unedited(const struct job *j, const struct cubin *edited)
+{
+    struct pairing pairing = pairing_begin(j->b->arena, j->original, edited);
+    id_list symbols = {0};
+
+    for (uint32_t id = 1; id < edited->functions.count; id++)
+        if (pairing_compare(&pairing, id)->likeness != LIKENESS_CHANGED)
+            LIST_PUSH(j->b->arena, symbols, function_at(edited, id)->symbol);
+    return symbols;
 }
