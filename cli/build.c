@@ -2,7 +2,6 @@
 
 #include "base/file.h"
 #include "base/limits.h"
-#include "compile_commands.h"
 #include "fatbin/ptx.h"
 #include "output.h"
 
@@ -50,8 +49,10 @@ static bool build_for_site(struct build *b, const struct build_site *site, struc
     struct job j = {.b = b};
 
     *replacement = span_of(NULL, 0);
-    if (!build_find_changes(&j, site) || !build_check_edit(&j) ||
-        !(j.changed.count ? build_fitting_cubin(&j, replacement) : build_check_variables(&j, j.module.unit.cubin)))
+    if (!build_find_changes(&j, site) || !build_check_edit(&j))
+        return false;
+    j.pins_module = build_must_pin_module(&j);
+    if (!(j.changed.count ? build_fitting_cubin(&j, replacement) : build_check_variables(&j, j.module.unit.cubin)))
         return false;
     build_report_headers(&j);
     return true;
@@ -135,40 +136,43 @@ static bool read_sources(struct build *b)
 
 static bool open_toolchain(struct build *b)
 {
-    const char *given = flag_value(b->call, FLAG_COMPILE_COMMANDS), *here = path_resolve(b->arena, "."), *used = NULL;
-    struct compiler_flags flags = {0};
-    text_list sources = {0};
+    const char *database = flag_value(b->call, FLAG_COMPILE_COMMANDS);
 
-    if (b->finished && (b->call->passed_on.count || given))
+    if (b->finished && (b->call->passed_on.count || database))
         print_message("%s is compiled already, so the compiler's flags are left out", b->source);
-    if (b->finished)
-        return true;
-    if (b->original)
-        LIST_PUSH(b->arena, sources, b->original);
-    LIST_PUSH(b->arena, sources, b->source);
-    if (!source_is_ptx(b->source) && !(given && text_equal(given, "none")) &&
-        !compile_commands_read(b->arena, given, &sources, &flags, &used, b->err))
-        return false;
-    if (used)
-        print_message("flags from %s", used);
-    b->translator.tools = &b->tools;
-    return compiler_flags_add(b->arena, &flags, &b->call->passed_on, here ? here : ".", b->err) &&
-           toolchain_open(b->arena, flag_value(b->call, FLAG_NVCC), &flags, &b->tools, b->err);
+    return b->finished || build_open_toolchain(b, flag_value(b->call, FLAG_NVCC), database);
+}
+
+/* A finished file may be pinned where it lies, since nothing of it is lost. */
+static bool check_output(const struct build *b, const char *output)
+{
+    const char *inputs[] = {b->finished ? NULL : b->source, b->original, b->target.path};
+    struct stat written, input;
+
+    for (size_t i = 0; stat(output, &written) == 0 && i < COUNT_OF(inputs); i++)
+        if (inputs[i] && stat(inputs[i], &input) == 0 && input.st_dev == written.st_dev &&
+            input.st_ino == written.st_ino)
+            return invalid(b->err, "-o %s would overwrite the input %s", output, inputs[i]);
+    return true;
 }
 
 static bool build(const struct invocation *call, int *status)
 {
     const char *against = flag_required(call, FLAG_AGAINST),
                *output = against ? flag_required(call, FLAG_OUTPUT) : NULL;
-    struct build b = {call, call->arena, call->err, .source = call->operands.items[0],
-                      .original = flag_value(call, FLAG_ORIGINAL)};
+    struct build b = {call,
+                      call->arena,
+                      call->err,
+                      .source = call->operands.items[0],
+                      .original = flag_value(call, FLAG_ORIGINAL),
+                      .patterns = call->values[FLAG_FUNCTION],
+                      .as = flag_value(call, FLAG_AS)};
     build_site_list sites = {0};
 
     (void)status;
     if (output && flag_arch(call, FLAG_ARCH, &b.only_arch) && read_sources(&b) &&
-        input_open_running_code(call->arena, against, &b.target, call->err) && open_toolchain(&b) &&
-        build_find_sites(&b, &call->values[FLAG_FUNCTION], flag_value(call, FLAG_AS), &sites) &&
-        build_all(&b, &sites, output))
+        input_open_running_code(call->arena, against, &b.target, call->err) && check_output(&b, output) &&
+        open_toolchain(&b) && build_find_sites(&b, &sites) && build_all(&b, &sites, output))
         return true;
 
     char *said = b.tools.output ? arena_strdup(call->arena, b.tools.output) : NULL;

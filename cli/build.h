@@ -27,14 +27,17 @@ struct build {
     struct toolchain tools;                 /* if not */
     struct translator translator;
 
+    text_list patterns; /* of -f */
+    const char *as;     /* or NULL */
     struct input target;
     struct arch only_arch; /* sm 0 for all */
     LIST(struct listed_module) modules;
 
-    text_list functions; /* the source's, as picked; under --as, the target's one */
-    struct table wanted; /* their keys */
-    text_list kernels;   /* the source's, all of them */
-    bool picked;         /* by the user */
+    text_list functions;  /* the source's, as picked; under --as, the target's one */
+    struct table wanted;  /* their keys */
+    struct filter filter; /* that picked them */
+    text_list kernels;    /* the source's, all of them */
+    bool picked;          /* by the user */
     bool has_kernels;
     const char *stand_in; /* under --as, the source's name for it */
     bool same_captures;
@@ -62,13 +65,20 @@ struct target_module {
     uint64_t ptx_hash; /* of the PTX that it runs from, or would on a newer GPU; 0 if there is none */
 };
 
+struct reproduction {
+    size_t same, total; /* of the wanted functions that both have */
+};
+
 /* The work for one site. */
 struct job {
     struct build *b;
     struct target_module module;
     const struct translation *sides[SOURCE_ROLES]; /* NULL for finished code, or where there is no original */
     struct ptx_outline outlines[SOURCE_ROLES];
-    const struct cubin *original; /* or NULL */
+    const struct cubin *original;   /* or NULL */
+    const struct cubin *reference;  /* the original, or else the edit */
+    struct reproduction reproduced; /* by that */
+    bool pins_module;
     text_list changed, changed_kernels;
     text_list new_kernels; /* new or changed, and not in the module */
     text_list homeless;    /* device functions that the edit changed, and that the module lacks */
@@ -82,8 +92,16 @@ static inline bool build_wants(const struct build *b, const char *function)
 
 /* ---- build_targets.c ---- */
 
-/* Sets `functions`, and finds the modules that have them. `patterns` are from -f, and `as` may be NULL. */
-bool build_find_sites(struct build *b, const text_list *patterns, const char *as, build_site_list *sites);
+/* Sets `functions`, and finds the modules that have them. */
+bool build_find_sites(struct build *b, build_site_list *sites);
+
+/* Adds those that the source has only as it is compiled for this module. */
+void build_add_functions(struct build *b, struct span ptx);
+
+/* ---- build_flags.c ---- */
+
+/* Either name may be NULL. */
+bool build_open_toolchain(struct build *b, const char *nvcc, const char *database);
 
 /* ---- build_module.c ---- */
 
@@ -106,6 +124,8 @@ bool build_store_ptx(struct build *b, const struct target_module *module, const 
 /* Chooses the site's module, and finds the functions that the edit changes in it. */
 bool build_find_changes(struct job *j, const struct build_site *site);
 
+bool build_same_code(const struct build *b, const struct cubin *one, const struct cubin *other);
+
 /* The PTX, with the kernels to compile of it: those of `kernels`, or all if that is NULL or none is left out. */
 struct assembly build_assembly(const struct build *b, struct span ptx, struct compilation how,
                                const text_list *kernels);
@@ -122,6 +142,9 @@ bool build_check_signatures(struct build *b, const struct listed_module *module)
 bool build_check_variables(const struct job *j, const struct cubin *result);
 
 /* ---- build_headers.c ---- */
+
+/* Whether another module has the very code that the edit replaces, from a source of its own. */
+bool build_must_pin_module(const struct job *j);
 
 /* Says which other modules keep the old code of an edited header. */
 void build_report_headers(const struct job *j);

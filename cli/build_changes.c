@@ -65,10 +65,6 @@ static const struct cubin *compile(struct build *b, enum source_role role, const
     return cubin;
 }
 
-struct reproduction {
-    size_t same, total; /* of the wanted functions that both have */
-};
-
 static struct reproduction count_reproduced(const struct build *b, const struct cubin *module,
                                             const struct cubin *compiled)
 {
@@ -83,7 +79,7 @@ static struct reproduction count_reproduced(const struct build *b, const struct 
     return count;
 }
 
-static bool same_wanted_code(const struct build *b, const struct cubin *one, const struct cubin *other)
+bool build_same_code(const struct build *b, const struct cubin *one, const struct cubin *other)
 {
     const struct reproduction count = count_reproduced(b, one, other);
 
@@ -113,7 +109,7 @@ static bool choose_module(struct job *j, const struct build_site *site)
             best = reproduced;
             rivals.count = 0;
         }
-        if (reproduced == best && (!rivals.count || !same_wanted_code(b, j->module.unit.cubin, module.unit.cubin)))
+        if (reproduced == best && (!rivals.count || !build_same_code(b, j->module.unit.cubin, module.unit.cubin)))
             LIST_PUSH(b->arena, rivals, located_name(b->arena, module.unit.located));
     }
     return rivals.count <= 1 ||
@@ -146,16 +142,19 @@ static void settle_virtual_suffix(struct job *j)
     b->tools.output = NULL;
 }
 
-static const char *toolkit_remark(const struct job *j)
+/* Why code that nobody edited differs from the target's. */
+static const char *likely_cause(const struct job *j)
 {
     const char *theirs = j->module.from_ptx ? NULL : j->module.listed->recipe.toolkit;
     const char *ours = theirs && !j->b->finished ? toolchain_version(&j->b->tools) : NULL;
 
     if (!ours)
-        return "";
+        return "other flags, another toolkit or other source";
     return text_starts_with(ours, theirs)
-               ? arena_printf(j->b->arena, " (the target's toolkit, CUDA %s, is this nvcc's)", theirs)
-               : arena_printf(j->b->arena, " (the target's toolkit is CUDA %s, and this nvcc is %s)", theirs, ours);
+               ? arena_printf(j->b->arena, "other flags or other source (its toolkit, CUDA %s, is this nvcc's)", theirs)
+               : arena_printf(j->b->arena,
+                              "other flags or another toolkit (its toolkit is CUDA %s, and this nvcc is %s)", theirs,
+                              ours);
 }
 
 /* Linking leaves nothing to compare shared memory and literals with, but the code still speaks for the flags. */
@@ -179,21 +178,19 @@ static size_t count_reproduced_but_for_offsets(const struct job *j)
 static bool report_reproduction(const struct job *j)
 {
     const struct build *b = j->b;
-    struct reproduction count = count_reproduced(b, j->module.unit.cubin, j->original);
+    const struct reproduction count = j->reproduced;
+    const bool asserts = ptx_outline_find(b->arena, &j->outlines[ORIGINAL], "__assertfail");
 
     if (b->finished)
         return count.same == count.total ||
                refuse(b->err, "--original %s is not the code that %s has", b->original, b->target.path);
-    if (cubin_is_relocatable(j->original) && !cubin_is_relocatable(j->module.unit.cubin))
-        count.same += count_reproduced_but_for_offsets(j);
     print_message(
         "%s: your flags reproduce %zu of %zu kernels%s", arch_name(j->module.unit.arch).text, count.same, count.total,
         count.same == count.total
             ? ""
-            : arena_printf(
-                  b->arena,
-                  "; the program was built with other flags or another toolkit%s%s; A/B would measure that too",
-                  toolkit_remark(j), j->module.how.relocatable ? ", or linking changed them" : ""));
+            : arena_printf(b->arena, "; the program was built with %s%s, and A/B would measure that too%s",
+                           likely_cause(j), j->module.how.relocatable ? ", or linking changed them" : "",
+                           asserts ? ". A kernel that asserts may differ only in its file's path or lines" : ""));
     return true;
 }
 
@@ -206,6 +203,7 @@ static bool outline_sides(struct job *j)
             return false;
         j->outlines[role] = ptx_outline(b->arena, build_assembly(b, j->sides[role]->ptx, j->module.how, NULL).ptx);
     }
+    build_add_functions(b, j->sides[EDITED]->ptx);
     return true;
 }
 
@@ -294,9 +292,9 @@ static void explain_changes_without_original(struct job *j, const struct cubin *
         j->new_kernels.count = 0;
         list_changes(j, NULL, edited, &b->functions);
     } else if (!b->picked && count_definitions(b->arena, &j->changed_kernels) > 1) {
-        print_message("%s: %zu kernels differ, which often means other flags than the program's%s; --original or -f "
+        print_message("%s: %zu kernels differ, which often means that the program was built with %s; --original or -f "
                       "takes only your edit",
-                      arch.text, j->changed_kernels.count, toolkit_remark(j));
+                      arch.text, j->changed_kernels.count, likely_cause(j));
     }
 }
 
@@ -311,8 +309,7 @@ bool build_find_changes(struct job *j, const struct build_site *site)
 
     const struct compilation first = j->module.how;
     j->module.how.relocatable |= externs_were_linked(j, edited);
-    if (b->original && !b->finished && !source_is_ptx(b->source) && !j->module.virtual_suffix_known &&
-        first.virtual_arch.suffix)
+    if (b->original && !b->finished && !source_is_ptx(b->source) && !j->module.virtual_suffix_known)
         settle_virtual_suffix(j);
     if ((j->module.how.relocatable != first.relocatable ||
          j->module.how.virtual_arch.suffix != first.virtual_arch.suffix) &&
@@ -325,6 +322,10 @@ bool build_find_changes(struct job *j, const struct build_site *site)
             error_add_way_out(b->err, b->err->recompile_advice);
         return failed_in(b->err, "%s", b->source);
     }
+    j->reference = j->original ? j->original : edited;
+    j->reproduced = count_reproduced(b, j->module.unit.cubin, j->reference);
+    if (j->original && !b->finished && cubin_is_relocatable(j->original) && !cubin_is_relocatable(j->module.unit.cubin))
+        j->reproduced.same += count_reproduced_but_for_offsets(j);
     if (j->original && !report_reproduction(j))
         return false;
     list_changes(j, j->original ? j->original : j->module.unit.cubin, edited, &suspects);

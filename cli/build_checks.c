@@ -49,8 +49,11 @@ static bool check_host_code(struct build *b)
     b->tools.output = host_listing(&b->translator, sides, &difference);
     return refuse(b->err,
                   "%s: the edit changes the host's code, in %s, and only a rebuild can apply that; keep launches, "
-                  "parameter structs, and the captures and order of lambdas as they were",
-                  b->source, readable_names(b->arena, &difference.names));
+                  "parameter structs, and the captures and order of lambdas as they were%s",
+                  b->source, readable_names(b->arena, &difference.names),
+                  sides[EDITED]->keeps_lines ? ". This file makes names of __LINE__, so the numbers of the host's "
+                                               "lines count too; a #line after the edit keeps them"
+                                             : "");
 }
 
 /* Only -dlto makes one whole program of files that were compiled apart. */

@@ -65,8 +65,13 @@ static text_list edited_in_place(const struct job *j)
     return newer;
 }
 
-/* The file applies to every module that has the code which it is pinned to. */
-static bool is_replaced_too(const struct job *j, const struct listed_module *other, const char *name)
+static bool is_other_module(const struct job *j, const struct listed_module *other)
+{
+    return other->unit.located != j->module.unit.located && other->kernels.count &&
+           other->unit.arch.sm == j->module.unit.arch.sm;
+}
+
+static bool has_same_code(const struct job *j, const struct listed_module *other, const char *name)
 {
     struct arena *arena = j->b->arena;
     const struct cubin *ours = j->module.running.cubin, *theirs = build_read_module(j->b, other).cubin;
@@ -94,7 +99,7 @@ static const char *old_instance(const struct job *j, const struct listed_module 
             same = text_equal(name_key(arena, name), name_key(arena, j->changed.items[k]));
             related |= count_definitions(arena, &(text_list){(const char *[]){name, j->changed.items[k]}, 2, 2}) == 1;
         }
-        if (same ? !is_replaced_too(j, other, name) : related)
+        if (same ? !has_same_code(j, other, name) : related)
             return name;
     }
     return NULL;
@@ -115,15 +120,14 @@ static const char *clue_to_source(struct arena *arena, const struct listed_modul
 static void report_other_modules(const struct job *j, const text_list *headers)
 {
     struct build *b = j->b;
-    text_list keepers = {0}, others = {0}, base_names = {0};
+    text_list keepers = {0}, others = {0}, linked = {0}, base_names = {0};
 
     for (size_t i = 0; i < headers->count; i++)
         LIST_PUSH(b->arena, base_names, path_base_name(headers->items[i]));
 
     const char *header = text_join(b->arena, &base_names, 2);
     for (const struct listed_module *other = b->modules.items; other < b->modules.items + b->modules.count; other++) {
-        if (other->unit.located == j->module.unit.located || !other->kernels.count ||
-            other->unit.arch.sm != j->module.unit.arch.sm)
+        if (!is_other_module(j, other))
             continue;
 
         const char *instance = old_instance(j, other);
@@ -132,6 +136,14 @@ static void report_other_modules(const struct job *j, const text_list *headers)
                   arena_printf(b->arena, "%s (%.100s)", located_name(b->arena, other->unit.located),
                                instance ? demangle(b->arena, instance) : clue_to_source(b->arena, other)));
     }
+    /* A linked module holds other files too. */
+    for (size_t i = 0; i < j->module.listed->kernels.count; i++)
+        if (!ptx_outline_find(b->arena, &j->outlines[EDITED], j->module.listed->kernels.items[i]))
+            LIST_PUSH(b->arena, linked, arena_text(b->arena, name_base(j->module.listed->kernels.items[i])));
+    if (linked.count && headers->count)
+        build_say_once(b,
+                       "of the module's kernels from other files, any whose source includes %s keeps the old code: %s",
+                       header, text_join(b->arena, &linked, MODULES_LISTED));
     if (keepers.count)
         build_say_once(b, "%s these modules keep the old code until you build from their sources too: %s",
                        headers->count ? arena_printf(b->arena, "the edit is in %s, and", header)
@@ -142,14 +154,71 @@ static void report_other_modules(const struct job *j, const text_list *headers)
                        text_join(b->arena, &others, MODULES_LISTED));
 }
 
+/* The other modules in which the pin would find its code too. With `alike`, only those with this one's kernels. */
+static text_list find_twins(const struct job *j, bool alike)
+{
+    const struct build *b = j->b;
+    struct table changed = {0};
+    text_list twins = {0};
+
+    for (size_t i = 0; i < j->changed.count; i++)
+        table_add(b->arena, &changed, span_of_text(name_key(b->arena, j->changed.items[i])));
+    for (const struct listed_module *other = b->modules.items; other < b->modules.items + b->modules.count; other++) {
+        bool twin = false;
+
+        for (size_t i = 0; !twin && is_other_module(j, other) && i < other->functions.count; i++)
+            twin = table_get(&changed, span_of_text(name_key(b->arena, other->functions.items[i]))) &&
+                   has_same_code(j, other, other->functions.items[i]);
+        if (twin && (!alike || cubin_kernels_hash(b->arena, build_read_module(b, other).cubin) ==
+                                   cubin_kernels_hash(b->arena, j->module.running.cubin)))
+            LIST_PUSH(b->arena, twins, located_name(b->arena, other->unit.located));
+    }
+    return twins;
+}
+
+static bool is_edited_source(const struct build *b)
+{
+    return !b->finished && !source_is_ptx(b->source) && !b->stand_in;
+}
+
+static text_list edited_headers(const struct job *j)
+{
+    return j->b->original ? edited_copies(j) : edited_in_place(j);
+}
+
+/* A kernel that is written on its own, as from a stub, is meant for every module that has the code. */
+bool build_must_pin_module(const struct job *j)
+{
+    const struct build *b = j->b;
+    const text_list *kernels = &j->module.listed->kernels;
+    bool stands_for_file = is_edited_source(b);
+
+    for (size_t i = 0; !b->original && i < kernels->count; i++)
+        stands_for_file &= ptx_outline_find(b->arena, &j->outlines[EDITED], kernels->items[i]) != NULL;
+    return stands_for_file && find_twins(j, false).count && !edited_headers(j).count;
+}
+
+static void report_twins(const struct job *j)
+{
+    const text_list all = find_twins(j, false), replaced = j->pins_module ? find_twins(j, true) : all;
+
+    if (replaced.count)
+        build_say_once(j->b, "it also applies to %s, with the same code under the same name",
+                       text_join(j->b->arena, &replaced, MODULES_LISTED));
+    if (replaced.count < all.count)
+        build_say_once(j->b, "the same code is in %s, from other source files; the file is pinned to %s alone",
+                       text_join(j->b->arena, &all, MODULES_LISTED), located_name(j->b->arena, j->module.unit.located));
+}
+
 void build_report_headers(const struct job *j)
 {
     struct build *b = j->b;
 
-    if (b->finished || source_is_ptx(b->source) || b->stand_in)
+    report_twins(j);
+    if (!is_edited_source(b))
         return;
 
-    const text_list in_place = edited_in_place(j), headers = b->original ? edited_copies(j) : in_place;
+    const text_list in_place = edited_in_place(j), headers = edited_headers(j);
     if (b->original && in_place.count)
         build_say_once(
             b,

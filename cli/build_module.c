@@ -55,7 +55,8 @@ struct compilation build_compilation(const struct build *b, const struct listed_
     struct compilation how = {
         listed->unit.arch, stated.sm ? stated : recorded_virtual_arch(listed),
         .relocatable = recipe->separate || b->tools.flags.separate || has_separate_statics(listed),
-        .debug = recipe->debug || b->tools.flags.debug, .assembler_options = recipe->assembler_options};
+        .debug = recipe->debug || b->tools.flags.debug || (b->tools.flags.project_debug && recipe->separate),
+        .assembler_options = recipe->assembler_options};
     struct ptx_origin dumped;
 
     if (dumped_ptx_find(b->arena, listed->unit.located->path, &dumped)) {

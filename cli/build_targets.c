@@ -105,17 +105,27 @@ static const struct listed_module *guess_module(const struct build *b)
     return best;
 }
 
-static void offer_function(struct build *b, struct filter *filter, const char *name, bool kernel)
+static void offer_function(struct build *b, const char *name, bool kernel)
 {
     if (kernel)
         LIST_PUSH(b->arena, b->kernels, name);
-    if (filter_selects(filter, name)) {
+    if (filter_selects(&b->filter, name)) {
         LIST_PUSH(b->arena, b->functions, name);
         b->has_kernels |= kernel;
     }
 }
 
-static bool list_compiled_functions(struct build *b, const struct compilation *how, struct filter *filter)
+static void offer_finished_functions(struct build *b, const struct cubin *cubin)
+{
+    for (uint32_t id = 1; id < cubin->functions.count; id++) {
+        const struct function *function = function_at(cubin, id);
+
+        if (!name_is_padding(function->name) && !text_is_among(function->name, &b->functions))
+            offer_function(b, function->name, function->kernel);
+    }
+}
+
+static bool list_compiled_functions(struct build *b, const struct compilation *how)
 {
     const struct translation *translation;
     struct span name;
@@ -136,39 +146,35 @@ static bool list_compiled_functions(struct build *b, const struct compilation *h
     b->has_kernels = false;
     for (struct span rest = translation->ptx; ptx_next_function(&rest, &name, &kernel);)
         if (ptx_function_has_body(rest))
-            offer_function(b, filter, arena_text(b->arena, name), kernel);
+            offer_function(b, arena_text(b->arena, name), kernel);
     return true;
 }
 
 static bool find_functions(struct build *b, const text_list *patterns)
 {
-    struct filter filter = filter_new(b->arena, patterns);
-
+    b->filter = filter_new(b->arena, patterns);
     if (b->finished) {
-        const struct cubin *cubin = b->files[EDITED].donors.items[0].cubin;
-
-        for (uint32_t id = 1; id < cubin->functions.count; id++)
-            if (!name_is_padding(function_at(cubin, id)->name))
-                offer_function(b, &filter, function_at(cubin, id)->name, function_at(cubin, id)->kernel);
-        return filter_check_all_matched(&filter, b->source, b->err);
+        for (size_t i = 0; i < b->files[EDITED].donors.count && b->files[EDITED].donors.items[i].cubin; i++)
+            offer_finished_functions(b, b->files[EDITED].donors.items[i].cubin);
+        return filter_check_all_matched(&b->filter, b->source, b->err);
     }
     b->has_kernels = true;
 
     struct compilation how = build_compilation(b, guess_module(b));
-    if (!list_compiled_functions(b, &how, &filter))
+    if (!list_compiled_functions(b, &how))
         return false;
     /* A device function that no kernel calls is kept only under -rdc. */
     how.relocatable = true;
-    if ((!b->has_kernels || !filter_check_all_matched(&filter, b->source, b->err)) &&
-        !list_compiled_functions(b, &how, &filter))
+    if ((!b->has_kernels || !filter_check_all_matched(&b->filter, b->source, b->err)) &&
+        !list_compiled_functions(b, &how))
         return false;
-    if (!b->functions.count && !filter.answers.entries)
+    if (!b->functions.count && !b->filter.answers.entries)
         return refuse(
             b->err,
             "%s yields no kernel. A template is compiled only where it is used, so add an explicit instantiation, "
             "such as `template __global__ void kernel<float>(float *);`",
             b->source);
-    return filter_check_all_matched(&filter, b->source, b->err);
+    return filter_check_all_matched(&b->filter, b->source, b->err);
 }
 
 static bool resolve_stand_in(struct build *b, const char *as, text_list names)
@@ -257,8 +263,24 @@ static bool explain_absence(struct build *b)
               "explicit instantiation if it is a template");
 }
 
-bool build_find_sites(struct build *b, const text_list *patterns, const char *as, build_site_list *sites)
+void build_add_functions(struct build *b, struct span ptx)
 {
+    struct span name;
+    bool kernel;
+
+    while (!b->stand_in && ptx_next_function(&ptx, &name, &kernel)) {
+        const char *function = arena_text(b->arena, name);
+
+        if (ptx_function_has_body(ptx) && filter_selects(&b->filter, function) &&
+            table_add(b->arena, &b->wanted, span_of_text(name_key(b->arena, function))))
+            offer_function(b, function, kernel);
+    }
+}
+
+bool build_find_sites(struct build *b, build_site_list *sites)
+{
+    const text_list *patterns = &b->patterns;
+    const char *as = b->as;
     text_list in_source = {0}, in_target = {0};
     struct identity unused;
 

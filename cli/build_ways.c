@@ -117,6 +117,7 @@ static struct cubin *pinned_to(const struct job *j, const struct cubin *module, 
 
     template.promised[PROMISE_SEPARATE] |= j->separate;
     template.promised[PROMISE_SAME_CAPTURES] |= b->same_captures;
+    template.pin.module = j->pins_module ? cubin_kernels_hash(b->arena, module) : 0;
     for (size_t i = 0; i < j->changed.count; i++)
         for (const struct namesake *n = cubin_namesakes(b->arena, module, j->changed.items[i]); n; n = n->next)
             if (symbol_function(module, n->symbol))

@@ -9,6 +9,7 @@
 #include "rules/trust.h"
 
 #include <unistd.h>
+#include <wordexp.h>
 
 #define FILE_NAME "compile_commands.json"
 
@@ -43,6 +44,20 @@ static const char *resolve_in(const struct database *database, json_object *entr
     return path_resolve(database->arena, path_join(database->arena, entry_directory(database, entry), path));
 }
 
+/* As a shell would, but no command is run. Empty if it is more than one simple command. */
+static text_list split_command_line(struct arena *arena, const char *text)
+{
+    text_list words = {0};
+    wordexp_t split;
+
+    if (wordexp(text, &split, WRDE_NOCMD) != 0)
+        return words;
+    for (size_t i = 0; i < split.we_wordc; i++)
+        LIST_PUSH(arena, words, arena_strdup(arena, split.we_wordv[i]));
+    wordfree(&split);
+    return words;
+}
+
 /* From the compiler on, which leaves out ccache and its like. Empty if that is not nvcc. */
 static text_list nvcc_command(struct arena *arena, json_object *entry)
 {
@@ -59,12 +74,13 @@ static text_list nvcc_command(struct arena *arena, json_object *entry)
     return (text_list){0};
 }
 
+typedef LIST(size_t) index_list;
+
 /* With `by_name`, a copy in another directory finds the only entry of its name. */
-static json_object *find_entry(const struct database *database, const char *source, bool by_name)
+static index_list find_entries(const struct database *database, const char *source, bool by_name)
 {
     const char *wanted = path_resolve(database->arena, source);
-    json_object *namesake = NULL;
-    size_t namesakes = 0;
+    index_list exact = {0}, namesakes = {0};
 
     for (size_t i = 0; wanted && i < json_length(database->entries); i++) {
         json_object *entry = json_object_array_get_idx(database->entries, i);
@@ -77,21 +93,10 @@ static json_object *find_entry(const struct database *database, const char *sour
             continue;
 
         const char *listed = resolve_in(database, entry, file);
-        if (listed && text_equal(listed, wanted))
-            return entry;
-        namesake = entry;
-        namesakes++;
+        index_list *list = listed && text_equal(listed, wanted) ? &exact : &namesakes;
+        LIST_PUSH(database->arena, *list, i);
     }
-    return by_name && namesakes == 1 ? namesake : NULL;
-}
-
-static json_object *find_any_entry(const struct database *database, const text_list *sources, bool by_name)
-{
-    json_object *entry = NULL;
-
-    for (size_t i = 0; !entry && i < sources->count; i++)
-        entry = find_entry(database, sources->items[i], by_name);
-    return entry;
+    return by_name && !exact.count && namesakes.count == 1 ? namesakes : exact;
 }
 
 static bool take_entry(const struct database *database, json_object *entry, struct compiler_flags *flags,
@@ -118,6 +123,38 @@ static bool take_entry(const struct database *database, json_object *entry, stru
     return compiler_flags_add(arena, flags, &words, flags->directory, err) || failed_in(err, "%s", database->path);
 }
 
+static bool repeats_flags(const struct compiler_flags *a, const struct compiler_flags *b)
+{
+    bool same = a->words.count == b->words.count && a->debug == b->debug && text_equal(a->directory, b->directory);
+
+    for (size_t i = 0; same && i < a->words.count; i++)
+        same = text_equal(a->words.items[i], b->words.items[i]);
+    return same;
+}
+
+static bool add_commands(const struct database *database, const text_list *sources, bool by_name,
+                         project_command_list *commands, struct error *err)
+{
+    index_list entries = {0};
+
+    for (size_t i = 0; !entries.count && i < sources->count; i++)
+        entries = find_entries(database, sources->items[i], by_name);
+    for (size_t i = 0; i < entries.count; i++) {
+        struct project_command command = {
+            database->path,
+            .description = arena_printf(database->arena, "command %zu of %s", entries.items[i] + 1, database->path)};
+        bool repeats = false;
+
+        if (!take_entry(database, json_object_array_get_idx(database->entries, entries.items[i]), &command.flags, err))
+            return false;
+        for (size_t k = 0; k < commands->count; k++)
+            repeats |= repeats_flags(&commands->items[k].flags, &command.flags);
+        if (!repeats)
+            LIST_PUSH(database->arena, *commands, command);
+    }
+    return true;
+}
+
 static void add_candidate(struct arena *arena, const char *directory, struct table *seen, text_list *paths)
 {
     const char *path = path_resolve(arena, path_join(arena, directory, FILE_NAME));
@@ -142,48 +179,39 @@ static void add_candidates(struct arena *arena, const char *start, struct table 
     }
 }
 
-static bool read_nearest(struct arena *arena, const text_list *sources, struct compiler_flags *flags, const char **used,
-                         struct error *err)
+/* One that a deleted build directory has left behind must not stop the build. */
+static void read_all_near(struct arena *arena, const text_list *sources, project_command_list *commands)
 {
     struct table seen = {0};
     text_list paths = {0};
+    struct error err;
 
     for (size_t i = 0; i < sources->count; i++)
         add_candidates(arena, path_directory(arena, sources->items[i]), &seen, &paths);
     add_candidates(arena, ".", &seen, &paths);
     for (size_t i = 0; i < paths.count; i++) {
         struct database database = {arena, .path = paths.items[i]};
-        json_object *entry;
 
-        if (!open_database(&database, err)) {
-            print_message("left out: %s", err->text);
-        } else if ((entry = find_any_entry(&database, sources, false))) {
-            *used = database.path;
-            return take_entry(&database, entry, flags, err);
-        }
+        if (!open_database(&database, &err) || !add_commands(&database, sources, false, commands, &err))
+            print_message("left out: %s", err.text);
     }
-    return true;
 }
 
 bool compile_commands_read(struct arena *arena, const char *path, const text_list *sources,
-                           struct compiler_flags *flags, const char **used, struct error *err)
+                           project_command_list *commands, struct error *err)
 {
     struct stat status;
 
-    *used = NULL;
-    if (!path)
-        return read_nearest(arena, sources, flags, used, err);
-    *used = stat(path, &status) == 0 && S_ISDIR(status.st_mode) ? path_join(arena, path, FILE_NAME) : path;
+    if (!path) {
+        read_all_near(arena, sources, commands);
+        return true;
+    }
 
-    struct database database = {arena, .path = *used};
-    if (!open_database(&database, err))
-        return false;
-
-    json_object *entry = find_any_entry(&database, sources, true);
-    return entry
-               ? take_entry(&database, entry, flags, err)
-               : invalid(
-                     err,
-                     "%s has no nvcc command for %s; it is looked up by the path of --original, or else of the source",
-                     *used, sources->items[0]);
+    struct database database = {
+        arena, .path = stat(path, &status) == 0 && S_ISDIR(status.st_mode) ? path_join(arena, path, FILE_NAME) : path};
+    return open_database(&database, err) && add_commands(&database, sources, true, commands, err) &&
+           (commands->count ||
+            invalid(err,
+                    "%s has no nvcc command for %s; it is looked up by the path of --original, or else of the source",
+                    database.path, sources->items[0]));
 }

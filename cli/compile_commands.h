@@ -3,9 +3,17 @@
 
 #include "compiler_flags.h"
 
+struct project_command {
+    const char *database;
+    const char *description; /* "command 3 of DATABASE" */
+    struct compiler_flags flags;
+};
+
+typedef LIST(struct project_command) project_command_list;
+
 /*
- * Adds the flags of the first of `sources` that the file lists. If `path` is NULL it is the nearest file that lists
- * one, and there need be none. `*used` is NULL then.
+ * The commands for the first of `sources` that the file lists, without those that repeat another's flags. If `path` is
+ * NULL, every file near them is read, the nearest first, and there need be none.
  */
 bool compile_commands_read(struct arena *arena, const char *path, const text_list *sources,
-                           struct compiler_flags *flags, const char **used, struct error *err);
+                           project_command_list *commands, struct error *err);

@@ -83,7 +83,7 @@ struct reading {
     const char *code; /* of -code */
 };
 
-text_list split_command_line(struct arena *arena, const char *text)
+static text_list split_response_file(struct arena *arena, const char *text)
 {
     char **argv = buildargv(text);
     text_list words = {0};
@@ -157,7 +157,7 @@ static bool read_response_file(struct reading *r, const char *path, unsigned dep
     if (!file_read(r->arena, path_join(r->arena, r->directory, path), LIMIT_CONFIG_BYTES, &text, NULL, r->err))
         return false;
 
-    const text_list words = split_command_line(r->arena, (const char *)text_without_byte_order_mark(text).data);
+    const text_list words = split_response_file(r->arena, (const char *)text_without_byte_order_mark(text).data);
     return read_words(r, &words, depth + 1);
 }
 
@@ -204,6 +204,16 @@ static bool take_flag(struct reading *r, const struct known_flag *flag, const ch
     return true;
 }
 
+static bool is_compiler_or_input(const char *word)
+{
+    static const char *const endings[] = {".cu", ".c", ".cc", ".cpp", ".cxx", ".o", ".a", ".so"};
+    bool found = text_equal(path_base_name(word), "nvcc");
+
+    for (size_t i = 0; i < COUNT_OF(endings); i++)
+        found |= text_ends_with_any_case(word, endings[i]);
+    return found && word[0] != '-';
+}
+
 static bool read_words(struct reading *r, const text_list *words, unsigned depth)
 {
     for (size_t i = 0; i < words->count; i++) {
@@ -216,7 +226,7 @@ static bool read_words(struct reading *r, const text_list *words, unsigned depth
         if (flag ? !take_flag(r, flag, value ? value : "", depth)
                  : word[0] == '@' && !read_response_file(r, word + 1, depth))
             return false;
-        if (!flag && word[0] != '@' && (word[0] == '-' || !text_ends_with_any_case(word, ".cu")))
+        if (!flag && word[0] != '@' && !is_compiler_or_input(word))
             LIST_PUSH(r->arena, r->flags->words, word);
     }
     return true;
@@ -234,6 +244,22 @@ bool compiler_flags_add(struct arena *arena, struct compiler_flags *flags, const
     else if (r.arch.sm)
         add_gencodes(&r, r.arch, r.code ? r.code : arch_name(r.arch).text);
     return true;
+}
+
+text_list compiler_flags_include_directories(struct arena *arena, const struct compiler_flags *flags)
+{
+    text_list directories = {0};
+
+    for (size_t i = 1; i < flags->words.count; i++) {
+        if (!text_equal(flags->words.items[i - 1], "-I") && !text_equal(flags->words.items[i - 1], "-isystem"))
+            continue;
+
+        const char *directory =
+            path_resolve(arena, path_join(arena, flags->directory ? flags->directory : ".", flags->words.items[i]));
+        if (directory)
+            LIST_PUSH(arena, directories, directory);
+    }
+    return directories;
 }
 
 struct arch compiler_flags_virtual_arch(const struct compiler_flags *flags, struct arch real)

@@ -18,15 +18,16 @@ struct compiler_flags {
     /* From compile_commands.json; else NULL. */
     const char *directory; /* in which the compiler runs */
     const char *nvcc;
+    bool project_debug;         /* its -G, which the target may show to be another configuration's */
     const char *spelled_source; /* what __FILE__ is */
 };
-
-/* As a shell would split it, but with nothing expanded. */
-text_list split_command_line(struct arena *arena, const char *text);
 
 /* `directory` is the one that their relative paths start from. Response files are read. */
 bool compiler_flags_add(struct arena *arena, struct compiler_flags *flags, const text_list *words,
                         const char *directory, struct error *err);
+
+/* Resolved; those that do not exist are left out. */
+text_list compiler_flags_include_directories(struct arena *arena, const struct compiler_flags *flags);
 
 /* The virtual architecture that the flags make `real` code from; sm 0 if they do not say. */
 struct arch compiler_flags_virtual_arch(const struct compiler_flags *flags, struct arch real);

@@ -145,6 +145,17 @@ static bool compare_modules(struct comparing *c, const struct side_of_diff *own,
     return true;
 }
 
+/* A patch may hold both sm_120 and sm_120a code. */
+static bool is_better_served(const struct module *holder, const struct module *patch, const struct side_of_diff *whole)
+{
+    const module_list *siblings = &whole->other->modules;
+
+    for (size_t i = 0; arch_rank(patch->unit.arch) != arch_rank(holder->unit.arch) && i < siblings->count; i++)
+        if (arch_rank(siblings->items[i]->unit.arch) == arch_rank(holder->unit.arch))
+            return true;
+    return false;
+}
+
 /* Those that share a name with the patch's module; or if the patch is pinned to some of them, those. */
 static module_list modules_under(struct arena *arena, const struct module *patch, const struct side_of_diff *whole)
 {
@@ -157,7 +168,8 @@ static module_list modules_under(struct arena *arena, const struct module *patch
         for (size_t j = 0; holders && j < holders->count; j++) {
             struct module *holder = holders->items[j];
 
-            if (!table_add(arena, &seen, span_of(&holder->hash, sizeof holder->hash)))
+            if (is_better_served(holder, patch, whole) ||
+                !table_add(arena, &seen, span_of(&holder->hash, sizeof holder->hash)))
                 continue;
             LIST_PUSH(arena, all, holder);
             if (holder->pinned)

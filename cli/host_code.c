@@ -22,6 +22,7 @@ struct part {
     const char *name, *key; /* NULL unless it is compared */
     struct span bytes;      /* no data if they are zeros */
     bool is_code, strong, weak, runs_at_start;
+    bool calls_exit;
     LIST(struct reference) references;
     bool is_read;       /* it holds a lambda's entry point, and the host reaches code that loads it */
     bool behind_lambda; /* a lambda's entry point reaches it */
@@ -180,6 +181,7 @@ static void add_references(struct object *o, Elf_Scn *section, const GElf_Shdr *
 
         if (name && (subject.sh_type == SHT_INIT_ARRAY || subject.sh_type == SHT_FINI_ARRAY))
             o->parts[home].runs_at_start = true;
+        part->calls_exit |= name && text_equal(name, "exit");
         if (name && part->name)
             LIST_PUSH(o->arena, part->references,
                       (struct reference){relocation.r_offset,
@@ -358,6 +360,20 @@ static void add_difference(struct arena *arena, struct host_difference *differen
                                    : last + 1);
 }
 
+/*
+ * A device function has a body on the host that only exits, and a device variable has a shadow there. If other code
+ * used what is gone, that code differs too. A variable whose initialiser became zero, or stopped being so, only moves.
+ */
+static bool may_be_removed(const struct part *part, const struct object *after)
+{
+    if (part->is_code)
+        return part->calls_exit && part->references.count == 1;
+    for (const struct part *other = after->parts; other < after->parts + after->count; other++)
+        if (other->name && !other->is_code && text_equal(strrchr(other->key, '.'), strrchr(part->key, '.')))
+            return false;
+    return true;
+}
+
 bool host_code_compare(struct arena *arena, struct span original, struct span edited,
                        struct host_difference *difference, struct error *err)
 {
@@ -368,7 +384,7 @@ bool host_code_compare(struct arena *arena, struct span original, struct span ed
     find_what_the_host_reaches(&before);
     *difference = (struct host_difference){0};
     for (const struct part *part = before.parts; part < before.parts + before.count; part++)
-        if (part->reached)
+        if (part->reached && (table_get(&after.by_key, span_of_text(part->key)) || !may_be_removed(part, &after)))
             add_difference(arena, difference, part, table_get(&after.by_key, span_of_text(part->key)));
     for (const struct part *part = after.parts; part < after.parts + after.count; part++)
         if (part->name && part->runs_at_start && !table_get(&before.by_key, span_of_text(part->key)))

@@ -15,15 +15,24 @@ struct source_stage {
     text_list flags; /* the user's, and those that the staging needs */
 
     const char *source, *spelled;
+    const char *beside_source, *beside_original;
+    text_list include_directories;
     const char *copy_root, *original_root; /* the trees that mirror each other; NULL if they are one */
 };
 
-/* `text` is the source's. `original` may be the same file. `directory` must not exist. */
+/* What a staged file's path holds if it was found only beside the edit. */
+#define BESIDE_EDIT "/beside-edit"
+
+/* `text` is the source's. `original` and `edit` may be the same file. `directory` must not exist. */
 bool source_stage_make(struct source_stage *stage, struct arena *arena, const char *directory, const char *source,
-                       struct span text, const char *original, const struct compiler_flags *flags, struct error *err);
+                       struct span text, const char *original, const char *edit, const struct compiler_flags *flags,
+                       struct error *err);
 
 /* A tool's output, with the user's own files in the place of the staged ones. */
 const char *source_stage_restore_paths(const struct source_stage *stage, const char *text);
+
+/* The path by which the compiler would have found the file without the staging. */
+const char *source_stage_unstaged(const struct source_stage *stage, const char *path);
 
 bool files_have_same_contents(struct arena *arena, const char *one, const char *other);
 

@@ -11,6 +11,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#define PLAIN_IN_PATH "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-+"
+
 struct nvcc_run {
     struct tool *tool; /* NULL once it has ended, or if it never began */
     const char *path;  /* of its result */
@@ -35,7 +37,6 @@ static uint64_t identify(const struct toolchain *tools)
     static const char *const variables[] = {"NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN", "CPATH",
                                             "CPLUS_INCLUDE_PATH"};
     const char *directory = path_resolve(tools->arena, tools->flags.directory ? tools->flags.directory : ".");
-    const char *host = tools->flags.host_compiler ? tools->flags.host_compiler : getenv("NVCC_CCBIN");
     uint64_t hash = hash_more(hash_bytes(span_of_text(CUBINSHIM_VERSION)), span_of_text(directory ? directory : ""));
 
     for (size_t i = 0; i < COUNT_OF(variables); i++) {
@@ -45,7 +46,7 @@ static uint64_t identify(const struct toolchain *tools)
     }
     for (size_t i = 0; i < tools->flags.words.count; i++)
         hash = hash_more(hash, span_of_text(tools->flags.words.items[i]));
-    return hash_program(tools->arena, hash_program(tools->arena, hash, tools->nvcc), host ? host : "gcc");
+    return hash_program(tools->arena, hash_program(tools->arena, hash, tools->nvcc), tools->host_compiler);
 }
 
 /* The compiler runs in the project's directory. */
@@ -68,8 +69,13 @@ bool toolchain_open(struct arena *arena, const char *nvcc, const struct compiler
             "%s was not found, and `build` needs it; install the CUDA toolkit or give --nvcc, or send a dump to a "
             "machine that has one",
             nvcc);
+    const char *host = flags->host_compiler ? flags->host_compiler : getenv("NVCC_CCBIN");
+    tools->host_compiler = host ? host : "gcc";
     tools->identity = identify(tools);
-    return (tools->directory = from_anywhere(arena, scratch_directory(arena, NULL, err)));
+    /* nvcc hands some of its arguments to a shell as they are. */
+    const char *temporary = getenv("TMPDIR");
+    const bool plain = temporary && temporary[0] == '/' && !temporary[strspn(temporary, PLAIN_IN_PATH)];
+    return (tools->directory = scratch_directory(arena, plain ? temporary : "/tmp", err));
 }
 
 const char *toolchain_version(const struct toolchain *tools)
@@ -91,10 +97,19 @@ const char *toolchain_scratch_path(struct toolchain *tools, const char *ending)
     return arena_printf(tools->arena, "%s/%zu%s", tools->directory, ++tools->scratch_files, ending);
 }
 
+static bool mentions(const struct toolchain *tools, const char *text)
+{
+    for (size_t i = 0; i < tools->flags.words.count; i++)
+        if (strstr(tools->flags.words.items[i], text))
+            return true;
+    return false;
+}
+
 text_list toolchain_command(const struct toolchain *tools, const char *phase, const struct compilation *how,
                             bool virtual_only)
 {
     struct arena *arena = tools->arena;
+    static const char *const also_for_front_end[] = {"-fmad", "-Ofc"};
     const char *number = arena_strdup(arena, arch_name(how->virtual_arch).text + strlen("sm"));
     text_list command = {0};
 
@@ -106,8 +121,12 @@ text_list toolchain_command(const struct toolchain *tools, const char *phase, co
         ARGUMENTS(arena, &command, "-rdc=true");
     if (how->debug)
         ARGUMENTS(arena, &command, "-G");
-    if (virtual_only && how->assembler_options && strstr(how->assembler_options, "-fmad false"))
-        ARGUMENTS(arena, &command, "-fmad=false");
+    for (size_t i = 0; virtual_only && how->assembler_options && i < COUNT_OF(also_for_front_end); i++) {
+        const char *given = strstr(how->assembler_options, also_for_front_end[i]);
+
+        if (given && !mentions(tools, also_for_front_end[i]))
+            ARGUMENTS(arena, &command, arena_text(arena, span_of(given, strcspn(given, " "))));
+    }
     return command;
 }
 

@@ -14,7 +14,7 @@ struct compilation {
 
 struct toolchain {
     struct arena *arena;
-    const char *nvcc;
+    const char *nvcc, *host_compiler;
     const char *directory; /* scratch */
     struct compiler_flags flags;
     uint64_t identity; /* of the compilers, the flags and the environment */

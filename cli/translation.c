@@ -24,8 +24,10 @@ struct translation_run {
     enum source_role role;
     struct compilation how;
     bool with_host;
+    bool depends_on_edit; /* on where that lies */
     uint64_t key;
-    struct tool *tool; /* NULL unless it runs */
+    text_list found_headers; /* with their links, which may come to lead elsewhere */
+    struct tool *tool;       /* NULL unless it runs */
     struct timespec started;
     const char *said;
     struct error err;
@@ -38,6 +40,36 @@ struct cached_facts {
     uint64_t headers_hash, defines_externs, keeps_lines;
 };
 
+static size_t shared_length(const char *a, const char *b)
+{
+    size_t length = 0;
+
+    for (size_t i = 0; a[i] && a[i] == b[i]; i++)
+        length = a[i] == '/' ? i : length;
+    return length;
+}
+
+/* Of two trees that both have the file. */
+static bool flags_point_into_edits_tree(const struct translator *t, const char *edited)
+{
+    const struct compiler_flags *flags = &t->tools->flags;
+    struct arena *arena = t->tools->arena;
+    const char *original = t->sources[ORIGINAL] ? path_resolve(arena, t->sources[ORIGINAL]) : NULL;
+    bool nearer_edit = false, nearer_original = false;
+
+    if (!original || !text_equal(path_base_name(original), path_base_name(edited)))
+        return false;
+
+    const text_list directories = compiler_flags_include_directories(arena, flags);
+    for (size_t i = 0; i < directories.count; i++) {
+        const char *inside = path_join(arena, directories.items[i], ".");
+
+        nearer_edit |= shared_length(inside, edited) > shared_length(inside, original);
+        nearer_original |= shared_length(inside, edited) < shared_length(inside, original);
+    }
+    return nearer_edit && !nearer_original;
+}
+
 /* The file that lies in the project. That is the edited one where the original was taken out of version control. */
 static const char *stands_for(const struct translator *t)
 {
@@ -47,7 +79,9 @@ static const char *stands_for(const struct translator *t)
         flags->spelled_source ? path_resolve(arena, path_join(arena, flags->directory, flags->spelled_source)) : NULL;
     const char *edited = path_resolve(arena, t->sources[EDITED]);
 
-    return t->sources[!t->sources[ORIGINAL] || (listed && edited && text_equal(listed, edited)) ? EDITED : ORIGINAL];
+    if (edited && (listed ? text_equal(listed, edited) : flags_point_into_edits_tree(t, edited)))
+        return t->sources[EDITED];
+    return t->sources[ORIGINAL] ? t->sources[ORIGINAL] : listed ? listed : t->sources[EDITED];
 }
 
 static const char *prelude(const struct translator *t, const struct translation_run *run)
@@ -58,7 +92,8 @@ static const char *prelude(const struct translator *t, const struct translation_
     /* A line added to a kernel moves every error check below it. */
     return arena_printf(arena, "#pragma GCC system_header\n%s%s\n#ifndef __CUDA_ARCH__\n" STEADY_MACROS "%s#endif\n",
                         list ? "#undef __CUDA_ARCH_LIST__\n#define __CUDA_ARCH_LIST__ " : "", list ? list : "",
-                        run->with_host && !run->result.keeps_lines ? "#define __LINE__ 1\n" : "");
+                        run->with_host && !run->result.keeps_lines ? "#define __LINE__ 1\n#define __builtin_LINE() 1\n"
+                                                                   : "");
 }
 
 static void add_directory(struct arena *arena, text_list *directories, const char *path)
@@ -72,16 +107,11 @@ static void add_directory(struct arena *arena, text_list *directories, const cha
 /* The original's. */
 static text_list search_directories(const struct translator *t)
 {
-    const struct compiler_flags *flags = &t->tools->flags;
     struct arena *arena = t->tools->arena;
-    text_list directories = {0};
+    text_list directories = compiler_flags_include_directories(arena, &t->tools->flags);
 
     add_directory(arena, &directories, path_directory(arena, t->sources[ORIGINAL]));
     add_directory(arena, &directories, path_directory(arena, stands_for(t)));
-    for (size_t i = 1; i < flags->words.count; i++)
-        if (text_equal(flags->words.items[i - 1], "-I") || text_equal(flags->words.items[i - 1], "-isystem"))
-            add_directory(arena, &directories,
-                          path_join(arena, flags->directory ? flags->directory : ".", flags->words.items[i]));
     return directories;
 }
 
@@ -101,12 +131,28 @@ static uint64_t hash_rivals(struct arena *arena, uint64_t hash, const char *head
     return hash;
 }
 
+/* The compiler does not list what it only asked for. */
+static uint64_t hash_optional_headers(struct arena *arena, uint64_t hash, struct span text,
+                                      const text_list *directories)
+{
+    static const char question[] = "__has_include";
+
+    for (const char *at = (const char *)text.data; (at = strstr(at, question));) {
+        at += strlen(question) + strspn(at + strlen(question), " (\"<");
+
+        const char *name = arena_text(arena, span_of(at, strcspn(at, "\">)\n")));
+        for (size_t i = 0; i < directories->count; i++)
+            hash = hash * 3 + (access(path_join(arena, directories->items[i], name), F_OK) == 0);
+    }
+    return hash;
+}
+
 /* 0 if one is gone, or has changed since `since`, which may be NULL. */
 static uint64_t hash_headers(const struct translator *t, const text_list *headers, const struct timespec *since)
 {
     const text_list directories = search_directories(t);
     struct arena *scratch = arena_child(t->tools->arena);
-    uint64_t hash = 1;
+    uint64_t hash = hash_optional_headers(scratch, 1, t->texts[ORIGINAL], &directories);
 
     for (size_t i = 0; hash && i < headers->count; i++) {
         struct stat status;
@@ -117,10 +163,24 @@ static uint64_t hash_headers(const struct translator *t, const text_list *header
             (since && !file_time_is_before(status.st_ctim, *since)))
             hash = 0;
         else
-            hash = hash_rivals(scratch, hash_more(hash, text), headers->items[i], &directories);
+            hash = hash_rivals(scratch, hash_optional_headers(scratch, hash_more(hash, text), text, &directories),
+                               headers->items[i], &directories);
         arena_release(scratch);
     }
     return hash;
+}
+
+static text_list resolve_all(struct arena *arena, const text_list *paths)
+{
+    text_list resolved = {0};
+
+    for (size_t i = 0; i < paths->count; i++) {
+        const char *path = path_resolve(arena, paths->items[i]);
+
+        if (path)
+            LIST_PUSH(arena, resolved, path);
+    }
+    return resolved;
 }
 
 static bool take_from_cache(const struct translator *t, struct translation_run *run)
@@ -134,6 +194,7 @@ static bool take_from_cache(const struct translator *t, struct translation_run *
     memcpy(&facts, parts[CACHED_FACTS].data, sizeof facts);
     for (size_t at = 0; at < parts[CACHED_HEADERS].size; at += strlen(headers.items[headers.count - 1]) + 1)
         LIST_PUSH(t->tools->arena, headers, (const char *)parts[CACHED_HEADERS].data + at);
+    headers = resolve_all(t->tools->arena, &headers);
     if (hash_headers(t, &headers, NULL) != facts.headers_hash)
         return false;
     run->result = (struct translation){parts[CACHED_PTX], parts[CACHED_HOST_OBJECT], headers, facts.defines_externs,
@@ -148,10 +209,10 @@ static void put_in_cache(const struct translator *t, const struct translation_ru
                                        result->keeps_lines};
     struct buffer headers = {0};
 
-    for (size_t i = 0; i < result->headers.count; i++)
+    for (size_t i = 0; i < run->found_headers.count; i++)
         buffer_append(t->tools->arena, &headers,
-                      span_of(result->headers.items[i], strlen(result->headers.items[i]) + 1));
-    if (facts.headers_hash)
+                      span_of(run->found_headers.items[i], strlen(run->found_headers.items[i]) + 1));
+    if (facts.headers_hash && !run->depends_on_edit)
         compile_cache_put(t->tools->arena, run->key,
                           (struct span[CACHED_PARTS]){result->ptx, result->host_object, buffer_span(headers),
                                                       span_of(&facts, sizeof facts)},
@@ -172,7 +233,7 @@ static void launch(struct translator *t, struct translation_run *run)
 
     clock_gettime(CLOCK_REALTIME_COARSE, &run->started);
     if (!source_stage_make(stage, arena, toolchain_scratch_path(tools, ""), t->sources[run->role], t->texts[run->role],
-                           stands_for(t), &tools->flags, &run->err) ||
+                           stands_for(t), t->sources[EDITED], &tools->flags, &run->err) ||
         !file_replace(arena, staged_file(run, "prelude.h"), span_of_text(prelude(t, run)), 0600, &run->err))
         return;
     ARGUMENTS(arena, &command, "-include", staged_file(run, "prelude.h"));
@@ -180,6 +241,9 @@ static void launch(struct translator *t, struct translation_run *run)
         LIST_PUSH(arena, command, stage->flags.items[i]);
     ARGUMENTS(arena, &command, "-Xcompiler", HOST_OPTIONS, "-MD", "-MF", staged_file(run, "headers"), stage->input,
               "-o", staged_file(run, run->with_host ? "host.o" : STAGED_STEM ".ptx"));
+    /* So that only an explicit instantiation is exported. clang has no such switch. */
+    if (run->with_host && !strstr(tools->host_compiler, "clang"))
+        ARGUMENTS(arena, &command, "-Xcompiler", "-fno-weak");
     if (run->with_host)
         ARGUMENTS(arena, &command, "--keep", "--keep-dir", stage->directory);
     run->tool = tool_start(arena, &command, tools->flags.directory);
@@ -208,6 +272,8 @@ static uint64_t cache_key(const struct translator *t, const struct translation_r
 
 static struct translation_run *run_for(struct translator *t, enum source_role role, const struct compilation *how)
 {
+    role = t->original_only ? ORIGINAL : role;
+
     struct arena *arena = t->tools->arena;
     const text_list words = toolchain_command(t->tools, role == EDITED ? "edited" : "original", how, true);
     const char *command = text_join(arena, &words, words.count);
@@ -259,11 +325,9 @@ static text_list read_headers(const struct translator *t, const struct translati
                 *end++ = *c;
         *end = '\0';
 
-        const char *path =
-            line[0] ? path_resolve(arena,
-                                   path_join(arena, t->tools->flags.directory ? t->tools->flags.directory : ".", line))
-                    : NULL;
-        if (path && !strstr(path, path_base_name(t->tools->directory)) && !text_equal(line, run->result.stage.spelled))
+        const char *path = source_stage_unstaged(
+            &run->result.stage, path_join(arena, t->tools->flags.directory ? t->tools->flags.directory : ".", line));
+        if (line[0] && !text_starts_with(path, t->tools->directory) && !text_equal(line, run->result.stage.spelled))
             LIST_PUSH(arena, headers, path);
     }
     return headers;
@@ -284,7 +348,9 @@ static bool collect(struct translator *t, struct translation_run *run)
         (run->with_host &&
          !file_read(arena, staged_file(run, "host.o"), LIMIT_IMAGE_BYTES, &result->host_object, NULL, &run->err)))
         return false;
-    result->headers = read_headers(t, run, rule);
+    run->depends_on_edit = strstr((const char *)rule.data, BESIDE_EDIT "/");
+    run->found_headers = read_headers(t, run, rule);
+    result->headers = resolve_all(arena, &run->found_headers);
     result->defines_externs = strstr(run->said, EXTERN_TAKEN_AS_DEFINITION);
     run->said = NULL;
     return source_stage_check_headers(&result->stage, &result->headers, &run->err);

@@ -45,7 +45,8 @@ def gencode(virtual, real):
         [gencode("80", "90")],
         ["-arch=sm_90", "-G"],
         ["-arch=sm_121", "-rdc=true"],
-        ["-arch=sm_86", "-fmad=false", "-Xptxas=-dlcm=cg"],
+        ["-arch=sm_90", "-Ofc=max"],
+        ["-arch=sm_86", "-fmad=false", "-Xptxas=-dlcm=cg,-O1"],
     ],
     ids=" ".join,
 )
@@ -215,9 +216,25 @@ def test_flags_come_from_compile_commands(tmp_path, splice, form):
         "@more.rsp",
         *flags,
     ]
-    words += (
-        ["-O3", "-g", "-fPIC", "-Werror", "all-warnings", "-Xcompiler=-Wall", "-MD", "-MT", "k.o", "-MF", "k.o.d", "-x", "cu", "-c", "../src/k.cu", "-o", "k.o"]
-    )
+    words += [
+        "-O3",
+        "-g",
+        "-fPIC",
+        "-Werror",
+        "all-warnings",
+        "-Xcompiler=-Wall",
+        "-MD",
+        "-MT",
+        "k.o",
+        "-MF",
+        "k.o.d",
+        "-x",
+        "cu",
+        "-c",
+        "../src/k.cu",
+        "-o",
+        "k.o",
+    ]
     entry = {"directory": str(place), "file": "../src/k.cu", form: words if form == "arguments" else shlex.join(words)}
     (place / "compile_commands.json").write_text(
         json.dumps([{"directory": "/", "file": "k.c", "command": "cc k.c"}, entry])

@@ -138,6 +138,13 @@ def test_note_1(tmp_path, pin, status):
     cubinshim("splice", packed(tmp_path / "original"), edit, "-o", tmp_path / "out.cubin", status=status)
 
 
+@pytest.mark.parametrize("module, status", [(0xB767B42DFDBD27B7, 0), (3, 1)])
+def test_note_1_with_a_module(tmp_path, module, status):
+    note = b'{functions: ["work"], code: any, module: "%016x"}' % module
+    edit = with_notes(tmp_path, packed(tmp_path / "edit", CODE[::-1]), (1, note))
+    cubinshim("splice", packed(tmp_path / "original"), edit, "-o", tmp_path / "out.cubin", status=status)
+
+
 @pytest.mark.plain
 def test_note_2(bench, tmp_path):
     """Its PTX is what runs, with its options, and not its cubin."""

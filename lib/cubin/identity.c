@@ -334,3 +334,13 @@ bool identity_parse(const char *text, struct identity *identity)
         return false;
     return !*text || (*text++ == '-' && take_hash(&text, &identity->reach) && identity->reach && !*text);
 }
+
+uint64_t cubin_kernels_hash(struct arena *arena, const struct cubin *cubin)
+{
+    uint64_t sum = 0;
+
+    for (uint32_t id = 1; id < cubin->functions.count; id++)
+        if (function_at(cubin, id)->kernel && !function_at(cubin, id)->removed)
+            sum += hash_bytes(span_of_text(name_key(arena, function_at(cubin, id)->name)));
+    return sum | 1;
+}

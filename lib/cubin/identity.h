@@ -26,6 +26,9 @@ struct identity function_identity(struct identifier *identifier, uint32_t functi
 /* Whether the function has that code and, if `wanted` says, that reach. */
 bool function_has_identity(struct identifier *identifier, uint32_t function, struct identity wanted);
 
+/* Of its kernels' names, which tells a module from another source file's. Never 0. */
+uint64_t cubin_kernels_hash(struct arena *arena, const struct cubin *cubin);
+
 /* "CODE-REACH", or "CODE" alone: 16 hexadecimal digits each. Parsing also takes a leading 0x. */
 const char *identity_text(struct arena *arena, struct identity identity);
 bool identity_parse(const char *text, struct identity *identity);

@@ -67,7 +67,7 @@ static const char *options_that_change_code(struct arena *arena, const text_list
 
     for (size_t i = 0; i < COUNT_OF(with_value); i++)
         if (value_of(words, with_value[i]))
-            buffer_printf(arena, &options, " %s %s", with_value[i], value_of(words, with_value[i]));
+            buffer_printf(arena, &options, " %s=%s", with_value[i], value_of(words, with_value[i]));
     for (size_t i = 0; i < COUNT_OF(alone); i++)
         if (text_is_among(alone[i], words))
             buffer_printf(arena, &options, " %s", alone[i]);

@@ -341,6 +341,12 @@ static bool apply_template(struct selector *s, const struct template *configured
         return true;
 
     const char *first = target_of(s, c.changed.count ? c.changed.items[0] : c.same.items[0])->name;
+    if (c.template.pin.module && c.template.pin.module != cubin_kernels_hash(s->arena, s->pairing.target)) {
+        s->result.other_code = true;
+        return conclude(
+            s, VERDICT_MISSED, first,
+            "it is pinned to a module with other kernels than this one; build against this program, or change the pin");
+    }
     if (!check_modules(s, first))
         return false;
     if (!c.changed.count)

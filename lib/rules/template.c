@@ -1,6 +1,7 @@
 #include "rules/template.h"
 
 #include "base/file.h"
+#include "base/hash.h"
 #include "base/limits.h"
 #include "base/text.h"
 #include "cubin/function.h"
@@ -14,7 +15,7 @@
 
 const char *const promise_keys[PROMISES] = {"exact_size", "separate", "same_captures", "independent"};
 
-enum { KEY_NAME = PROMISES, KEY_REPLACEMENT, KEY_FUNCTIONS, KEY_CUBIN, KEY_CODE, KEY_ARCH, KEYS };
+enum { KEY_NAME = PROMISES, KEY_REPLACEMENT, KEY_FUNCTIONS, KEY_CUBIN, KEY_CODE, KEY_MODULE, KEY_ARCH, KEYS };
 
 static bool parse_functions(struct arena *arena, const struct yaml_file *file, const yaml_node_t *node,
                             text_list *globs)
@@ -63,6 +64,7 @@ static bool parse_code(struct arena *arena, const struct yaml_file *file, const 
 static bool parse_value(struct arena *arena, const struct yaml_file *file, const yaml_node_t *node, int key,
                         const char *text, const char *base, struct template *template)
 {
+    struct identity hash;
     struct error cause;
     int value;
 
@@ -78,6 +80,11 @@ static bool parse_value(struct arena *arena, const struct yaml_file *file, const
     case KEY_CUBIN:
         template->pin = (struct pin){.kind = PIN_REFERENCE, .path = base ? path_join(arena, base, text) : NULL};
         return base || yaml_invalid(file, node, "a note cannot name a reference cubin");
+    case KEY_MODULE:
+        if (!identity_parse(text, &hash) || hash.reach)
+            return yaml_invalid(file, node, "module " NAME_FORMAT " is not a hash of 16 hexadecimal digits", text);
+        template->pin.module = hash.code;
+        return true;
     case KEY_ARCH:
         return arch_parse(text, &template->arch) ||
                yaml_invalid(file, node, "arch " NAME_FORMAT " is not like sm_120", text);
@@ -93,9 +100,13 @@ static bool parse_value(struct arena *arena, const struct yaml_file *file, const
 bool template_parse(struct arena *arena, const struct yaml_file *file, const yaml_node_t *node, const char *base,
                     struct template *template)
 {
-    const char *keys[KEYS] = {[KEY_NAME] = "name",           [KEY_REPLACEMENT] = "replacement",
-                              [KEY_FUNCTIONS] = "functions", [KEY_CUBIN] = "cubin",
-                              [KEY_CODE] = "code",           [KEY_ARCH] = "arch"};
+    const char *keys[KEYS] = {[KEY_NAME] = "name",
+                              [KEY_REPLACEMENT] = "replacement",
+                              [KEY_FUNCTIONS] = "functions",
+                              [KEY_CUBIN] = "cubin",
+                              [KEY_CODE] = "code",
+                              [KEY_MODULE] = "module",
+                              [KEY_ARCH] = "arch"};
     const yaml_node_t *values[KEYS];
 
     memcpy(keys, promise_keys, sizeof promise_keys);
@@ -207,6 +218,8 @@ struct template template_merge(const struct template *under, const struct templa
         merged.functions = under->functions;
     if (over->pin.kind == PIN_NONE)
         merged.pin = under->pin;
+    if (over->pin.module)
+        merged.pin.module = over->pin.module;
     if (!over->arch.sm)
         merged.arch = under->arch;
     for (int promise = 0; promise < PROMISES; promise++)
@@ -258,6 +271,8 @@ const char *template_text(struct arena *arena, const struct template *template)
     for (size_t i = 0; i < template->pin.hashes.count; i++)
         buffer_printf(arena, &text, "%s\"%s\"", i ? ", " : "", identity_text(arena, template->pin.hashes.items[i]));
     buffer_printf(arena, &text, "]");
+    if (template->pin.module)
+        buffer_printf(arena, &text, ", module: \"" HASH_FORMAT "\"", template->pin.module);
     for (int promise = 0; promise < PROMISES; promise++)
         if (template->promised[promise])
             buffer_printf(arena, &text, ", %s: true", promise_keys[promise]);

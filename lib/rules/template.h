@@ -14,6 +14,7 @@ enum pin_kind { PIN_NONE, PIN_ANY, PIN_HASHES, PIN_REFERENCE };
 struct pin {
     enum pin_kind kind;
     identity_list hashes;
+    uint64_t module;        /* as cubin_kernels_hash(), where another module has the same code; or 0 */
     const char *path;       /* of the reference */
     struct table reference; /* name key -> identity_list; filled by template_load_reference() */
     bool reference_unlinked;
