@@ -12,12 +12,13 @@
 static uint32_t find_unchanged_variable(struct arena *arena, const struct cubin *edited, const struct symbol *original)
 {
     const struct namesake *found = cubin_namesakes(arena, edited, original->name);
-    const struct symbol *symbol = symbol_at(edited, found && !found->next ? found->symbol : 0);
+    const uint32_t id = found && !found->next ? found->symbol : 0;
+    const struct symbol *symbol = symbol_at(edited, id);
 
     /* Until it is linked, its value is its alignment. */
     return symbol_is_shared(symbol) && symbol->entry[SASS].size == original->entry[SASS].size &&
                    symbol->entry[SASS].value == original->entry[SASS].value
-               ? found->symbol
+               ? id
                : 0;
 }
 

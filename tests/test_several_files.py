@@ -169,10 +169,10 @@ def test_padded_files_keep_their_constants_apart(splice, tmp_path):
 def test_a_new_constant_in_a_device_function_for_debugging(splice, tmp_path):
     target = link("sm_121", *(relocatable(source, "sm_121", "-G") for source in (STATE + CALLER, helper())))
     source = helper("return x * gain[1];", "__constant__ float gain[2] = {3, 4};")
-    built = Elf(path := build(tmp_path, source, target, "helper", "--separate", "--", "-G"))
-    result = Elf(splice(target, path))
-    assert result.data(".text._Z6helperf") == built.data(".text._Z6helperf")
-    assert result.symbol("gain").value == built.symbol("gain").value > result.symbol("bias").value
+    relinked = Elf(link("sm_121", *(relocatable(text, "sm_121", "-G") for text in (STATE + CALLER, source))))
+    result = Elf(splice(target, build(tmp_path, source, target, "helper", "--separate", "--", "-G")))
+    assert result.data(".text._Z6helperf") == relinked.data(".text._Z6helperf")
+    assert result.symbol("gain").value == relinked.symbol("gain").value > result.symbol("bias").value
 
 
 @pytest.mark.plain

@@ -69,6 +69,63 @@ void set_layout_section(struct splice *s, uint32_t id, enum role role, const str
     section_at(s->result, *section)->alignment = max32(section_at(s->result, *section)->alignment, alignment);
 }
 
+static bool calls_all(struct splice *s, uint32_t kernel, const id_list *functions, id_list *reached)
+{
+    call_graph_reach(splice_target_calls(s), kernel, reached);
+    for (size_t i = 0; i < functions->count; i++)
+        if (!call_graph_reached(splice_target_calls(s), functions->items[i]))
+            return false;
+    return true;
+}
+
+static size_t count_shared_users(struct splice *s, const id_list *functions)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < functions->count; i++)
+        count += depends_on_layout(splice_target_calls(s), functions->items[i], ROLE_SHARED);
+    return count;
+}
+
+/*
+ * The kernel of the target whose section all these functions were linked for: `kernel` itself, or else another that
+ * called them all; or 0. Spare shared memory would cost occupancy, so there the other may have had no further user.
+ */
+static uint32_t find_lender(struct splice *s, uint32_t kernel, const id_list *users, enum role role)
+{
+    id_list reached = {0};
+
+    if (calls_all(s, kernel, users, &reached))
+        return kernel;
+    for (uint32_t id = 1; id < s->target->functions.count; id++)
+        if (function_at(s->target, id)->kernel && calls_all(s, id, users, &reached) &&
+            (role != ROLE_SHARED || count_shared_users(s, &reached) == users->count))
+            return id;
+    return 0;
+}
+
+bool find_kept_layout(struct splice *s, const id_list *reached, enum role role, uint32_t *lender)
+{
+    const uint32_t kernel = reached->items[0];
+    id_list users = {0}, before = {0};
+
+    for (size_t i = 0; i < reached->count; i++)
+        if (!s->source[reached->items[i]] && depends_on_layout(splice_target_calls(s), reached->items[i], role))
+            LIST_PUSH(s->arena, users, reached->items[i]);
+    *lender = users.count ? find_lender(s, kernel, &users, role) : 0;
+    if (*lender || !users.count)
+        return true;
+
+    const uint32_t *newcomer = users.items;
+    call_graph_reach(splice_target_calls(s), kernel, &before);
+    while (call_graph_reached(splice_target_calls(s), *newcomer))
+        newcomer++;
+    return refuse(s->err,
+                  "kernel " NAME_FORMAT " would now call " NAME_FORMAT ", which may use the shared memory "
+                  "or literals of other kernels; " LINK_WHOLE_MODULE,
+                  function_at(s->target, kernel)->name, function_at(s->target, *newcomer)->name);
+}
+
 struct layout {
     const struct cubin *cubin;
     uint32_t kernel;

@@ -88,6 +88,12 @@ void splice_set_attribute(struct splice *s, const struct function *function, uin
 /* Whether a finished function may have offsets in it baked in. */
 bool depends_on_layout(struct call_graph *calls, uint32_t id, enum role role);
 
+/*
+ * For a kernel of the result and all that it can call: the target's kernel for whose section the code that stays was
+ * linked, or 0 if none of that uses one. Refuses if no one section serves it all.
+ */
+bool find_kept_layout(struct splice *s, const id_list *reached, enum role role, uint32_t *lender);
+
 /* Gives the result's kernel that section, or removes it for NULL. */
 void set_layout_section(struct splice *s, uint32_t id, enum role role, const struct buffer *bytes, uint32_t alignment);
 
