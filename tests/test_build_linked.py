@@ -8,7 +8,7 @@ from support.elf import Elf
 from support.oracle import assert_same, instructions, refinalized
 from support.toolkit import link, relocatable
 
-pytestmark = pytest.mark.portable
+pytestmark = pytest.mark.plain
 
 
 def program(arch, *sources):

@@ -1,14 +1,16 @@
 """Each released version of each stored format, spelt out so that no writer of today's has a hand in it."""
 
 import json
+import re
 import struct
 
 import pytest
 
 from support.elf import Elf
 from support.kernels import kernel, module
+from support.oracle import instructions
 from support.programs import PROGRAMS, cubinshim
-from support.toolkit import cubin, fatbin, ptx, real_driver
+from support.toolkit import cubin, fatbin, link, ptx, real_driver, relocatable
 
 EVENTS_1 = """\
 {"v":1,"event":"start","pid":7,"settings":{"ab":"true"},"program":"./app","version":"0.1.0","host":"node","time_ms":1}
@@ -152,3 +154,42 @@ def test_note_2(bench, tmp_path):
     bench.patch(with_notes(tmp_path, cubin(kernel("shorter")), (1, b'{functions: ["work"]}'), (2, stored)))
     loaded = bench.load(fatbin(module(), ["compute_75"]), LD_LIBRARY_PATH=f"{PROGRAMS / 'driver'}:{real_driver()}")
     assert "work replaced" in loaded.log and "-> 40 registers" in loaded.log
+
+
+@pytest.mark.plain
+def test_notes_3_to_5(splice, tmp_path):
+    """They are spelt from the symbols of a plain relocatable cubin."""
+
+    def part(name, body, head='extern "C" __global__ void'):
+        tile = f"__shared__ int {name}_tile[40]; {name}_tile[threadIdx.x] = *out; __syncthreads();"
+        return f"__device__ void step(int *);\n{head} {name}(int *out) {{ {tile} *out = {name}_tile[out[1]]; {body} }}"
+
+    before, after = (part("work", f"step(out); *out *= {factor};") for factor in (3, 5))
+    callee = relocatable(part("step", "", "__device__ void"), "sm_120", name="step.cu")
+    target, relinked = (link("sm_120", relocatable(source, "sm_120"), callee) for source in (before, after))
+
+    def noted(name, source, *kinds):
+        plain = Elf(relocatable(source, "sm_120"))
+        names = [symbol.name for symbol in plain.symbols()]
+        work, tile = names.index("work"), next(i for i, name in enumerate(names) if "work_tile" in name)
+        uses = [
+            at
+            for at, _, symbol, _ in struct.iter_unpack("<QIIq", plain.data(".nv.merc.rela.text.work"))
+            if symbol == tile
+        ]
+        pin = re.search(r"pin (\S+)", cubinshim("inspect", target, "-f", "work").stdout)[1]
+        notes = {
+            1: b'{functions: ["work"], code: "%s"}' % pin.encode(),
+            3: b"".join(struct.pack("<III", work, at, 0) for at in uses),
+            4: struct.pack("<III", tile, work, 0),
+            5: struct.pack("<I", work),
+        }
+        (tmp_path / name).mkdir()
+        return with_notes(tmp_path / name, relocatable(source, "sm_120"), *((kind, notes[kind]) for kind in kinds))
+
+    def refusal(replacement):
+        return cubinshim("splice", target, replacement, "-o", tmp_path / "out.cubin", status=1).stderr
+
+    assert instructions(splice(target, noted("placed", after, 1, 3, 4))) == instructions(relinked)
+    assert "shared memory" in refusal(noted("bare", after, 1, 3))
+    assert "no difference" in refusal(noted("unedited", before, 1, 5))
