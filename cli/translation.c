@@ -4,11 +4,11 @@
 #include "base/hash.h"
 #include "base/limits.h"
 #include "compile_cache.h"
+#include "headers_hash.h"
 #include "output.h"
 #include "tools.h"
 
 #include <time.h>
-#include <unistd.h>
 
 /* One section for each function and variable, which refer to each other by name. */
 #define HOST_OPTIONS "-O1,-g1,-w,-fno-lto,-fno-inline,-ffunction-sections,-fdata-sections"
@@ -115,59 +115,11 @@ static text_list search_directories(const struct translator *t)
     return directories;
 }
 
-/* A new file of that name in another of the directories could be found first. */
-static uint64_t hash_rivals(struct arena *arena, uint64_t hash, const char *header, const text_list *directories)
-{
-    const char *name = path_base_name(header);
-
-    for (size_t home = 0; home <= directories->count; home++) {
-        if (home && !text_starts_with(header, directories->items[home - 1]))
-            continue;
-        if (home)
-            name = header + strlen(directories->items[home - 1]);
-        for (size_t i = 0; i < directories->count; i++)
-            hash = hash * 3 + (access(arena_printf(arena, "%s/%s", directories->items[i], name), F_OK) == 0);
-    }
-    return hash;
-}
-
-/* The compiler does not list what it only asked for. */
-static uint64_t hash_optional_headers(struct arena *arena, uint64_t hash, struct span text,
-                                      const text_list *directories)
-{
-    static const char question[] = "__has_include";
-
-    for (const char *at = (const char *)text.data; (at = strstr(at, question));) {
-        at += strlen(question) + strspn(at + strlen(question), " (\"<");
-
-        const char *name = arena_text(arena, span_of(at, strcspn(at, "\">)\n")));
-        for (size_t i = 0; i < directories->count; i++)
-            hash = hash * 3 + (access(path_join(arena, directories->items[i], name), F_OK) == 0);
-    }
-    return hash;
-}
-
-/* 0 if one is gone, or has changed since `since`, which may be NULL. */
 static uint64_t hash_headers(const struct translator *t, const text_list *headers, const struct timespec *since)
 {
     const text_list directories = search_directories(t);
-    struct arena *scratch = arena_child(t->tools->arena);
-    uint64_t hash = hash_optional_headers(scratch, 1, t->texts[ORIGINAL], &directories);
 
-    for (size_t i = 0; hash && i < headers->count; i++) {
-        struct stat status;
-        struct error gone;
-        struct span text;
-
-        if (!file_read(scratch, headers->items[i], LIMIT_IMAGE_BYTES, &text, &status, &gone) ||
-            (since && !file_time_is_before(status.st_ctim, *since)))
-            hash = 0;
-        else
-            hash = hash_rivals(scratch, hash_optional_headers(scratch, hash_more(hash, text), text, &directories),
-                               headers->items[i], &directories);
-        arena_release(scratch);
-    }
-    return hash;
+    return headers_hash(t->tools->arena, t->texts[ORIGINAL], headers, &directories, since);
 }
 
 static text_list resolve_all(struct arena *arena, const text_list *paths)

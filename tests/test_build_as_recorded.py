@@ -6,6 +6,7 @@ import shlex
 
 import pytest
 
+from support.elf import Elf
 from support.oracle import disassembly, instructions
 from support.programs import cubinshim
 from support.toolkit import OLDER_NVCC, cached, cubin, nvcc, relocatable, run, tool
@@ -166,14 +167,15 @@ TWO = "__device__ char odd[3];\n__device__ char bytes[256];\n__global__ void a(c
 
 
 @pytest.mark.parametrize("original", [None, TWO], ids=["alone", "original"])
-@pytest.mark.parametrize(
-    "old, new, said",
-    [("int n", "unsigned n", r"a\(char\*\*, "), ("char bytes", "__align__(256) char bytes", "bytes .*align")],
-    ids=["signature", "alignment"],
-)
-def test_a_part_of_an_edit_that_cannot_apply_refuses_the_whole(build, original, old, new, said):
-    edited = TWO.replace(old, new).replace("= 1", "= 2")
-    assert re.search(said, build(edited, cubin(TWO, "sm_90"), original=original, status=1).stderr)
+def test_another_signature_refuses_the_whole_edit(build, original):
+    edited = TWO.replace("int n", "unsigned n").replace("= 1", "= 2")
+    assert "a(char**, " in build(edited, cubin(TWO, "sm_90"), original=original, status=1).stderr
+
+
+def test_a_raised_alignment_that_changes_no_code_is_applied(build, splice):
+    target, edited = cubin(TWO, "sm_90"), TWO.replace("char bytes", "__align__(256) char bytes").replace("= 1", "= 2")
+    result = splice(target, build(edited, target, original=TWO).output)
+    assert Elf(target).symbol("bytes").value % 256 and Elf(result).symbol("bytes").value % 256 == 0
 
 
 def test_a_new_kernel_is_named_and_one_template_is_one_edit(build):

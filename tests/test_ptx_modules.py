@@ -60,6 +60,6 @@ def test_a_damaged_ptx_note_is_refused(bench, tmp_path, size):
     (tmp_path / "edit.cu").write_text(kernel("shorter"))
     cubinshim("build", tmp_path / "edit.cu", "--against", plain_nvcc(module()), "-o", tmp_path / "edit.cubin")
     built = Elf(tmp_path / "edit.cubin")
-    second_owner = built.bytes.rindex(b"cubinshim\0", 0, built.bytes.index(b" --entry work\0"))
+    second_owner = built.bytes.rindex(b"cubinshim\0", 0, built.bytes.index(b".version"))
     bench.patch(built.put(second_owner - 8, "<I", size).bytes)
     assert "damaged; build it again" in bench.load(plain_nvcc(module()), **COMPILER).log

@@ -1,8 +1,8 @@
 #include "splice/pairing.h"
 
 #include "base/text.h"
-#include "cubin/function.h"
 #include "cubin/names.h"
+#include "cubin/recipe.h"
 #include "splice/alignment.h"
 #include "splice/copy_pointers.h"
 #include "splice/function_pointers.h"
@@ -256,7 +256,7 @@ static const char *memory_space(const struct cubin *cubin, const struct symbol *
 
 static bool numbers_its_functions(const struct pairing *p)
 {
-    if (!text_equal(cubin_kind_name(p->target), "whole-program"))
+    if (cubin_recipe(p->arena, p->target).separate)
         return false;
     for (uint32_t id = 1; id < p->target->functions.count; id++)
         if (function_uses_pointers(p->arena, p->target, id))

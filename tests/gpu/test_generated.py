@@ -22,6 +22,10 @@ SAMPLE = [
     (177,),
     (185,),
     (193,),
+    (264,),
+    (335,),
+    (517,),
+    (576,),
 ]  # the seeds of each row share a program
 SPOILED = 9  # `build` takes its edit and the next seed's
 
