@@ -222,11 +222,11 @@ static void consider_module(const struct build *b, const struct listed_module *m
         return;
 
     /* Of a fatbin's sm_120 and sm_120f code, only the second ever runs. */
-    const struct listed_module **last = site->modules.count ? &site->modules.items[site->modules.count - 1] : NULL;
-    if (!last || (*last)->unit.located != module->unit.located)
+    const size_t count = site->modules.count;
+    if (!count || site->modules.items[count - 1]->unit.located != module->unit.located)
         LIST_PUSH(b->arena, site->modules, module);
-    else if (arch_is_preferred(module->unit.arch, (*last)->unit.arch))
-        *last = module;
+    else if (arch_is_preferred(module->unit.arch, site->modules.items[count - 1]->unit.arch))
+        site->modules.items[count - 1] = module;
 }
 
 static bool find_copies(struct arena *scratch, const struct unit *unit, void *context, struct error *err)

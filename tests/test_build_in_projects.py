@@ -42,7 +42,7 @@ def test_commands_that_nothing_tells_apart_are_refused(build, tmp_path):
 
 
 def test_a_whole_command_line_serves_as_flags(build):
-    words = "nvcc -DREAL=float -O3 k.cu main.cpp util.o -lcublas -o app".split()
+    words = ["nvcc", "-DREAL=float", "-O3", "k.cu", "main.cpp", "util.o", "-lcublas", "-o", "app"]
     assert "work replaced" in build(TYPED.replace("3", "5"), cubin(TYPED, "sm_90", "-DREAL=float"), "--", *words).stdout
 
 
@@ -118,7 +118,7 @@ def build_in_tree(root, copies, *flags, status=0):
         if not (root / name).exists():
             (root / name).write_text(text)
     target = cubin(USES_GAIN, "sm_90", "-DGAIN=3", "-DTHREADS=1")
-    words = "build new/src/k.cu --original old/src/k.cu -o p.cubin --against".split()
+    words = ["build", "new/src/k.cu", "--original", "old/src/k.cu", "-o", "p.cubin", "--against"]
     return cubinshim(*words, target, "--", *flags, cwd=root, status=status)
 
 
