@@ -162,7 +162,7 @@ def test_the_dump_the_profile_and_the_pin_describe_what_ran(gpu):
         assert dumped.bytes[dumped.by_name[f".text.{name}"].offset :].startswith(launch.code)
         assert rows[name]["code"] in cubinshim("inspect", rows[name]["dump"], "-f", name).stdout
     build(gpu, EDITED)
-    assert f'code: ["{rows["work"]["code"]}"]'.encode() in (gpu.patches / "edit.cubin").read_bytes()
+    assert f'code: ["{rows["work"]["code"]}-'.encode() in (gpu.patches / "edit.cubin").read_bytes()
 
 
 @pytest.mark.chips(*CHIPS)
