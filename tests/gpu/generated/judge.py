@@ -20,6 +20,7 @@ RESOURCES = ("registers", "shared", "stack", "barriers")
 UNBOUNDED = {"recursive callee", "call by pointer", "call by table", "call by stored pointer", "virtual call"}
 STACK_LIMIT, NO_STACK_LIMIT = 8192, 0
 NOT_SIMULATED_STATUS = 70
+CALLS = {0x43, 0x44}  # the low byte of CALL.ABS and CALL.REL
 BOUNDED = ("timeout", str(PATIENCE * 3), "prlimit", "--cpu=20")  # wrong code may loop for ever
 
 
@@ -122,13 +123,20 @@ def operations(launch):
     return launch.code[::16]
 
 
-def compare_resources(spliced, rebuilt, resources):
+def is_untouched_leaf(ours, before):
+    """Once its file takes a function's address, ptxas declares 24 registers even for a kernel that calls nothing."""
+    return (ours.code, ours.registers) == (before.code, before.registers) and not CALLS & set(operations(ours))
+
+
+def compare_resources(before, spliced, rebuilt, resources):
     """With other code a kernel may need less. The interpreter stops one that uses more than it was given."""
     surplus = set()
-    for label, ours, theirs in zip(spliced.numbers, spliced.launches, rebuilt.launches, strict=True):
+    for label, old, ours, theirs in zip(
+        spliced.numbers, before.launches, spliced.launches, rebuilt.launches, strict=True
+    ):
         for resource in resources if operations(ours) == operations(theirs) else ():
             got, expected = getattr(ours, resource), getattr(theirs, resource)
-            if got < expected:
+            if got < expected and not (resource == "registers" and is_untouched_leaf(ours, old)):
                 return Verdict(Kind.WRONG, f"{resource}: less than the rebuild's", f"{label}: {got} for {expected}")
             surplus |= {resource} if got > expected else set()
     return Verdict(Kind.RIGHT, f"with more than the rebuild's {', '.join(sorted(surplus))}" * bool(surplus))
@@ -157,7 +165,7 @@ def compare(case, before, rebuilt, spliced):
         reason = "other numbers than the rebuild's" if spliced.differences(before) else "the edit is dropped"
         return Verdict(Kind.WRONG, reason, f"{', '.join(differing)}\n{said}")
     # After a swap the program's handle still tells the original's stack, so only the interpreter checks that.
-    return compare_resources(spliced, rebuilt, [name for name in RESOURCES if name != "stack" or not case.live])
+    return compare_resources(before, spliced, rebuilt, [name for name in RESOURCES if name != "stack" or not case.live])
 
 
 def build_or_name_kernels(directory, case, original, rebuilt):
