@@ -125,7 +125,8 @@ def operations(launch):
 
 def is_untouched_leaf(ours, before):
     """Once its file takes a function's address, ptxas declares 24 registers even for a kernel that calls nothing."""
-    return (ours.code, ours.registers) == (before.code, before.registers) and not CALLS & set(operations(ours))
+    same = (operations(ours), ours.registers) == (operations(before), before.registers)
+    return same and not CALLS & set(operations(ours))
 
 
 def compare_resources(before, spliced, rebuilt, resources):
