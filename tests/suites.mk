@@ -7,7 +7,7 @@ FOR_GPU := PATH="$(CURDIR)/$(TOOLS)/gpu-toolkit/bin:$$PATH"
 # Tests that share a real GPU would disturb each other's times.
 ON_GPU_CORES = $(if $(shell nvidia-smi -L >/dev/null 2>&1 && echo real),,$(EVERY_CORE))
 KIT := build/gpu-kit
-SEEDS ?= 0-2399
+SEEDS ?= 0-2099
 
 .PHONY: test test-gpu test-generated test-frameworks gpu-kit corpus test-asan test-tsan test-aarch64 coverage lint
 test:

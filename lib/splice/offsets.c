@@ -218,8 +218,8 @@ static bool refuse_mixed_tree(const struct placement *p)
     /* Only `build` writes notes, and it tries a link of the one file by itself. */
     if (cubin_own_notes(p->s->donor).size)
         return refuse(p->s->err,
-                      NO_RECORD
-                      "; build with --original and keep the __shared__ variables as they are, or " LINK_WHOLE_MODULE,
+                      NO_RECORD "; " LINK_WHOLE_MODULE
+                                ". With --original, that is needed only if the __shared__ variables change",
                       kernel);
     return refuse_as_compiled(p->s->err, LINK_IT, NO_RECORD, kernel);
 }

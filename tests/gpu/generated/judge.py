@@ -165,8 +165,11 @@ def compare(case, before, rebuilt, spliced):
             return Verdict(Kind.REFUSED, "a miss, which the shim reports at exit", said)
         reason = "other numbers than the rebuild's" if spliced.differences(before) else "the edit is dropped"
         return Verdict(Kind.WRONG, reason, f"{', '.join(differing)}\n{said}")
-    # After a swap the program's handle still tells the original's stack, so only the interpreter checks that.
-    return compare_resources(before, spliced, rebuilt, [name for name in RESOURCES if name != "stack" or not case.live])
+    # After a swap the program's handle still tells the original's stack. nvlink leaves gaps in shared memory where
+    # kernels share a variable, and a splice need not. So only the interpreter checks those.
+    unchecked = {"stack"} if case.live else set()
+    unchecked |= {"shared"} if "-rdc" in case.features else set()
+    return compare_resources(before, spliced, rebuilt, [name for name in RESOURCES if name not in unchecked])
 
 
 def build_or_name_kernels(directory, case, original, rebuilt):
