@@ -51,7 +51,7 @@ uint64_t headers_hash(struct arena *arena, struct span source, const text_list *
         struct span text;
 
         if (!file_read(scratch, headers->items[i], LIMIT_IMAGE_BYTES, &text, &status, &gone) ||
-            (since && !file_time_is_before(status.st_ctim, *since)))
+            (since && file_time_is_before(*since, status.st_ctim)))
             hash = 0;
         else
             hash = hash_rivals(scratch, hash_optional_headers(scratch, hash_more(hash, text), text, directories),

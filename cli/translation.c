@@ -183,7 +183,7 @@ static void launch(struct translator *t, struct translation_run *run)
     struct source_stage *stage = &run->result.stage;
     text_list command = toolchain_command(tools, run->with_host ? "-c" : "-ptx", &run->how, true);
 
-    clock_gettime(CLOCK_REALTIME_COARSE, &run->started);
+    clock_gettime(CLOCK_REALTIME, &run->started);
     if (!source_stage_make(stage, arena, toolchain_scratch_path(tools, ""), t->sources[run->role], t->texts[run->role],
                            stands_for(t), t->sources[EDITED], &tools->flags, &run->err) ||
         !file_replace(arena, staged_file(run, "prelude.h"), span_of_text(prelude(t, run)), 0600, &run->err))
