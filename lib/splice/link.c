@@ -48,7 +48,7 @@ static bool needs_linking(struct splice *s, const id_list *reached)
     return before.count != reached->count;
 }
 
-static bool has_device_functions(const struct cubin *cubin)
+bool has_device_functions(const struct cubin *cubin)
 {
     for (uint32_t id = 1; id < cubin->functions.count; id++)
         if (!function_at(cubin, id)->kernel)

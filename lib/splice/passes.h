@@ -97,6 +97,10 @@ bool find_kept_layout(struct splice *s, const id_list *reached, enum role role, 
 /* Gives the result's kernel that section, or removes it for NULL. */
 void set_layout_section(struct splice *s, uint32_t id, enum role role, const struct buffer *bytes, uint32_t alignment);
 
+/* ---- link.c ---- */
+
+bool has_device_functions(const struct cubin *cubin);
+
 /* ---- symbols.c ---- */
 
 uint32_t splice_new_symbol(struct splice *s);

@@ -30,8 +30,9 @@ static void begin(struct splice *s)
 {
     const struct cubin *donor = s->donor;
     /* The passes keep pointers into the result's arrays. Linking may give each kernel five sections. */
-    const size_t spare =
-        2 * donor->sections.count + donor->symbols.count + 5 * s->target->functions.count + SPARE_FOR_MODULE;
+    const bool may_link = s->links || has_device_functions(s->target) || has_device_functions(donor);
+    const size_t spare = 2 * donor->sections.count + donor->symbols.count +
+                         (may_link ? 5 * s->target->functions.count : 0) + SPARE_FOR_MODULE;
 
     s->result = cubin_clone(s->arena, s->target, spare);
     s->destination = ARENA_NEW(s->arena, uint32_t, donor->functions.count);
