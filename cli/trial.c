@@ -19,5 +19,5 @@ bool trial_splice(struct arena *arena, struct span target, const struct replacem
 
     rules_add(arena, &rules, (struct rule){replacement, {&template, template != NULL, 1}});
     return image_open(arena, target, &image, err) &&
-           plan_image(arena, &image, &rules, &(struct plan_host){.pinned = pinned}, plan, err);
+           plan_image(arena, &image, &rules, &(struct plan_host){.pinned = pinned, .can_pad = true}, plan, err);
 }

@@ -290,7 +290,7 @@ static bool splice_match(struct planner *p, struct match *match, size_t index)
             .control = selection->control,
             .independent = selection->independent,
             .from_ptx = site->device,
-            .padding_would_help = padding_would_help(&pairing, result, pairs, count),
+            .padding_would_help = p->host->can_pad && padding_would_help(&pairing, result, pairs, count),
             .idle = p->host->device_count && !site->runs};
 
         outcomes_add_splices(p->arena, &match->splices, common, target, result, pairs, count);
