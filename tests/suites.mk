@@ -71,7 +71,7 @@ lint:
 	scripts/setup.sh lint
 	clang-format --dry-run -Werror $(call SOURCES,'*.c' '*.h' '*.cu')
 	printf '%s\n' $(call SOURCES,'*.c') | xargs -P$$(nproc) -n1 sh -c \
-		'clang-tidy --quiet "$$@" -- -std=gnu11 -D_GNU_SOURCE -DCUBINSHIM_VERSION=\"0\" -DHOST_TRIPLET=\"\" $(INCLUDES) -Icli -Itests/clients' -
+		'clang-tidy --quiet "$$@" -- -std=gnu11 -D_GNU_SOURCE -DCUBINSHIM_VERSION=\"0\" -DHOST_TRIPLET=\"\" $(INCLUDES) -Icli -Ishim -Itests/clients' -
 	$(TOOLS)/venv/bin/ruff format --check
 	$(TOOLS)/venv/bin/ruff check
 	$(TOOLS)/venv/bin/mypy

@@ -20,7 +20,7 @@ LOADS = [
     "cuLibraryLoadData",
     "cuLibraryLoadFromFile",
 ]
-HOOKED = re.findall(r'X\((cu\w+),\s*\\?\s*"(\w+)"', (toolkit.ROOT / "shim/hooks.h").read_text())
+HOOKED = re.findall(r'X\((cu\w+),\s*\\?\s*"(\w+)"', (toolkit.ROOT / "shim/hooks/hooks.h").read_text())
 
 
 @pytest.mark.portable
@@ -167,7 +167,7 @@ def test_each_version_of_each_call_keeps_its_symbol():
 
 @pytest.mark.plain
 def test_the_tables_versions_are_the_drivers():
-    rows = re.findall(r'X\((cu\w+),\s*\\?\s*"(\w+)",\s*(\d+)', (toolkit.ROOT / "shim/hooks.h").read_text())
+    rows = re.findall(r'X\((cu\w+),\s*\\?\s*"(\w+)",\s*(\d+)', (toolkit.ROOT / "shim/hooks/hooks.h").read_text())
     lines = [
         line.split()
         for line in with_and_without(PROGRAMS / "look_ups", "sweep", "libcuda.so.1", *{row[1] for row in rows})[

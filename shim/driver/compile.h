@@ -1,0 +1,31 @@
+/* Makes the cubin that the driver would, for a module that has none for the device. */
+#pragma once
+
+#include "driver/cuda_api.h"
+#include "fatbin/image.h"
+
+#define MOST_CODE_OPTIONS 16
+
+struct compiled;
+
+/* One for each image. It keeps what it made, since that takes seconds. One thread at a time may use it. */
+struct compiler {
+    struct arena *arena;
+    CUjit_option options[MOST_CODE_OPTIONS]; /* those of the program's that shape the code */
+    void *values[MOST_CODE_OPTIONS];
+    unsigned count;
+    const char *ptxas_options; /* the same, as the driver passes them on */
+    unsigned target_sm;        /* if the program names one */
+    unsigned unknown_option;   /* one that may shape the code, or 0 */
+    struct compiled *compiled;
+};
+
+struct compiler compiler_begin(struct arena *arena, const CUjit_option *options, void *const *values, unsigned count);
+
+/* `code` must have sources. The result lives as long as the compiler's arena. */
+bool compiler_make(struct compiler *compiler, struct arena *scratch, const struct device_code *code, unsigned sm,
+                   struct span *cubin, struct error *err);
+
+/* The cubin that a device of this SM number would run, unpacked or made. */
+bool compiler_cubin_for_device(struct compiler *compiler, struct arena *scratch, const struct image *image, unsigned sm,
+                               struct span *cubin, struct error *err);
