@@ -24,10 +24,11 @@ BUNDLED := -Wl,--exclude-libs,ALL -Wl,-Bstatic -lzstd -llz4 -lyaml -ljson-c -lxx
 objects = $(patsubst %,$(BUILD)/obj/%.o,$(basename $(1)))
 LIB_OBJECTS := $(call objects,$(wildcard lib/*/*.c))
 SHIM_OBJECTS := $(call objects,$(wildcard shim/*/*.c shim/*/*.S))
-CLI_OBJECTS := $(call objects,$(wildcard cli/*.c))
+CLI_OBJECTS := $(call objects,$(wildcard cli/*.c cli/*/*.c))
 API_OBJECTS := $(call objects,$(wildcard lib/api/*.c))
 INTERNAL := $(BUILD)/obj/internal.a
 $(SHIM_OBJECTS): INCLUDES += -Ishim
+$(CLI_OBJECTS): INCLUDES += -Icli
 SONAME := libcubinsplice.so.0
 
 .PHONY: all clean

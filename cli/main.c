@@ -1,6 +1,6 @@
+#include "base/command.h"
+#include "base/output.h"
 #include "base/text.h"
-#include "command.h"
-#include "output.h"
 
 #include <errno.h>
 

@@ -2,18 +2,18 @@
  * One libFuzzer target for each of our parsers, and one for the splice. The program's name picks the target.
  * Whatever they are given, they must neither crash nor break a promise that the rest of the code relies on.
  */
+#include "code/trial.h"
 #include "cubin/function.h"
 #include "cubin/identity.h"
 #include "cubin/names.h"
 #include "cubin/recipe.h"
 #include "cubin/records.h"
 #include "cubin/write.h"
-#include "event_log.h"
 #include "fatbin/scan.h"
-#include "manifest.h"
+#include "manifest/manifest.h"
+#include "report/event_log.h"
 #include "rules/config.h"
 #include "rules/fix_smem.h"
-#include "trial.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* Prints "function address bank offset" for each operand of banks 2 to 4 that sass.c sees in a cubin. */
+#include "code/input.h"
 #include "cubin/function.h"
 #include "cubin/sass.h"
-#include "input.h"
 
 #include <stdio.h>
 

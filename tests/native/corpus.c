@@ -7,14 +7,14 @@
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "code/input.h"
 #include "cubin/function.h"
 #include "cubin/names.h"
 #include "cubin/records.h"
 #include "cubin/sass.h"
 #include "cubin/write.h"
 #include "fatbin/scan.h"
-#include "input.h"
-#include "manifest.h"
+#include "manifest/manifest.h"
 #include "splice/splice.h"
 
 #include <stdio.h>

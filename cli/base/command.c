@@ -1,0 +1,183 @@
+#include "base/command.h"
+
+#include "base/output.h"
+#include "base/text.h"
+
+#include <getopt.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define FIRST_LONG_ONLY 256
+#define HELP_COLUMN 30
+
+static const struct flag promise_flags[PROMISES] = {
+    {"exact-size", 0, NULL, "refuse a body of another length"},
+    {"separate", 0, NULL, "the device functions' callers were compiled in other files"},
+    {"same-captures", 0, NULL, "the edit left each lambda's captures and ordinal as they were"},
+    {"independent", 0, NULL, "for live swap: each kernel works beside the others' originals"},
+};
+
+struct known_flag {
+    struct flag flag;
+    enum { OWN, SETTING, PROMISE, HELP } kind;
+    int position;
+};
+
+typedef LIST(struct known_flag) flag_list;
+
+static flag_list list_flags(struct arena *arena, const struct command *command)
+{
+    flag_list flags = {0};
+
+    for (int i = 0; i < MOST_FLAGS && command->flags[i].name; i++)
+        LIST_PUSH(arena, flags, (struct known_flag){command->flags[i], OWN, i});
+    for (int i = 0; i < OPTIONS; i++)
+        if (command->settings & 1u << i)
+            LIST_PUSH(arena, flags,
+                      (struct known_flag){
+                          {option_specs[i].flag, 0, option_specs[i].argument, option_specs[i].help}, SETTING, i});
+    for (int i = 0; command->takes_promises && i < PROMISES; i++)
+        LIST_PUSH(arena, flags, (struct known_flag){promise_flags[i], PROMISE, i});
+    LIST_PUSH(arena, flags, (struct known_flag){{"help", 'h', NULL, "show this"}, HELP, 0});
+    return flags;
+}
+
+void command_print_help(struct arena *arena, const struct command *command)
+{
+    const flag_list flags = list_flags(arena, command);
+
+    printf("Usage: cubinshim %s %s\n\n%s.\n\nOptions:\n", command->name, command->usage, command->summary);
+    for (size_t i = 0; i < flags.count; i++) {
+        const struct flag *flag = &flags.items[i].flag;
+        const char *left =
+            arena_printf(arena, "%s --%s %s", flag->letter ? arena_printf(arena, "-%c,", flag->letter) : "   ",
+                         flag->name, flag->argument ? flag->argument : "");
+
+        printf("  %-*s %s\n", HELP_COLUMN, left, flag->help);
+    }
+    printf("\n%s", command->details);
+}
+
+static bool bad_option(const struct invocation *call, const flag_list *flags, const char *word, bool lacks_value)
+{
+    const char *name = word + strspn(word, "-");
+    struct suggestion suggestion = {.word = arena_text(call->arena, span_of(name, strcspn(name, "=")))};
+
+    if (lacks_value)
+        return invalid(call->err, NAME_FORMAT " needs a value", word);
+    for (size_t i = 0; i < flags->count; i++)
+        suggestion_offer(&suggestion, span_of_text(flags->items[i].flag.name),
+                         arena_printf(call->arena, "--%s", flags->items[i].flag.name));
+    return invalid(call->err, "unknown option " NAME_FORMAT "%s", word,
+                   suggestion.best ? suggestion_text(call->arena, &suggestion)
+                   : call->command->rest == PASSES_ON_FLAGS
+                       ? "; flags for the compiler go after --"
+                       : arena_printf(call->arena, "; see `cubinshim %s --help`", call->command->name));
+}
+
+static bool take_flag(struct invocation *call, const struct known_flag *known, const char *value)
+{
+    struct setting unused;
+
+    if (known->kind == PROMISE)
+        call->promised[known->position] = true;
+    else if (known->kind == OWN)
+        LIST_PUSH(call->arena, call->values[known->position], value);
+    else
+        LIST_PUSH(call->arena, call->settings[known->position], value);
+    return known->kind != SETTING ||
+           option_parse(call->arena, (enum option_id)known->position, value, ".", &unused, call->err) ||
+           failed_in(call->err, "--%s", known->flag.name);
+}
+
+static bool check_operands(const struct invocation *call)
+{
+    const struct command *command = call->command;
+
+    if (call->operands.count >= command->fewest_operands && call->operands.count <= command->most_operands)
+        return true;
+    return invalid(call->err, "too %s arguments; usage: cubinshim %s %s",
+                   call->operands.count < command->fewest_operands ? "few" : "many", command->name, command->usage);
+}
+
+bool command_parse(struct invocation *call, int argc, char **argv, bool *help)
+{
+    const flag_list flags = list_flags(call->arena, call->command);
+    struct option *options = ARENA_NEW(call->arena, struct option, flags.count + 1);
+    struct buffer letters = {0};
+
+    /* "+" stops at the program's name, and "-" keeps operands in order, so that what follows `--` can be told apart. */
+    buffer_printf(call->arena, &letters, call->command->rest == RUNS_A_PROGRAM ? "+:" : "-:");
+    for (size_t i = 0; i < flags.count; i++) {
+        const struct flag *flag = &flags.items[i].flag;
+
+        options[i] = (struct option){flag->name, flag->argument != NULL, NULL,
+                                     flag->letter ? flag->letter : FIRST_LONG_ONLY + (int)i};
+        if (flag->letter)
+            buffer_printf(call->arena, &letters, "%c%s", flag->letter, flag->argument ? ":" : "");
+    }
+    for (int code, word = 1; (code = getopt_long(argc, argv, buffer_text(call->arena, &letters), options, NULL)) != -1;
+         word = optind) {
+        size_t i = 0;
+
+        while (i < flags.count && options[i].val != code)
+            i++;
+        if (code == 1)
+            LIST_PUSH(call->arena, call->operands, optarg);
+        else if (i == flags.count)
+            return bad_option(call, &flags, argv[word], code == ':');
+        else if ((*help = flags.items[i].kind == HELP) ||
+                 !take_flag(call, &flags.items[i], options[i].has_arg ? optarg : "true"))
+            return false;
+    }
+
+    text_list *rest = call->command->rest == PASSES_ON_FLAGS ? &call->passed_on : &call->operands;
+    for (; optind < argc; optind++)
+        LIST_PUSH(call->arena, *rest, argv[optind]);
+    return check_operands(call);
+}
+
+const char *flag_required(const struct invocation *call, int flag)
+{
+    const struct flag *wanted = &call->command->flags[flag];
+
+    if (!flag_value(call, flag))
+        error_set(call->err, ERROR_INVALID, "--%s %s is needed; usage: cubinshim %s %s", wanted->name, wanted->argument,
+                  call->command->name, call->command->usage);
+    return flag_value(call, flag);
+}
+
+bool flag_arch(const struct invocation *call, int flag, struct arch *arch)
+{
+    const char *text = flag_value(call, flag);
+
+    *arch = (struct arch){0};
+    return !text || arch_parse(text, arch) ||
+           invalid(call->err, "--%s " NAME_FORMAT " is not like sm_120", call->command->flags[flag].name, text);
+}
+
+struct environment command_environment(const struct invocation *call)
+{
+    char directory[PATH_MAX];
+    struct environment environment =
+        environment_read(call->arena, getenv, getcwd(directory, sizeof directory) ? directory : ".");
+
+    for (int id = 0; id < OPTIONS; id++)
+        if (call->settings[id].count)
+            environment.variables[id] = call->settings[id].items[call->settings[id].count - 1];
+    return environment;
+}
+
+static void release_snapshot(void *snapshot)
+{
+    snapshot_release(*(struct snapshot **)snapshot);
+}
+
+const struct snapshot *command_snapshot(const struct invocation *call)
+{
+    struct snapshot **snapshot = arena_defer(call->arena, release_snapshot, sizeof(struct snapshot *));
+    const struct environment environment = command_environment(call);
+
+    return *snapshot = snapshot_take(&environment, NULL, call->err);
+}

@@ -1,0 +1,103 @@
+#include "base/output.h"
+
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#define PROGRESS_WIDTH 30
+#define FEWEST_STEPS_FOR_PROGRESS 64
+
+static int progress_shown = -1;
+
+static void wipe_progress(void)
+{
+    if (progress_shown >= 0)
+        fputs("\r\033[K", stderr);
+    progress_shown = -1;
+}
+
+static bool is_capable_terminal(int fd)
+{
+    const char *terminal = getenv("TERM");
+
+    return isatty(fd) && !(terminal && text_equal(terminal, "dumb"));
+}
+
+void show_progress(const char *what, size_t done, size_t total)
+{
+    const int filled = total ? (int)(PROGRESS_WIDTH * done / total) : 0;
+
+    if (done >= total) {
+        wipe_progress();
+    } else if (total >= FEWEST_STEPS_FOR_PROGRESS && filled != progress_shown && is_capable_terminal(STDERR_FILENO)) {
+        fprintf(stderr, "\r%s [%-*.*s]", what, PROGRESS_WIDTH, filled, "##############################");
+        progress_shown = filled;
+    }
+}
+
+struct line {
+    FILE *stream;
+    const char *before, *after, *format;
+    va_list *args;
+};
+
+static bool write_line(struct arena *arena, void *context, struct error *err)
+{
+    const struct line *line = context;
+
+    (void)err;
+    wipe_progress();
+    if (line->stream == stderr)
+        fflush(stdout);
+    fprintf(line->stream, "%s%s%s\n", line->before,
+            text_printable(arena, arena_vprintf(arena, line->format, *line->args)), line->after);
+    return true;
+}
+
+static void print(struct line line)
+{
+    struct error err;
+
+    if (!arena_run_once(write_line, &line, &err)) {
+        fputs("cubinshim: out of memory\n", stderr);
+        exit(2);
+    }
+}
+
+void print_line(const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    print((struct line){stdout, "", "", format, &args});
+    va_end(args);
+}
+
+void print_coloured(enum colour colour, const char *format, ...)
+{
+    static const char *const codes[] = {"", "\033[31m", "\033[32m", "\033[33m"};
+    const char *no_colour = getenv("NO_COLOR");
+    va_list args;
+
+    if ((no_colour && no_colour[0]) || !is_capable_terminal(STDOUT_FILENO))
+        colour = PLAIN;
+    va_start(args, format);
+    print((struct line){stdout, codes[colour], colour ? "\033[0m" : "", format, &args});
+    va_end(args);
+}
+
+void print_message(const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    print((struct line){stderr, "cubinshim: ", "", format, &args});
+    va_end(args);
+}
+
+void print_json(struct json root)
+{
+    wipe_progress();
+    fputs(json_format(root, true), stdout);
+}

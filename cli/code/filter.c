@@ -1,0 +1,147 @@
+#include "code/filter.h"
+
+#include "base/buffer.h"
+#include "cubin/names.h"
+
+#include <fnmatch.h>
+#include <libiberty/demangle.h>
+
+/* The demangler recurses on the name, and back-references can make its output grow exponentially. */
+#define LONGEST_DEMANGLED_INPUT 8192u
+#define LONGEST_DEMANGLED_OUTPUT (1u << 20)
+
+struct demangling {
+    struct arena *arena;
+    struct buffer text;
+    jmp_buf too_long;
+};
+
+static void append(const char *piece, size_t size, void *context)
+{
+    struct demangling *d = context;
+
+    if (d->text.size > LONGEST_DEMANGLED_OUTPUT)
+        longjmp(d->too_long, 1);
+    buffer_append(d->arena, &d->text, span_of(piece, size));
+}
+
+static const char *demangle_with(struct arena *arena, const char *volatile name, volatile int options)
+{
+    struct demangling d = {.arena = arena};
+
+    if (!name_is_mangled(name) || strlen(name) > LONGEST_DEMANGLED_INPUT || setjmp(d.too_long))
+        return name;
+    return cplus_demangle_v3_callback(name_without_static_prefix(name), options | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT,
+                                      append, &d)
+               ? buffer_text(arena, &d.text)
+               : name;
+}
+
+const char *demangle(struct arena *arena, const char *name)
+{
+    return demangle_with(arena, name, DMGL_PARAMS);
+}
+
+struct filter filter_new(struct arena *arena, const text_list *patterns)
+{
+    struct filter filter = {.arena = arena,
+                            .patterns = *patterns,
+                            .hashes = ARENA_NEW(arena, struct identity, patterns->count),
+                            .matched = ARENA_NEW(arena, bool, patterns->count),
+                            .suggestions = ARENA_NEW(arena, struct suggestion, patterns->count)};
+
+    for (size_t i = 0; i < patterns->count; i++) {
+        struct identity hash;
+
+        filter.suggestions[i].word = arena_text(arena, name_base(patterns->items[i]));
+        if (identity_parse(patterns->items[i], &hash))
+            filter.hashes[i] = hash;
+        filter.has_hashes |= filter.hashes[i].code != 0;
+    }
+    return filter;
+}
+
+/* People write `float *` where the demangler writes `float*`. */
+static const char *without_spaces(struct arena *arena, const char *text)
+{
+    char *copy = arena_strdup(arena, text), *end = copy;
+
+    for (; *text; text++)
+        if (*text != ' ')
+            *end++ = *text;
+    *end = '\0';
+    return copy;
+}
+
+static bool matches(struct arena *arena, const char *pattern, const char *name)
+{
+    if (fnmatch(pattern, name, 0) == 0 || text_equal(name_key(arena, pattern), name_key(arena, name)) ||
+        span_equal(span_of_text(pattern), name_base(name)))
+        return true;
+    /* Nothing more could match, and demangling a library's names takes seconds. */
+    if (!name_is_mangled(name) || name_is_mangled(pattern) || !strpbrk(pattern, "*?[:<( "))
+        return false;
+
+    const char *wanted = without_spaces(arena, pattern), *whole = without_spaces(arena, demangle(arena, name));
+    const char *without_result = whole + (text_starts_with(whole, "void") ? strlen("void") : 0);
+    /* In a parameter list, a star is a pointer. */
+    if (strchr(pattern, '(') && wanted[0] != '*')
+        return text_equal(wanted, whole) || text_equal(wanted, without_result);
+
+    const char *bare = without_spaces(arena, demangle_with(arena, name, 0));
+    return fnmatch(wanted, whole, 0) == 0 || fnmatch(wanted, bare, 0) == 0 ||
+           (text_starts_with(bare, wanted) && bare[strlen(wanted)] == '<');
+}
+
+bool filter_selects(struct filter *filter, const char *name)
+{
+    static bool answers[] = {false, true};
+    const bool *known = filter_selects_all(filter) ? &answers[true] : table_get(&filter->answers, span_of_text(name));
+
+    if (known)
+        return *known;
+    name = arena_strdup(filter->arena, name);
+
+    struct arena *scratch = arena_child(filter->arena);
+    bool selected = table_get(&filter->keys, span_of_text(name_key(scratch, name)));
+    for (size_t i = 0; i < filter->patterns.count; i++) {
+        if (matches(scratch, filter->patterns.items[i], name))
+            selected = filter->matched[i] = true;
+        else if (!filter->matched[i])
+            suggestion_offer(&filter->suggestions[i], name_base(name), name);
+    }
+    arena_release(scratch);
+    *table_slot(filter->arena, &filter->answers, span_of_text(name)) = &answers[selected];
+    return selected;
+}
+
+bool filter_selects_function(struct filter *filter, const struct cubin *cubin, uint32_t function)
+{
+    bool selected = filter_selects(filter, function_at(cubin, function)->name);
+
+    for (size_t i = 0; filter && i < filter->patterns.count; i++)
+        if (filter->hashes[i].code && function_has_identity(&(struct identifier){.arena = cubin->arena, .cubin = cubin},
+                                                            function, filter->hashes[i]))
+            selected = filter->matched[i] = true;
+    return selected;
+}
+
+bool filter_check_all_matched(const struct filter *filter, const char *where, struct error *err)
+{
+    for (size_t i = 0; i < filter->patterns.count; i++) {
+        struct suggestion suggestion = filter->suggestions[i];
+
+        if (filter->matched[i])
+            continue;
+        if (filter->hashes[i].code)
+            return refuse(err,
+                          "%s has no function with the code hash %s; a hash belongs to one build for one architecture, "
+                          "and `cubinshim run --profile --dump DIR` saves the code that a profile names",
+                          where, filter->patterns.items[i]);
+        if (suggestion.best)
+            suggestion.best = demangle(filter->arena, suggestion.best);
+        return refuse(err, "%s has no function " NAME_FORMAT "%s", where, filter->patterns.items[i],
+                      suggestion_text(filter->arena, &suggestion));
+    }
+    return true;
+}

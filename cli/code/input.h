@@ -1,0 +1,75 @@
+/* The GPU code in a cubin, a fatbin, PTX, an executable, a library or a dump directory. */
+#pragma once
+
+#include "code/filter.h"
+#include "cubin/cubin.h"
+#include "fatbin/image.h"
+
+struct located_image {
+    const char *path;
+    size_t number; /* from 1, among the fatbins of a host file; 0 if it is the whole file */
+    struct image image;
+};
+
+struct input {
+    const char *path;
+    struct span bytes; /* none for a directory */
+    LIST(struct located_image) images;
+};
+
+/* With `may_be_empty`, a host file without GPU code is no error. */
+bool input_open(struct arena *arena, const char *path, bool may_be_empty, struct input *input, struct error *err);
+
+/* Without the code that a program built with -rdc also holds as it was before linking, which never runs. */
+bool input_open_running_code(struct arena *arena, const char *path, struct input *input, struct error *err);
+
+/* "app" or "libx.so#12". */
+const char *located_name(struct arena *arena, const struct located_image *located);
+
+/* One cubin or PTX entry, unpacked. */
+struct unit {
+    const struct located_image *located;
+    const struct entry *entry;
+    struct arch arch;
+    struct span contents;
+    struct cubin *cubin; /* NULL for PTX */
+};
+
+/*
+ * What --arch means. With a suffix it names code. Without one it names a device, and takes the entries of its own SM,
+ * and an older one if that is what the driver would run. sm 0 takes all.
+ */
+bool entry_is_for(const struct image *image, const struct entry *entry, struct arch arch);
+
+/*
+ * A dump holds a fatbin's entries as separate files. Marks, by image, each that has a newer twin which the device would
+ * prefer.
+ */
+const bool *input_find_outranked(struct arena *arena, const struct input *input, struct arch device);
+
+struct walk {
+    struct arch arch;      /* as entry_is_for() takes it */
+    struct filter *filter; /* only units with a function that it selects; may be NULL */
+    bool with_ptx;
+    /* `scratch` and the unit are released afterwards. */
+    bool (*visit)(struct arena *scratch, const struct unit *unit, void *context, struct error *err);
+    void *context;
+};
+
+bool input_walk(struct arena *arena, const struct input *input, const struct walk *walk, struct error *err);
+
+/*
+ * `names` gets the patterns, with each code hash among them replaced by the names of the input's functions that have
+ * it. Refuses a hash that none has.
+ */
+bool input_names_for_hashes(struct arena *arena, const struct input *input, struct arch arch, const text_list *patterns,
+                            text_list *names, struct error *err);
+
+/* A copy of a cubin unit that outlasts the walk, with its names indexed. */
+struct unit unit_keep(struct arena *arena, const struct unit *unit);
+
+/* A file that must be one cubin. */
+struct cubin *input_read_cubin(struct arena *arena, const char *path, struct span *bytes, struct error *err);
+
+/* Makes the directory that it lies in, too. */
+bool write_output(struct arena *arena, const char *path, struct span contents, struct error *err);

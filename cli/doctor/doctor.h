@@ -1,0 +1,26 @@
+/* The parts of `doctor`. Each prints findings, in a form that can be pasted into a bug report. */
+#pragma once
+
+#include "code/input.h"
+
+enum finding { FINDING_OK, FINDING_NOTE, FINDING_PROBLEM };
+
+struct examination {
+    struct arena *arena;
+    id_list devices;         /* distinct SM numbers */
+    unsigned driver_version; /* 130 for CUDA 13.0; 0 if unknown */
+    struct table said;
+    size_t problems;
+};
+
+/* The same finding is printed once. */
+void finding(struct examination *e, enum finding kind, const char *format, ...) __attribute__((format(printf, 3, 4)));
+
+/* Loads the driver, and fills in what the user did not give. Without `needed`, its absence is only a note. */
+void examine_driver(struct examination *e, bool needed);
+
+/* Whether the shim can attach to this executable or library. */
+void examine_program(struct examination *e, const struct input *input);
+
+/* Whether its GPU code would load on the devices. */
+bool examine_code(struct examination *e, const struct input *input, struct error *err);
