@@ -18,6 +18,7 @@ struct error {
      * of the text, since it is no help to one whose file was compiled in that way.
      */
     const char *recompile_advice;
+    bool past_limit; /* the input may be sound, but it is larger than we take */
 };
 
 /* Kernel names run to thousands of characters, which would crowd the way out from a message. */

@@ -11,8 +11,9 @@
 struct plan_host {
     const unsigned *devices; /* the SM numbers of those visible; with none, every entry counts as able to run */
     size_t device_count;
-    bool pinned;  /* the user named this very image, so every name identifies its code */
-    bool can_pad; /* it can compile the replacement again, so it pays to learn whether padding would help */
+    bool pinned;       /* the user named this very image, so every name identifies its code */
+    bool can_pad;      /* it can compile the replacement again, so it pays to learn whether padding would help */
+    bool for_excerpts; /* single kernels will be taken from the plan, and its image is not needed */
     void *context;
 
     /* Gives the cubin that the driver makes. Where this is set, the driver's compiler serves replacements too. */
