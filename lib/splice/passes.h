@@ -37,7 +37,7 @@ struct splice {
     struct call_graph target_calls, donor_calls; /* through splice_target_calls() and splice_donor_calls() */
 };
 
-/* ---- splice.c ---- */
+/* ---- moves.c ---- */
 
 void splice_add_move(struct splice *s, uint32_t donor_function, uint32_t result_function);
 struct call_graph *splice_target_calls(struct splice *s);
