@@ -1,0 +1,54 @@
+/* The state of one plan: which files bear on which of an image's cubins, and what became of each. */
+#pragma once
+
+#include "rules/select.h"
+
+#define BUILD_AGAINST_A_DUMP "run it with --dump DIR, and make the file with `cubinshim build --against DIR`"
+
+/* A rule with a name in the image. */
+struct match {
+    const struct rule *rule;
+    struct selection *selections; /* by site */
+    const struct site *refused_at;
+    bool recompiling_may_help;
+    bool moved_first; /* it did not fit after the other files, and now goes before them */
+    outcome_list splices;
+};
+
+struct planner {
+    struct arena *arena; /* released when the plan is made */
+    const struct image *image;
+    const struct rules *rules;
+    const struct plan_host *host;
+    site_list sites;
+    LIST(struct match) matches;
+    struct table matched; /* rules, by address */
+    struct error *err;
+};
+
+static inline bool match_is_active(const struct match *match, size_t site)
+{
+    return !match->refused_at && match->selections[site].verdict == VERDICT_SELECTED;
+}
+
+/* The driver's `a` on what it compiles is no choice of the user's. */
+static inline struct arch site_shown_arch(const struct site *site)
+{
+    return site->device ? (struct arch){site->arch.sm, '\0'} : site->arch;
+}
+
+/* ---- matches.c ---- */
+
+/* Selects each file's functions at each site, and refuses files that conflict. Fails only if the image is malformed. */
+bool matches_find(struct planner *p);
+
+/* Every device must run the new code, or none. Returns whether it refused the file. */
+bool match_check_architectures(struct planner *p, struct match *match);
+
+/* The first reason stands. `index` is the site's. */
+void match_refuse(struct planner *p, struct match *match, size_t index, const char *function, const char *reason);
+
+/* ---- match_report.c ---- */
+
+/* Adds its outcomes to the plan, in `arena`. */
+void match_report(struct arena *arena, const struct planner *p, const struct match *match, struct plan *plan);
