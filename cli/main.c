@@ -4,6 +4,10 @@
 
 #include <errno.h>
 
+/* Each is defined by its file in commands/. */
+extern const struct command run_command, splice_command, build_command, inspect_command, diff_command, extract_command,
+    check_command, unpack_command, pack_command, fix_symbols_command, report_command, doctor_command;
+
 static const struct command *const commands[] = {
     &run_command,   &build_command,  &splice_command, &inspect_command, &diff_command, &extract_command,
     &check_command, &report_command, &doctor_command, &unpack_command,  &pack_command, &fix_symbols_command,

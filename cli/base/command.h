@@ -40,9 +40,6 @@ struct command {
     bool (*run)(const struct invocation *call, int *status);
 };
 
-extern const struct command run_command, splice_command, build_command, inspect_command, diff_command, extract_command,
-    check_command, unpack_command, pack_command, fix_symbols_command, report_command, doctor_command;
-
 /* The last value given, or NULL. */
 static inline const char *flag_value(const struct invocation *call, int flag)
 {

@@ -90,7 +90,12 @@ static inline bool build_wants(const struct build *b, const char *function)
     return table_get(&b->wanted, span_of_text(name_key(b->arena, function)));
 }
 
-/* ---- build_targets.c ---- */
+/* ---- sources.c ---- */
+
+/* Sets `finished`, and then either `files` or the translator's sources. */
+bool build_read_sources(struct build *b);
+
+/* ---- targets.c ---- */
 
 /* Sets `functions`, and finds the modules that have them. */
 bool build_find_sites(struct build *b, build_site_list *sites);
@@ -98,12 +103,12 @@ bool build_find_sites(struct build *b, build_site_list *sites);
 /* Adds those that the source has only as it is compiled for this module. */
 void build_add_functions(struct build *b, struct span ptx);
 
-/* ---- build_flags.c ---- */
+/* ---- flags.c ---- */
 
 /* Either name may be NULL. */
 bool build_open_toolchain(struct build *b, const char *nvcc, const char *database);
 
-/* ---- build_module.c ---- */
+/* ---- module.c ---- */
 
 /* As the program's own source was compiled, as far as the module and the user's flags tell. */
 struct compilation build_compilation(const struct build *b, const struct listed_module *listed);
@@ -119,7 +124,7 @@ bool build_match_mercury(struct arena *arena, const struct target_module *module
 bool build_store_ptx(struct build *b, const struct target_module *module, const struct assembly *assembly,
                      struct cubin *cubin);
 
-/* ---- build_changes.c ---- */
+/* ---- changes.c ---- */
 
 /* Chooses the site's module, and finds the functions that the edit changes in it. */
 bool build_find_changes(struct job *j, const struct build_site *site);
@@ -130,7 +135,7 @@ bool build_same_code(const struct build *b, const struct cubin *one, const struc
 struct assembly build_assembly(const struct build *b, struct span ptx, struct compilation how,
                                const text_list *kernels);
 
-/* ---- build_checks.c ---- */
+/* ---- checks.c ---- */
 
 /* Refuses an edit of which a part cannot be applied. */
 bool build_check_edit(struct job *j);
@@ -141,7 +146,7 @@ bool build_check_signatures(struct build *b, const struct listed_module *module)
 /* Refuses variables that are not as the edit declares them, given the module as it is after the splice. */
 bool build_check_variables(const struct job *j, const struct cubin *result);
 
-/* ---- build_headers.c ---- */
+/* ---- headers.c ---- */
 
 /* Whether another module has the very code that the edit replaces, from a source of its own. */
 bool build_must_pin_module(const struct job *j);
@@ -149,12 +154,12 @@ bool build_must_pin_module(const struct job *j);
 /* Says which other modules keep the old code of an edited header. */
 void build_report_headers(const struct job *j);
 
-/* ---- build_capsules.c ---- */
+/* ---- capsules.c ---- */
 
 /* For the relocatable `cubin` that was made of `ptx`. A function whose fields cannot all be found has none listed. */
 capsule_field_list build_find_capsule_fields(const struct job *j, const struct cubin *cubin, struct span ptx);
 
-/* ---- build_unedited.c ---- */
+/* ---- unedited.c ---- */
 
 /* Whether linking can have made that code of the relocatable function. It says nothing of the data. */
 bool build_matches_linked_code(struct arena *arena, const struct cubin *unlinked, const struct function *function,
@@ -166,17 +171,21 @@ shared_place_list build_find_shared_places(const struct job *j, const struct cub
 /* The symbols of the functions that are as in the original, which the job must have. */
 id_list build_find_unedited(const struct job *j, const struct cubin *edited);
 
-/* ---- build_callers.c ---- */
+/* ---- callers.c ---- */
 
 /* Whether the target shows that each caller of a changed device function is replaced too, or from another file. */
 bool build_callers_are_separate(const struct job *j, const struct cubin *edited);
 
-/* ---- build_ways.c ---- */
+/* ---- ways.c ---- */
 
 /* A cubin that has been spliced into the module on trial, with its template as a note. */
 bool build_fitting_cubin(const struct job *j, struct span *replacement);
 
-/* ---- build.c ---- */
+/* ---- sites.c ---- */
+
+bool build_all_sites(struct build *b, const build_site_list *sites, const char *output);
+
+/* ---- messages.c ---- */
 
 /* A message that is the same for each architecture. */
 void build_say_once(struct build *b, const char *format, ...) __attribute__((format(printf, 2, 3)));
