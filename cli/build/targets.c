@@ -9,7 +9,7 @@
 #define MOST_MODULES_PER_SITE 64u
 #define OLDEST_SM_OF_CUDA_13 75u
 
-struct listing {
+struct module_search {
     struct build *b;
     struct filter filter; /* of the target's functions: --as, or else the code hashes among -f */
     struct table seen;
@@ -18,7 +18,7 @@ struct listing {
 
 static bool list_module(struct arena *scratch, const struct unit *unit, void *context, struct error *err)
 {
-    struct listing *l = context;
+    struct module_search *l = context;
     struct arena *arena = l->b->arena;
     const uint64_t hash = hash_bytes(unit->contents);
 
@@ -294,7 +294,7 @@ bool build_find_sites(struct build *b, build_site_list *sites)
     if (as)
         LIST_PUSH(b->arena, in_target, as);
 
-    struct listing l = {b, .filter = filter_new(b->arena, &in_target)};
+    struct module_search l = {b, .filter = filter_new(b->arena, &in_target)};
     if (!input_walk(b->arena, &b->target, &(struct walk){b->only_arch, NULL, false, list_module, &l}, b->err))
         return false;
     if (!b->modules.count)

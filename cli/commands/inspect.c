@@ -1,297 +1,24 @@
 #include "base/command.h"
-#include "base/hash.h"
 #include "base/output.h"
 #include "code/absence.h"
-#include "code/input.h"
-#include "code/stub.h"
-#include "cubin/function.h"
-#include "cubin/names.h"
-#include "cubin/recipe.h"
-#include "fatbin/ptx.h"
+#include "code/listing.h"
+#include "code/picks.h"
 
 enum { FLAG_FUNCTION, FLAG_ARCH, FLAG_JSON, FLAG_TEMPLATE, FLAG_STUB };
-
-struct inspection {
-    struct arena *arena;
-    struct filter filter;
-    struct json cubins, ptx; /* for --json */
-    text_list globs;         /* for --template */
-    text_list pins;          /* likewise, each with a comment */
-    const char *twice;       /* a name that has two bodies for one architecture */
-    struct table seen;
-    text_list kernels; /* for --stub */
-    struct unit first;
-    size_t units;
-};
-
-static text_list undefined_symbols(struct arena *arena, const struct cubin *cubin)
-{
-    text_list names = {0};
-
-    for (uint32_t id = 1; id < cubin->symbols.count; id++)
-        if (symbol_is_undefined(symbol_at(cubin, id)))
-            LIST_PUSH(arena, names, symbol_at(cubin, id)->name);
-    return names;
-}
-
-static text_list ptx_functions(struct arena *arena, struct inspection *in, struct span text)
-{
-    text_list names = {0};
-    struct table seen = {0};
-    struct span name;
-    bool kernel;
-
-    while (ptx_next_function(&text, &name, &kernel))
-        if (table_add(arena, &seen, name) && filter_selects(&in->filter, arena_text(arena, name)))
-            LIST_PUSH(arena, names, arena_text(arena, name));
-    return names;
-}
-
-static bool has_ptx(const struct image *image)
-{
-    FOR_EACH_ENTRY (entry, image)
-        if (entry->header.kind == ENTRY_PTX)
-            return true;
-    return false;
-}
-
-static void print_function(struct identifier *identifier, uint32_t id)
-{
-    struct arena *arena = identifier->arena;
-    const struct cubin *cubin = identifier->cubin;
-    const struct function *function = function_at(cubin, id);
-    const struct identity identity = function_identity(identifier, id);
-    const struct resources needs = function_resources(cubin, function);
-    const parameter_list parameters = function_parameters(arena, cubin, function);
-    const char *readable = demangle(arena, function->name);
-    text_list sizes = {0};
-
-    for (size_t i = 0; i < parameters.count; i++)
-        LIST_PUSH(arena, sizes, arena_printf(arena, "%u", parameters.items[i].size));
-    print_coloured(GREEN, "  %s %s", function->kernel ? "kernel" : "device function", readable);
-    if (readable != function->name)
-        print_line("    name %s", function->name);
-    print_line("    code " HASH_FORMAT ", %u bytes, %u registers, %u bytes of stack, %u bytes shared%s", identity.code,
-               needs.code_size, needs.registers, needs.stack, needs.shared,
-               function->kernel ? arena_printf(arena, ", parameters (%s)", text_join(arena, &sizes, sizes.count)) : "");
-    print_line("    pin %s", identity_text(arena, identity));
-}
-
-static void print_recipe(struct arena *arena, const struct cubin *cubin)
-{
-    const struct recipe recipe = cubin_recipe(arena, cubin);
-    struct buffer how = {0};
-
-    if (recipe.virtual_sm)
-        buffer_printf(arena, &how, ", from compute_%u", recipe.virtual_sm);
-    buffer_printf(arena, &how, ", for %s", arch_name(recipe.arch).text);
-    if (recipe.separate || recipe.extensible || recipe.debug)
-        buffer_printf(arena, &how, ", with%s%s%s", recipe.separate ? " -rdc" : "", recipe.extensible ? " -ewp" : "",
-                      recipe.debug ? " -G" : "");
-    if (recipe.assembler_options[0])
-        buffer_printf(arena, &how, "; ptxas options: %s", recipe.assembler_options);
-    print_line("  compiled by %s%s%s%s", recipe.toolkit ? "CUDA " : "an unknown toolkit",
-               recipe.toolkit ? recipe.toolkit : "", buffer_text(arena, &how),
-               recipe.tools_known ? "" : "; it does not record its options");
-}
-
-static bool print_unit(struct arena *arena, const struct unit *unit, void *context, struct error *err)
-{
-    struct inspection *in = context;
-    const struct cubin *cubin = unit->cubin;
-
-    (void)err;
-    in->units++;
-    if (!cubin) {
-        const text_list names = ptx_functions(arena, in, unit->contents);
-
-        print_line("%s: %s PTX, version %u.%u, %zu bytes", located_name(arena, unit->located),
-                   arch_name(unit->arch).text, ptx_version(unit->contents) / 10, ptx_version(unit->contents) % 10,
-                   unit->contents.size);
-        for (size_t i = 0; i < names.count; i++)
-            print_line("  function %s", demangle(arena, names.items[i]));
-        return true;
-    }
-
-    const text_list undefined = undefined_symbols(arena, cubin);
-    struct identifier identifier = {.arena = arena, .cubin = cubin};
-    print_line("%s: %s cubin, %s, ELF ABI %u, %zu bytes, %s PTX", located_name(arena, unit->located),
-               arch_name(unit->arch).text, cubin_kind_name(cubin), cubin_abi(cubin), unit->contents.size,
-               has_ptx(&unit->located->image) ? "with" : "no");
-    print_recipe(arena, cubin);
-    for (uint32_t id = 1; id < cubin->functions.count; id++)
-        if (filter_selects_function(&in->filter, cubin, id))
-            print_function(&identifier, id);
-    if (undefined.count)
-        print_line("  undefined symbols: %s", text_join(arena, &undefined, undefined.count));
-    return true;
-}
-
-static void add_function(struct json object, struct identifier *identifier, uint32_t id)
-{
-    const struct cubin *cubin = identifier->cubin;
-    const struct function *function = function_at(cubin, id);
-    const struct identity identity = function_identity(identifier, id);
-    const struct resources needs = function_resources(cubin, function);
-    const parameter_list parameters = function_parameters(object.arena, cubin, function);
-
-    json_add_text(object, "name", function->name);
-    json_add_text(object, "demangled", demangle(object.arena, function->name));
-    json_add_boolean(object, "kernel", function->kernel);
-    json_add_hash(object, "code", identity.code);
-    json_add_text(object, "pin", identity_text(object.arena, identity));
-    json_add_integer(object, "size", needs.code_size);
-    json_add_integer(object, "registers", needs.registers);
-    json_add_integer(object, "stack", needs.stack);
-    json_add_integer(object, "shared", needs.shared);
-
-    const struct json list = json_add_array(object, "parameters");
-    for (size_t i = 0; i < parameters.count; i++) {
-        const struct json parameter = json_add_object(list, NULL);
-
-        json_add_integer(parameter, "offset", parameters.items[i].offset);
-        json_add_integer(parameter, "size", parameters.items[i].size);
-    }
-}
-
-static void add_names(struct json object, const char *key, text_list names)
-{
-    const struct json list = json_add_array(object, key);
-
-    for (size_t i = 0; i < names.count; i++)
-        json_add_text(list, NULL, names.items[i]);
-}
-
-static void add_recipe(struct json object, const struct cubin *cubin)
-{
-    const struct recipe recipe = cubin_recipe(object.arena, cubin);
-
-    json_add_text(object, "toolkit", recipe.toolkit);
-
-    const struct json how = json_add_object(object, "compiled");
-    json_add_text(how, "from", recipe.virtual_sm ? arena_printf(object.arena, "compute_%u", recipe.virtual_sm) : NULL);
-    json_add_text(how, "for", arch_name(recipe.arch).text);
-    json_add_boolean(how, "rdc", recipe.separate);
-    json_add_boolean(how, "ewp", recipe.extensible);
-    json_add_boolean(how, "debug", recipe.debug);
-    json_add_text(how, "ptxas_options", recipe.tools_known ? recipe.assembler_options : NULL);
-}
-
-static bool add_unit(struct arena *arena, const struct unit *unit, void *context, struct error *err)
-{
-    struct inspection *in = context;
-    const struct cubin *cubin = unit->cubin;
-    const struct json object = json_add_object((struct json){arena, cubin ? in->cubins.value : in->ptx.value}, NULL);
-
-    (void)err;
-    in->units++;
-    json_add_text(object, "source", located_name(arena, unit->located));
-    json_add_text(object, "arch", arch_name(unit->arch).text);
-    json_add_integer(object, "size", unit->contents.size);
-    if (!cubin) {
-        add_names(object, "functions", ptx_functions(arena, in, unit->contents));
-        return true;
-    }
-    json_add_text(object, "kind", cubin_kind_name(cubin));
-    json_add_integer(object, "abi", cubin_abi(cubin));
-    json_add_boolean(object, "has_ptx", has_ptx(&unit->located->image));
-    add_recipe(object, cubin);
-    add_names(object, "undefined", undefined_symbols(arena, cubin));
-
-    const struct json functions = json_add_array(object, "functions");
-    struct identifier identifier = {.arena = arena, .cubin = cubin};
-    for (uint32_t id = 1; id < cubin->functions.count; id++)
-        if (filter_selects_function(&in->filter, cubin, id))
-            add_function(json_add_object(functions, NULL), &identifier, id);
-    return true;
-}
-
-static bool is_new(struct inspection *in, struct span key)
-{
-    return !table_get(&in->seen, key) && table_add(in->arena, &in->seen, span_of(arena_copy(in->arena, key), key.size));
-}
-
-static void add_pin(struct inspection *in, const struct unit *unit, struct identifier *identifier, uint32_t id)
-{
-    struct arena *scratch = identifier->arena;
-    const char *pin = identity_text(scratch, function_identity(identifier, id));
-    const char *name = function_at(unit->cubin, id)->name;
-    const char *place = arena_printf(scratch, "%u %s", arch_rank(unit->arch), name_key(scratch, name));
-
-    if (is_new(in, span_of_text(arena_printf(scratch, "%s %s", pin, place))) && !is_new(in, span_of_text(place)))
-        in->twice = arena_strdup(in->arena, name);
-    if (is_new(in, span_of_text(pin)))
-        LIST_PUSH(in->arena, in->pins,
-                  arena_printf(in->arena, "\"%s\"  # %s, in %s", pin, arch_name(unit->arch).text,
-                               located_name(scratch, unit->located)));
-}
-
-static bool collect(struct arena *scratch, const struct unit *unit, void *context, struct error *err)
-{
-    struct inspection *in = context;
-    struct identifier identifier = {.arena = scratch, .cubin = unit->cubin};
-
-    (void)err;
-    for (uint32_t id = 1; id < unit->cubin->functions.count; id++) {
-        const struct function *function = function_at(unit->cubin, id);
-
-        if (!filter_selects_function(&in->filter, unit->cubin, id))
-            continue;
-        in->units++;
-        add_pin(in, unit, &identifier, id);
-        if (!is_new(in, span_of_text(name_key(scratch, function->name))))
-            continue;
-        LIST_PUSH(in->arena, in->globs, glob_for_name(in->arena, function->name));
-        if (function->kernel)
-            LIST_PUSH(in->arena, in->kernels, arena_strdup(in->arena, function->name));
-        if (function->kernel && !in->first.cubin)
-            in->first = unit_keep(in->arena, unit);
-    }
-    return true;
-}
-
-static void print_template(const struct inspection *in)
-{
-    print_line("templates:");
-    print_line("  - replacement: replacement.cubin  # your file, in the watched directory");
-    print_line("    functions:");
-    for (size_t i = 0; i < in->globs.count; i++)
-        print_line("      - %s", text_quoted(in->arena, in->globs.items[i]));
-    print_line("    code:");
-    for (size_t i = 0; i < in->pins.count; i++)
-        print_line("      - %s", in->pins.items[i]);
-    if (in->twice)
-        print_message(NAME_FORMAT " has several bodies for one architecture, and this template replaces them all; "
-                                  "delete the pins of those that you do not mean",
-                      demangle(in->arena, in->twice));
-}
-
-static bool print_only_stub(const struct inspection *in, struct error *err)
-{
-    if (in->kernels.count != 1)
-        return refuse(err, "--stub needs one kernel, and there are %zu; pick one with -f: %s", in->kernels.count,
-                      text_join(in->arena, &in->kernels, 4));
-
-    const struct cubin *cubin = in->first.cubin;
-    for (uint32_t id = 1; id < cubin->functions.count; id++)
-        if (text_equal(function_at(cubin, id)->name, in->kernels.items[0]))
-            print_stub(in->arena, cubin, function_at(cubin, id));
-    return true;
-}
 
 static bool inspect(const struct invocation *call, int *status)
 {
     const bool json = flag_value(call, FLAG_JSON), template = flag_value(call, FLAG_TEMPLATE),
                stub = flag_value(call, FLAG_STUB);
     const struct json root = json_new(call->arena);
-    struct inspection in = {call->arena, filter_new(call->arena, &call->values[FLAG_FUNCTION]),
-                            json_add_array(root, "cubins"), .ptx = json_add_array(root, "ptx")};
-    struct walk walk = {.filter = &in.filter,
-                        .with_ptx = !template && !stub,
-                        .visit = json               ? add_unit
-                                 : template || stub ? collect
-                                                    : print_unit,
-                        .context = &in};
+    struct filter filter = filter_new(call->arena, &call->values[FLAG_FUNCTION]);
+    struct listing listing = {&filter, json_add_array(root, "cubins"), .ptx = json_add_array(root, "ptx")};
+    struct picks picks = {call->arena, .filter = &filter};
+    struct walk walk = template || stub ? (struct walk){.filter = &filter, .visit = picks_add_unit, .context = &picks}
+                                        : (struct walk){.filter = &filter,
+                                                        .with_ptx = true,
+                                                        .visit = json ? listing_add_unit : listing_print_unit,
+                                                        .context = &listing};
     struct input input;
 
     (void)status;
@@ -301,15 +28,15 @@ static bool inspect(const struct invocation *call, int *status)
         !input_open(call->arena, call->operands.items[0], false, &input, call->err) ||
         !input_walk(call->arena, &input, &walk, call->err) ||
         !absence_check_patterns(call->arena, &input, &walk, call->err) ||
-        !filter_check_all_matched(&in.filter, input.path, call->err))
+        !filter_check_all_matched(&filter, input.path, call->err))
         return false;
-    if (!in.units)
+    if (!listing.units && !picks.count)
         return absence_explain_nothing(call->arena, &input, &walk, call->err);
     if (json)
         print_json(root);
     if (template)
-        print_template(&in);
-    return !stub || print_only_stub(&in, call->err);
+        picks_print_template(&picks);
+    return !stub || picks_print_stub(&picks, call->err);
 }
 
 const struct command inspect_command = {

@@ -1,43 +1,18 @@
 #include "base/command.h"
-#include "base/file.h"
-#include "base/limits.h"
 #include "code/input.h"
-#include "manifest/manifest.h"
+#include "manifest/directory.h"
 
 enum { FLAG_OUTPUT, FLAG_DROP_CAPSULE };
 
-/* A directory that someone sent could otherwise put the user's own files into the cubin. */
-static bool read_inside(struct arena *arena, const char *directory, const char *name, size_t limit,
-                        struct span *contents, struct error *err)
-{
-    const char *path = path_join(arena, directory, name);
-    struct stat link, opened;
-
-    if (lstat(path, &link) != 0)
-        return invalid(err, "%s: %m", path);
-    if (S_ISLNK(link.st_mode))
-        return invalid(err, "%s: it is a symbolic link, and nothing outside the directory is read", path);
-    return file_read(arena, path, limit, contents, &opened, err) &&
-           (file_status_equal(&link, &opened) || invalid(err, "%s: it changed while it was being read", path));
-}
-
-static bool read_section(void *directory, struct arena *arena, const char *name, struct span *contents,
-                         struct error *err)
-{
-    return read_inside(arena, directory, name, LIMIT_IMAGE_BYTES, contents, err);
-}
-
 static bool pack(const struct invocation *call, int *status)
 {
-    const char *output = flag_required(call, FLAG_OUTPUT), *directory = call->operands.items[0];
-    struct manifest_source source = {path_join(call->arena, directory, MANIFEST_NAME), .read_file = read_section,
-                                     .context = (void *)directory};
+    const char *output = flag_required(call, FLAG_OUTPUT);
+    struct arch drop_capsules_for;
     struct span image;
 
     (void)status;
-    return output && flag_arch(call, FLAG_DROP_CAPSULE, &source.drop_capsules_for) &&
-           read_inside(call->arena, directory, MANIFEST_NAME, LIMIT_MANIFEST_BYTES, &source.text, call->err) &&
-           manifest_pack(call->arena, &source, &image, call->err) &&
+    return output && flag_arch(call, FLAG_DROP_CAPSULE, &drop_capsules_for) &&
+           manifest_pack_directory(call->arena, call->operands.items[0], drop_capsules_for, &image, call->err) &&
            write_output(call->arena, output, image, call->err);
 }
 

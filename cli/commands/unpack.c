@@ -1,13 +1,8 @@
 #include "base/command.h"
-#include "base/file.h"
-#include "base/tools.h"
 #include "code/absence.h"
 #include "code/input.h"
 #include "cubin/write.h"
-#include "manifest/manifest.h"
-
-#include <errno.h>
-#include <stdio.h>
+#include "manifest/directory.h"
 
 enum { FLAG_OUTPUT, FLAG_ARCH };
 
@@ -52,7 +47,6 @@ static bool unpack(const struct invocation *call, int *status)
 {
     struct arena *arena = call->arena;
     const char *output = flag_required(call, FLAG_OUTPUT), *path = call->operands.items[0];
-    manifest_files files = {0};
     struct span bytes, again;
     const struct cubin *cubin = output ? choose_cubin(call, path, &bytes) : NULL;
 
@@ -62,25 +56,7 @@ static bool unpack(const struct invocation *call, int *status)
     if (!span_equal(bytes, again))
         return refuse(call->err,
                       "%s: it is not laid out as ptxas and nvlink do it, so packing it again would change it", path);
-
-    const struct span manifest = manifest_write(arena, cubin, &files);
-    LIST_PUSH(arena, files, (struct manifest_file){MANIFEST_NAME, manifest});
-
-    /* Filled under another name, so that it appears whole, and never over edits that are already there. */
-    char *directory = arena_strdup(arena, output);
-    for (size_t length = strlen(directory); length > 1 && directory[length - 1] == '/';)
-        directory[--length] = '\0';
-
-    const char *parent = path_directory(arena, directory);
-    const char *draft =
-        file_make_directory(arena, parent, 0777, call->err) ? scratch_directory(arena, parent, call->err) : NULL;
-    for (size_t i = 0; draft && i < files.count; i++)
-        if (!file_replace(arena, path_join(arena, draft, files.items[i].name), files.items[i].contents, 0644,
-                          call->err))
-            return false;
-    return draft &&
-           (rename(draft, directory) == 0 ||
-            invalid(call->err, "%s: %m%s", output, errno == ENOTEMPTY ? "; give a new or empty directory" : ""));
+    return manifest_write_directory(arena, cubin, output, call->err);
 }
 
 const struct command unpack_command = {
