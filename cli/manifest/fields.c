@@ -1,4 +1,4 @@
-#include "manifest/manifest_fields.h"
+#include "manifest/fields.h"
 
 #include "base/limits.h"
 #include "base/text.h"

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "cubin/records.h"
 #include "cubin/write.h"
-#include "manifest/manifest_fields.h"
+#include "manifest/fields.h"
 #include "rules/options.h"
 
 #include <strings.h>
