@@ -148,7 +148,8 @@ static bool try_splice(const struct job *j, struct attempt *attempt)
         return false;
 
     const struct replacement replacement = replacement_from_bytes(b->arena, b->source, tried);
-    if (!trial_splice(b->arena, j->module.unit.contents, &replacement, NULL, false, &attempt->plan, b->err))
+    if (!trial_splice(b->arena, j->module.unit.contents, &replacement, NULL, &(struct plan_host){.can_pad = true},
+                      &attempt->plan, b->err))
         return false;
     if (!plan->outcomes.count)
         return refuse(b->err, "the trial splice found no function");

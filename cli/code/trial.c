@@ -12,12 +12,11 @@ struct template template_of_call(const struct invocation *call, const text_list 
 }
 
 bool trial_splice(struct arena *arena, struct span target, const struct replacement *replacement,
-                  const struct template *template, bool pinned, struct plan *plan, struct error *err)
+                  const struct template *template, const struct plan_host *host, struct plan *plan, struct error *err)
 {
     struct rules rules = {0};
     struct image image;
 
     rules_add(arena, &rules, (struct rule){replacement, {&template, template != NULL, 1}});
-    return image_open(arena, target, &image, err) &&
-           plan_image(arena, &image, &rules, &(struct plan_host){.pinned = pinned, .can_pad = true}, plan, err);
+    return image_open(arena, target, &image, err) && plan_image(arena, &image, &rules, host, plan, err);
 }

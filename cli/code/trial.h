@@ -7,6 +7,6 @@
 /* The promises on the command line, and these functions by their exact names. */
 struct template template_of_call(const struct invocation *call, const text_list *functions);
 
-/* With `pinned`, every name identifies its code. `template` may be NULL. */
+/* `template` may be NULL. */
 bool trial_splice(struct arena *arena, struct span target, const struct replacement *replacement,
-                  const struct template *template, bool pinned, struct plan *plan, struct error *err);
+                  const struct template *template, const struct plan_host *host, struct plan *plan, struct error *err);

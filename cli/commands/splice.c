@@ -56,18 +56,6 @@ static bool check_compiled(const struct invocation *call, const struct input *ta
            (cubins || absence_explain_nothing(call->arena, target, &walk, call->err));
 }
 
-static bool plan_splice(const struct invocation *call, const struct input *target, struct arch device,
-                        const struct replacement *replacement, const text_list *names, struct plan *plan)
-{
-    const struct template template = template_of_call(call, names), *only = &template;
-    const struct plan_host host = {&device.sm, device.sm != 0, .pinned = true};
-    struct rules rules = {0};
-
-    rules_add(call->arena, &rules, (struct rule){replacement, {&only, 1, 1}});
-    return plan_image(call->arena, &target->images.items[0].image, &rules, &host, plan, call->err) ||
-           failed_in(call->err, "%s", target->path);
-}
-
 static bool collect_name(struct arena *scratch, const struct unit *unit, void *kernels, struct error *err)
 {
     (void)err;
@@ -134,9 +122,13 @@ static bool splice(const struct invocation *call, int *status)
         return invalid(call->err, "%s: %s", path, replacement.problem);
     if (!check_compiled(call, &target, device, &replacement) ||
         !pick_functions(call, &target, device, &replacement, &names) ||
-        !triton_check(arena, &(struct triton_pair){target.path, target.bytes, .replacement = path}, call->err) ||
-        !plan_splice(call, &target, device, &replacement, &names, &plan))
+        !triton_check(arena, &(struct triton_pair){target.path, target.bytes, .replacement = path}, call->err))
         return false;
+
+    const struct template template = template_of_call(call, &names);
+    const struct plan_host host = {&device.sm, device.sm != 0, .pinned = true};
+    if (!trial_splice(arena, target.bytes, &replacement, &template, &host, &plan, call->err))
+        return failed_in(call->err, "%s", target.path);
     if (!plan.outcomes.count)
         return explain_no_namesake(call, &target, &replacement, &names);
     if (plan.image.data && !write_output(arena, output, plan.image, call->err))

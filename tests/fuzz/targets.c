@@ -175,9 +175,10 @@ static void fuzz_splice(struct arena *arena, struct span input, struct error *er
     const struct span target = take_part(&input);
     const struct replacement replacement = replacement_from_bytes(arena, "replacement", input);
     const struct template template = {.promised[PROMISE_SEPARATE] = true, .promise_given[PROMISE_SEPARATE] = true};
+    const struct plan_host host = {.pinned = true, .can_pad = true};
     struct plan plan;
 
-    if (trial_splice(arena, target, &replacement, &template, true, &plan, err) && plan.image.data && is_cubin(target))
+    if (trial_splice(arena, target, &replacement, &template, &host, &plan, err) && plan.image.data && is_cubin(target))
         require(cubin_read(arena, plan.image, err), "a spliced cubin can be read", err);
 }
 
