@@ -18,12 +18,12 @@ struct module_search {
 
 static bool list_module(struct arena *scratch, const struct unit *unit, void *context, struct error *err)
 {
-    struct module_search *l = context;
-    struct arena *arena = l->b->arena;
+    struct module_search *search = context;
+    struct arena *arena = search->b->arena;
     const uint64_t hash = hash_bytes(unit->contents);
 
     (void)scratch, (void)err;
-    if (!table_add(arena, &l->seen, span_of(arena_copy(arena, span_of(&hash, sizeof hash)), sizeof hash)))
+    if (!table_add(arena, &search->seen, span_of(arena_copy(arena, span_of(&hash, sizeof hash)), sizeof hash)))
         return true;
 
     struct listed_module listed = {{unit->located, unit->entry, .arch = unit->arch},
@@ -36,13 +36,13 @@ static bool list_module(struct arena *scratch, const struct unit *unit, void *co
         LIST_PUSH(arena, listed.functions, name);
         if (function_at(unit->cubin, id)->kernel)
             LIST_PUSH(arena, listed.kernels, name);
-        if (!l->filter.patterns.count || !filter_selects_function(&l->filter, unit->cubin, id))
+        if (!search->filter.patterns.count || !filter_selects_function(&search->filter, unit->cubin, id))
             continue;
         listed.named = true;
-        if (!text_is_among(name, &l->names))
-            LIST_PUSH(arena, l->names, name);
+        if (!text_is_among(name, &search->names))
+            LIST_PUSH(arena, search->names, name);
     }
-    LIST_PUSH(arena, l->b->modules, listed);
+    LIST_PUSH(arena, search->b->modules, listed);
     return true;
 }
 
@@ -282,20 +282,17 @@ bool build_find_sites(struct build *b, build_site_list *sites)
     const text_list *patterns = &b->patterns;
     const char *as = b->as;
     text_list in_source = {0}, in_target = {0};
-    struct identity unused;
 
-    for (size_t i = 0; i < patterns->count; i++) {
-        text_list *list = !as && identity_parse(patterns->items[i], &unused) ? &in_target : &in_source;
-
-        LIST_PUSH(b->arena, *list, patterns->items[i]);
+    if (as) {
+        in_source = *patterns;
+        LIST_PUSH(b->arena, in_target, as);
+    } else {
+        patterns_split(b->arena, patterns, &in_target, &in_source);
     }
 
     const bool only_named = !in_source.count || as;
-    if (as)
-        LIST_PUSH(b->arena, in_target, as);
-
-    struct module_search l = {b, .filter = filter_new(b->arena, &in_target)};
-    if (!input_walk(b->arena, &b->target, &(struct walk){b->only_arch, NULL, false, list_module, &l}, b->err))
+    struct module_search search = {b, .filter = filter_new(b->arena, &in_target)};
+    if (!input_walk(b->arena, &b->target, &(struct walk){b->only_arch, NULL, false, list_module, &search}, b->err))
         return false;
     if (!b->modules.count)
         return refuse(b->err,
@@ -303,10 +300,10 @@ bool build_find_sites(struct build *b, build_site_list *sites)
                       "driver compiles",
                       b->target.path, b->only_arch.sm ? " for " : "",
                       b->only_arch.sm ? arch_name(b->only_arch).text : "");
-    for (size_t i = 0; !as && i < l.names.count; i++)
-        LIST_PUSH(b->arena, in_source, glob_for_name(b->arena, l.names.items[i]));
-    if (!filter_check_all_matched(&l.filter, b->target.path, b->err) || !find_functions(b, &in_source) ||
-        (as && !resolve_stand_in(b, as, l.names)))
+    for (size_t i = 0; !as && i < search.names.count; i++)
+        LIST_PUSH(b->arena, in_source, glob_for_name(b->arena, search.names.items[i]));
+    if (!filter_check_all_matched(&search.filter, b->target.path, b->err) || !find_functions(b, &in_source) ||
+        (as && !resolve_stand_in(b, as, search.names)))
         return false;
     b->picked = patterns->count || as;
     for (size_t i = 0; i < b->functions.count; i++)

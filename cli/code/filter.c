@@ -42,6 +42,17 @@ const char *demangle(struct arena *arena, const char *name)
     return demangle_with(arena, name, DMGL_PARAMS);
 }
 
+void patterns_split(struct arena *arena, const text_list *patterns, text_list *hashes, text_list *names)
+{
+    struct identity unused;
+
+    for (size_t i = 0; i < patterns->count; i++) {
+        text_list *list = identity_parse(patterns->items[i], &unused) ? hashes : names;
+
+        LIST_PUSH(arena, *list, patterns->items[i]);
+    }
+}
+
 struct filter filter_new(struct arena *arena, const text_list *patterns)
 {
     struct filter filter = {.arena = arena,

@@ -291,14 +291,9 @@ bool input_names_for_hashes(struct arena *arena, const struct input *input, stru
                             text_list *names, struct error *err)
 {
     text_list hashes = {0};
-    struct identity unused;
 
     *names = (text_list){0};
-    for (size_t i = 0; i < patterns->count; i++) {
-        text_list *list = identity_parse(patterns->items[i], &unused) ? &hashes : names;
-
-        LIST_PUSH(arena, *list, patterns->items[i]);
-    }
+    patterns_split(arena, patterns, &hashes, names);
 
     struct naming n = {arena, filter_new(arena, &hashes), .names = names};
     return !hashes.count || (input_walk(arena, input, &(struct walk){arch, &n.filter, false, collect_names, &n}, err) &&
