@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "build/ptx_declaration.h"
 #include "cubin/define_symbols.h"
 #include "cubin/names.h"
 #include "fatbin/ptx.h"
@@ -73,23 +74,22 @@ static uint64_t number_in(struct arena *arena, struct span token)
 static struct variable read_variable(struct arena *arena, const uint8_t *start, struct span *rest,
                                      const struct table *moved_names)
 {
-    struct variable variable = {.alignment = 1};
+    struct ptx_declaration head = {0};
+    struct variable variable = {0};
     bool in_initialiser = false;
 
     for (struct span token, previous = {0}; ptx_next_token(rest, &token) && !ptx_token_is(token, ";");
          previous = token) {
         in_initialiser |= ptx_token_is(token, "=");
-        if (in_initialiser) {
+        if (in_initialiser)
             variable.points |= !is_digit((char)token.data[0]) && table_get(moved_names, token);
-        } else if (ptx_token_is(previous, ".align")) {
-            variable.alignment = max64(number_in(arena, token), 1);
-        } else if (ptx_token_is(previous, "[")) {
+        else if (!head.name.size && ptx_declaration_take(arena, &head, token))
+            variable.size = number_in(arena, head.previous) / 8;
+        else if (ptx_token_is(previous, "["))
             variable.size *= number_in(arena, token);
-        } else if (!variable.name.size && !strchr(".()", token.data[0])) {
-            variable.name = token;
-            variable.size = number_in(arena, previous) / 8;
-        }
     }
+    variable.name = head.name;
+    variable.alignment = max64(head.alignment, 1);
     variable.declaration = between(start, rest->data);
     return variable;
 }

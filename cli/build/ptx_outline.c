@@ -2,10 +2,9 @@
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "build/ptx_declaration.h"
 #include "cubin/names.h"
 #include "fatbin/ptx.h"
-
-#include <stdlib.h>
 
 #define ASSERT_LINE_PARAMETER "param2"
 
@@ -127,39 +126,32 @@ static uint64_t hash_tokens(struct outliner *o, struct ptx_item *item)
     return hash;
 }
 
-/* Its name is its first word outside parentheses that is neither a directive nor a number. NULL if it has none. */
+/* NULL if the tokens declare neither a function nor a variable. */
 static struct ptx_item *declare_item(struct outliner *o)
 {
-    struct ptx_item declared = {0};
-    bool is_extern = false, is_variable = false, is_shared = false;
-    int depth = 0;
+    struct ptx_declaration d = {0};
+    bool named = false;
 
-    for (const struct span *t = o->tokens.items, *end = t + o->tokens.count; t < end; t++) {
-        depth += (t->data[0] == '(') - (t->data[0] == ')');
-        declared.kernel |= ptx_token_is(*t, ".entry");
-        declared.function |= declared.kernel || ptx_token_is(*t, ".func");
-        declared.visible |= ptx_token_is(*t, ".visible");
-        is_extern |= ptx_token_is(*t, ".extern");
-        is_shared |= ptx_token_is(*t, ".shared");
-        is_variable |= is_shared || ptx_token_is(*t, ".global") || ptx_token_is(*t, ".const");
-        if (!depth && ptx_token_is(*t, ".align") && t + 1 < end)
-            declared.alignment = (uint32_t)strtoul(arena_text(o->arena, t[1]), NULL, 0);
-        if (depth || strchr(".)", t->data[0]) || is_number(*t))
-            continue;
-        if (!declared.function && !is_variable)
-            return NULL;
+    for (size_t i = 0; !named && i < o->tokens.count; i++)
+        named = ptx_declaration_take(o->arena, &d, o->tokens.items[i]);
+    if (!named || (!d.function && !d.variable))
+        return NULL;
+    o->outline.has_extern_variables |= d.external && !d.function && !d.shared;
 
-        void **known = table_slot(o->arena, &o->by_name, *t);
-        declared.name = arena_text(o->arena, *t);
-        declared.index = o->outline.items.count;
-        o->outline.has_extern_variables |= is_extern && !declared.function && !is_shared;
-        if (!*known) {
-            LIST_PUSH(o->arena, o->outline.items, *known = arena_copy(o->arena, span_of(&declared, sizeof declared)));
-            *table_slot(o->arena, &o->outline.by_key, span_of_text(name_key(o->arena, declared.name))) = *known;
-        }
-        return *known;
-    }
-    return NULL;
+    struct ptx_item *item = table_get(&o->by_name, d.name);
+    if (item)
+        return item;
+    item = ARENA_NEW(o->arena, struct ptx_item, 1);
+    *item = (struct ptx_item){.name = arena_text(o->arena, d.name),
+                              .alignment = (uint32_t)d.alignment,
+                              .function = d.function,
+                              .kernel = d.kernel,
+                              .visible = d.visible,
+                              .index = o->outline.items.count};
+    LIST_PUSH(o->arena, o->outline.items, item);
+    *table_slot(o->arena, &o->by_name, d.name) = item;
+    *table_slot(o->arena, &o->outline.by_key, span_of_text(name_key(o->arena, item->name))) = item;
+    return item;
 }
 
 static void add_item(struct outliner *o)

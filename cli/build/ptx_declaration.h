@@ -1,0 +1,16 @@
+/* The start of a declaration in PTX, up to its name, as in ".visible .const .align 4 .b8 table". */
+#pragma once
+
+#include "base/arena.h"
+
+struct ptx_declaration {
+    struct span name;
+    struct span previous; /* the last token before the name, which is a variable's type */
+    uint64_t alignment;   /* or 0 */
+    bool function, kernel, variable, shared, visible, external;
+    int depth; /* in parentheses */
+};
+
+/* Starts from zeros. True once the token is the name: the first word outside parentheses that is no directive or
+ * number. */
+bool ptx_declaration_take(struct arena *arena, struct ptx_declaration *d, struct span token);
