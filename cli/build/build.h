@@ -75,9 +75,10 @@ struct job {
     struct target_module module;
     const struct translation *sides[SOURCE_ROLES]; /* NULL for finished code, or where there is no original */
     struct ptx_outline outlines[SOURCE_ROLES];
-    const struct cubin *original;   /* or NULL */
-    const struct cubin *reference;  /* the original, or else the edit */
-    struct reproduction reproduced; /* by that */
+    const struct cubin *original;             /* or NULL */
+    const struct cubin *reference;            /* the original, or else the edit */
+    struct reproduction reproduced;           /* by that */
+    LIST(const struct listed_module *) twins; /* the other modules in which a pin would find its code too */
     bool pins_module;
     text_list changed, changed_kernels;
     text_list new_kernels; /* new or changed, and not in the module */
@@ -148,7 +149,10 @@ bool build_check_variables(const struct job *j, const struct cubin *result);
 
 /* ---- headers.c ---- */
 
-/* Whether another module has the very code that the edit replaces, from a source of its own. */
+/* Sets `twins`, once the changes are known. */
+void build_find_twins(struct job *j);
+
+/* Whether a twin has the very code that the edit replaces from a source of its own. */
 bool build_must_pin_module(const struct job *j);
 
 /* Says which other modules keep the old code of an edited header. */

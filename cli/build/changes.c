@@ -120,19 +120,23 @@ static bool choose_module(struct job *j, const struct build_site *site)
                   b->original ? "" : ", or give --original");
 }
 
-/* sm_90a code is usually made from compute_90a, but may be from compute_90. The one that reproduces most is taken. */
+/* sm_90a code is usually made from compute_90a, but may be from compute_90. The one that reproduces most is taken, and
+ * its count is left in `reproduced`. */
 static void settle_virtual_suffix(struct job *j)
 {
     struct build *b = j->b;
     struct target_module other = j->module;
-    struct reproduction best = count_reproduced(b, j->module.unit.cubin, j->original);
 
-    for (const char *suffix = other.how.virtual_arch.sm >= 100 ? "f" : ""; best.same < best.total; suffix++) {
+    j->reproduced = count_reproduced(b, j->module.unit.cubin, j->original);
+    for (const char *suffix = other.how.virtual_arch.sm >= 100 ? "f" : ""; j->reproduced.same < j->reproduced.total;
+         suffix++) {
         other.how.virtual_arch.suffix = *suffix;
 
         const struct cubin *original = compile(b, ORIGINAL, &other, &b->functions);
-        if (original && count_reproduced(b, other.unit.cubin, original).same > best.same) {
-            best = count_reproduced(b, other.unit.cubin, original);
+        const struct reproduction count =
+            original ? count_reproduced(b, other.unit.cubin, original) : (struct reproduction){0};
+        if (count.same > j->reproduced.same) {
+            j->reproduced = count;
             j->module = other;
             j->original = original;
         }
@@ -308,12 +312,15 @@ bool build_find_changes(struct job *j, const struct build_site *site)
         return false;
 
     const struct compilation first = j->module.how;
+    const bool suffix_in_doubt =
+        b->original && !b->finished && !source_is_ptx(b->source) && !j->module.virtual_suffix_known;
     j->module.how.relocatable |= externs_were_linked(j, edited);
-    if (b->original && !b->finished && !source_is_ptx(b->source) && !j->module.virtual_suffix_known)
+    if (suffix_in_doubt)
         settle_virtual_suffix(j);
-    if ((j->module.how.relocatable != first.relocatable ||
-         j->module.how.virtual_arch.suffix != first.virtual_arch.suffix) &&
-        !(edited = compile_sides(j, &suspects)))
+
+    const bool compiles_again = j->module.how.relocatable != first.relocatable ||
+                                j->module.how.virtual_arch.suffix != first.virtual_arch.suffix;
+    if (compiles_again && !(edited = compile_sides(j, &suspects)))
         return false;
 
     const struct pairing pairing = pairing_begin(b->arena, j->module.unit.cubin, edited);
@@ -323,7 +330,8 @@ bool build_find_changes(struct job *j, const struct build_site *site)
         return failed_in(b->err, "%s", b->source);
     }
     j->reference = j->original ? j->original : edited;
-    j->reproduced = count_reproduced(b, j->module.unit.cubin, j->reference);
+    if (!suffix_in_doubt || compiles_again)
+        j->reproduced = count_reproduced(b, j->module.unit.cubin, j->reference);
     if (j->original && !b->finished && cubin_is_relocatable(j->original) && !cubin_is_relocatable(j->module.unit.cubin))
         j->reproduced.same += count_reproduced_but_for_offsets(j);
     if (j->original && !report_reproduction(j))

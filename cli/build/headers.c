@@ -154,12 +154,10 @@ static void report_other_modules(const struct job *j, const text_list *headers)
                        text_join(b->arena, &others, MODULES_LISTED));
 }
 
-/* The other modules in which the pin would find its code too. With `alike`, only those with this one's kernels. */
-static text_list find_twins(const struct job *j, bool alike)
+void build_find_twins(struct job *j)
 {
     const struct build *b = j->b;
     struct table changed = {0};
-    text_list twins = {0};
 
     for (size_t i = 0; i < j->changed.count; i++)
         table_add(b->arena, &changed, span_of_text(name_key(b->arena, j->changed.items[i])));
@@ -169,11 +167,9 @@ static text_list find_twins(const struct job *j, bool alike)
         for (size_t i = 0; !twin && is_other_module(j, other) && i < other->functions.count; i++)
             twin = table_get(&changed, span_of_text(name_key(b->arena, other->functions.items[i]))) &&
                    has_same_code(j, other, other->functions.items[i]);
-        if (twin && (!alike || cubin_kernels_hash(b->arena, build_read_module(b, other).cubin) ==
-                                   cubin_kernels_hash(b->arena, j->module.running.cubin)))
-            LIST_PUSH(b->arena, twins, located_name(b->arena, other->unit.located));
+        if (twin)
+            LIST_PUSH(b->arena, j->twins, other);
     }
-    return twins;
 }
 
 static bool is_edited_source(const struct build *b)
@@ -195,19 +191,29 @@ bool build_must_pin_module(const struct job *j)
 
     for (size_t i = 0; !b->original && i < kernels->count; i++)
         stands_for_file &= ptx_outline_find(b->arena, &j->outlines[EDITED], kernels->items[i]) != NULL;
-    return stands_for_file && find_twins(j, false).count && !edited_headers(j).count;
+    return stands_for_file && j->twins.count && !edited_headers(j).count;
 }
 
 static void report_twins(const struct job *j)
 {
-    const text_list all = find_twins(j, false), replaced = j->pins_module ? find_twins(j, true) : all;
+    struct arena *arena = j->b->arena;
+    text_list all = {0}, replaced = {0};
 
+    for (size_t i = 0; i < j->twins.count; i++) {
+        const struct listed_module *twin = j->twins.items[i];
+        const char *name = located_name(arena, twin->unit.located);
+
+        LIST_PUSH(arena, all, name);
+        if (!j->pins_module || cubin_kernels_hash(arena, build_read_module(j->b, twin).cubin) ==
+                                   cubin_kernels_hash(arena, j->module.running.cubin))
+            LIST_PUSH(arena, replaced, name);
+    }
     if (replaced.count)
         build_say_once(j->b, "it also applies to %s, with the same code under the same name",
-                       text_join(j->b->arena, &replaced, MODULES_LISTED));
+                       text_join(arena, &replaced, MODULES_LISTED));
     if (replaced.count < all.count)
         build_say_once(j->b, "the same code is in %s, from other source files; the file is pinned to %s alone",
-                       text_join(j->b->arena, &all, MODULES_LISTED), located_name(j->b->arena, j->module.unit.located));
+                       text_join(arena, &all, MODULES_LISTED), located_name(arena, j->module.unit.located));
 }
 
 void build_report_headers(const struct job *j)

@@ -34,6 +34,7 @@ static bool build_for_site(struct build *b, const struct build_site *site, struc
     *replacement = span_of(NULL, 0);
     if (!build_find_changes(&j, site) || !build_check_edit(&j))
         return false;
+    build_find_twins(&j);
     j.pins_module = build_must_pin_module(&j);
     if (!(j.changed.count ? build_fitting_cubin(&j, replacement) : build_check_variables(&j, j.module.unit.cubin)))
         return false;

@@ -133,10 +133,14 @@ static bool add_users_flags(struct staging *s, const struct compiler_flags *flag
 
     for (size_t i = 0; i < flags->words.count; i++) {
         const char *word = flags->words.items[i], *value = i + 1 < flags->words.count ? flags->words.items[i + 1] : "";
-        const char *path = path_resolve(arena, path_join(arena, flags->directory ? flags->directory : ".", value));
-        const char *copy = text_equal(word, "-include") ? copy_of(stage, path) : NULL;
+        const bool names_directory = text_equal(word, "-I") || text_equal(word, "-isystem"),
+                   names_file = text_equal(word, "-include");
+        const char *path = names_directory || names_file
+                               ? path_resolve(arena, path_join(arena, flags->directory ? flags->directory : ".", value))
+                               : NULL;
+        const char *copy = names_file ? copy_of(stage, path) : NULL;
 
-        if ((text_equal(word, "-I") || text_equal(word, "-isystem")) && !add_mirrored_directory(s, word, value, path))
+        if (names_directory && !add_mirrored_directory(s, word, value, path))
             return false;
         LIST_PUSH(arena, stage->flags, word);
         if (!copy)
