@@ -82,7 +82,7 @@ static bool check_launch(const char *path, json_object *program, json_object *re
     static const char *const sizes[][2] = {{"shared", "dynamic shared memory"},
                                            {"global_scratch_size", "global scratch memory"},
                                            {"profile_scratch_size", "the profiler's scratch memory"}};
-    static const char *const settings[] = {"num_warps", "num_ctas", "launch_cooperative_grid", "tensordesc_meta"};
+    static const char *const launch_keys[] = {"num_warps", "num_ctas", "launch_cooperative_grid", "tensordesc_meta"};
 
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         const size_t given = json_get_integer(program, sizes[i][0]),
@@ -95,14 +95,14 @@ static bool check_launch(const char *path, json_object *program, json_object *re
                 "keep num_stages and the block sizes as they were",
                 path, needed, sizes[i][1], given);
     }
-    for (size_t i = 0; i < COUNT_OF(settings); i++) {
-        json_object *given = json_get(program, settings[i]), *needed = json_get(replacement, settings[i]);
+    for (size_t i = 0; i < COUNT_OF(launch_keys); i++) {
+        json_object *given = json_get(program, launch_keys[i]), *needed = json_get(replacement, launch_keys[i]);
 
         if (given && needed && !json_object_equal(given, needed))
             return refuse(
                 err,
                 "%s: Triton's metadata has %s %.100s, but the program launches it with %.100s; keep that as it was",
-                path, settings[i], json_object_get_string(needed), json_object_get_string(given));
+                path, launch_keys[i], json_object_get_string(needed), json_object_get_string(given));
     }
     return true;
 }
