@@ -16,55 +16,63 @@ static void close_descriptor(void *object)
         close(*fd);
 }
 
-static bool read_all(int fd, uint8_t *into, size_t size)
+bool file_open(struct arena *arena, const char *path, struct open_file *file, struct error *err)
 {
-    while (size) {
-        const ssize_t got = TEMP_FAILURE_RETRY(read(fd, into, size));
-
-        if (got <= 0)
-            return false;
-        into += got;
-        size -= (size_t)got;
-    }
-    return true;
+    file->path = path;
+    file->fd = arena_defer(arena, close_descriptor, sizeof *file->fd);
+    *file->fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (*file->fd < 0 || fstat(*file->fd, &file->status) != 0)
+        return failed_by_errno(err, "%s: %m", path);
+    return S_ISREG(file->status.st_mode) || invalid(err, "%s: not a regular file", path);
 }
 
-static bool read_open_file(struct arena *arena, int fd, size_t limit, struct span *contents, struct stat *before,
-                           struct error *err)
+void file_close(const struct open_file *file)
 {
-    struct stat after;
+    close_descriptor(file->fd);
+    *file->fd = -1;
+}
 
-    if (fd < 0 || fstat(fd, before) != 0)
-        return invalid(err, "%m");
-    if (!S_ISREG(before->st_mode))
-        return invalid(err, "not a regular file");
-
-    const size_t size = (size_t)before->st_size;
-    if (size > limit)
-        return invalid(err, "%zu bytes, which is over the limit of %zu MiB", size, limit >> 20);
-
+bool file_read_start(struct arena *arena, const struct open_file *file, size_t size, struct span *contents,
+                     struct error *err)
+{
     uint8_t *bytes = arena_alloc(arena, size + 1);
-    const bool whole = read_all(fd, bytes, size);
-    if (fstat(fd, &after) == 0 && !file_status_equal(before, &after))
-        return invalid(err, "it changed while it was being read");
-    if (!whole)
-        return invalid(err, "it could not be read to its end");
+    struct stat after;
+    size_t done = 0;
+
+    for (ssize_t got = 1; done < size && got; done += (size_t)got) {
+        got = TEMP_FAILURE_RETRY(read(*file->fd, bytes + done, size - done));
+        if (got < 0)
+            return failed_by_errno(err, "%s: %m", file->path);
+    }
+    if (fstat(*file->fd, &after) == 0 && !file_status_equal(&file->status, &after))
+        return failed_for_now(err, "%s: it changed while it was being read", file->path);
+    if (done < size)
+        return failed_for_now(err, "%s: it could not be read to its end", file->path);
     bytes[size] = '\0';
     *contents = span_of(bytes, size);
     return true;
 }
 
+bool file_read_whole(struct arena *arena, const struct open_file *file, size_t limit, struct span *contents,
+                     struct error *err)
+{
+    const size_t size = (size_t)file->status.st_size;
+
+    if (size > limit)
+        return over_limit(err, "%s: %zu bytes, which is over the limit of %zu MiB", file->path, size, limit >> 20);
+    return file_read_start(arena, file, size, contents, err);
+}
+
 bool file_read(struct arena *arena, const char *path, size_t limit, struct span *contents, struct stat *status,
                struct error *err)
 {
-    int *fd = arena_defer(arena, close_descriptor, sizeof *fd);
-    struct stat unwanted;
+    struct open_file file = {0};
+    const bool ok = file_open(arena, path, &file, err) && file_read_whole(arena, &file, limit, contents, err);
 
-    *fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    const bool ok = read_open_file(arena, *fd, limit, contents, status ? status : &unwanted, err);
-    close_descriptor(fd);
-    *fd = -1;
-    return ok || failed_in(err, "%s", path);
+    file_close(&file);
+    if (status)
+        *status = file.status;
+    return ok;
 }
 
 bool file_write_all(int fd, struct span contents)
@@ -168,17 +176,17 @@ bool file_list_directory(struct arena *arena, const char *path, text_list *names
     DIR **directory = arena_defer(arena, close_directory, sizeof(DIR *));
 
     *directory = opendir(path);
-    if (!*directory) {
-        error_set(err, errno == ENOMEM ? ERROR_MEMORY : ERROR_INVALID, "%s: %m", path);
-        return false;
-    }
-    for (const struct dirent *entry; (entry = readdir(*directory));)
+    if (!*directory)
+        return failed_by_errno(err, "%s: %m", path);
+    for (const struct dirent *entry; errno = 0, entry = readdir(*directory);)
         if (entry->d_name[0] != '.')
             LIST_PUSH(arena, *names, arena_strdup(arena, entry->d_name));
+
+    const bool whole = !errno || failed_by_errno(err, "%s: %m", path);
     close_directory(directory);
     if (names->count)
         qsort(names->items, names->count, sizeof *names->items, compare_names);
-    return true;
+    return whole;
 }
 
 bool file_status_equal(const struct stat *a, const struct stat *b)

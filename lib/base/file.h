@@ -12,6 +12,23 @@
 bool file_read(struct arena *arena, const char *path, size_t limit, struct span *contents, struct stat *status,
                struct error *err);
 
+/* The steps of file_read(), for a caller that looks at the file in between. */
+struct open_file {
+    const char *path;
+    int *fd; /* closed with the arena at the latest */
+    struct stat status;
+};
+
+/* file_close() may follow whether or not it succeeds. */
+bool file_open(struct arena *arena, const char *path, struct open_file *file, struct error *err);
+void file_close(const struct open_file *file);
+
+/* Only one of these may be called on an open file. */
+bool file_read_start(struct arena *arena, const struct open_file *file, size_t size, struct span *contents,
+                     struct error *err);
+bool file_read_whole(struct arena *arena, const struct open_file *file, size_t limit, struct span *contents,
+                     struct error *err);
+
 /* The file appears whole or not at all. */
 bool file_replace(struct arena *arena, const char *path, struct span contents, mode_t mode, struct error *err);
 

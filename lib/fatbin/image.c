@@ -43,7 +43,7 @@ static bool open_fatbin(struct arena *arena, struct image *image, struct error *
     if (header.version != FATBIN_VERSION || header.header_size != sizeof header)
         return invalid(err, "fatbin version %u is unknown to this release", header.version);
     if (header.entries_size > LIMIT_IMAGE_BYTES)
-        return invalid(err, "the fatbin is over the limit of %zu MiB", LIMIT_IMAGE_BYTES >> 20);
+        return over_limit(err, "the fatbin is over the limit of %zu MiB", LIMIT_IMAGE_BYTES >> 20);
     if (!span_slice(image->bytes, sizeof header, header.entries_size, &rest))
         return invalid(err, "the fatbin is cut short");
     image->bytes.size = sizeof header + header.entries_size;
@@ -51,7 +51,7 @@ static bool open_fatbin(struct arena *arena, struct image *image, struct error *
         struct entry entry;
 
         if (image->entries.count == LIMIT_FATBIN_ENTRIES)
-            return invalid(err, "the fatbin has over %u entries, which is the limit", LIMIT_FATBIN_ENTRIES);
+            return over_limit(err, "the fatbin has over %u entries, which is the limit", LIMIT_FATBIN_ENTRIES);
         if (!read_entry(rest, &entry))
             return invalid(err, "entry %zu of the fatbin is malformed", image->entries.count + 1);
         LIST_PUSH(arena, image->entries, entry);

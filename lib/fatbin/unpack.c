@@ -36,8 +36,8 @@ static bool check_sizes(const struct entry *entry, struct error *err)
     if (!is_compressed(entry))
         return true;
     if (size > LIMIT_IMAGE_BYTES)
-        return invalid(err, "the fatbin's %s entry unpacks to over the limit of %zu MiB", arch_name(entry->arch).text,
-                       LIMIT_IMAGE_BYTES >> 20);
+        return over_limit(err, "the fatbin's %s entry unpacks to over the limit of %zu MiB",
+                          arch_name(entry->arch).text, LIMIT_IMAGE_BYTES >> 20);
     if (entry->header.flags & ENTRY_FLAG_LZ4)
         return size <= packed.size * LZ4_BEST_RATIO || damaged(entry, err);
 

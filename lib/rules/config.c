@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/limits.h"
+#include "base/text.h"
 #include "rules/trust.h"
 
 #define CONFIG_NAME "cubinshim.yaml"
@@ -25,49 +26,12 @@ struct environment environment_read(struct arena *arena, char *(*lookup)(const c
     return environment;
 }
 
-struct source_file source_file_look(const char *path)
-{
-    struct source_file source = {.path = path};
-
-    source.exists = stat(path, &source.status) == 0;
-    return source;
-}
-
-bool source_file_changed(const struct source_file *source)
-{
-    const struct source_file now = source_file_look(source->path);
-
-    return now.exists != source->exists || (now.exists && !file_status_equal(&now.status, &source->status));
-}
-
-static bool add_source(struct arena *arena, struct config *config, const char *path)
-{
-    LIST_PUSH(arena, config->sources, source_file_look(path));
-    return config->sources.items[config->sources.count - 1].exists;
-}
-
 bool config_is_stale(const struct config *config)
 {
     for (size_t i = 0; i < config->sources.count; i++)
         if (source_file_changed(&config->sources.items[i]))
             return true;
     return false;
-}
-
-static const char *find_file(struct arena *arena, struct config *config, const struct environment *environment)
-{
-    const char *named = environment->variables[OPTION_CONFIG], *dir = environment->variables[OPTION_DIR];
-    const char *directories[] = {dir ? path_join(arena, environment->working_directory, dir) : NULL,
-                                 environment->user_config_directory, SYSTEM_CONFIG_DIRECTORY};
-
-    if (named) {
-        add_source(arena, config, path_join(arena, environment->working_directory, named));
-        return config->sources.items[0].path;
-    }
-    for (size_t i = 0; i < COUNT_OF(directories); i++)
-        if (directories[i] && add_source(arena, config, path_join(arena, directories[i], CONFIG_NAME)))
-            return config->sources.items[config->sources.count - 1].path;
-    return NULL;
 }
 
 static bool parse_templates(struct arena *arena, struct config *config, const struct yaml_file *file,
@@ -125,32 +89,75 @@ bool config_parse(struct arena *arena, struct config *config, struct span text, 
     return true;
 }
 
-void config_load_references(struct arena *arena, struct config *config)
+struct loader {
+    struct arena *arena;
+    const struct environment *environment;
+    const struct config *earlier; /* or NULL */
+    bool awaits_missing;
+    struct config *config;
+};
+
+static const struct source_file *earlier_source(const struct loader *l, const char *path)
 {
-    struct error err;
-
-    for (size_t i = 0; !config->problem && i < config->templates.count; i++) {
-        struct template *template = &config->templates.items[i];
-
-        if (template->pin.kind != PIN_REFERENCE)
-            continue;
-        add_source(arena, config, template->pin.path);
-        config->hash = hash_more(config->hash, span_of(&config->sources.items[config->sources.count - 1].status.st_ctim,
-                                                       sizeof(struct timespec)));
-        if (!template_load_reference(arena, template, &err))
-            config->problem = arena_printf(arena, "%s:%zu: %s", config->path, template->line, err.text);
-    }
+    for (size_t i = 0; l->earlier && i < l->earlier->sources.count; i++)
+        if (text_equal(l->earlier->sources.items[i].path, path))
+            return &l->earlier->sources.items[i];
+    return NULL;
 }
 
-static bool load_file(struct arena *arena, struct config *config, struct error *err)
+static bool has_just_gone(const struct loader *l, const struct source_reading *reading)
 {
-    struct stat status;
-    struct span text;
+    if (!l->awaits_missing || !reading->earlier || !reading->earlier->exists)
+        return false;
+
+    const struct source_file directory = source_file_look(path_directory(l->arena, reading->path));
+    return !directory.exists || source_file_is_newer(&directory, LONGEST_WAIT_FOR_MISSING_NS);
+}
+
+static bool read_source(const struct loader *l, struct source_reading *reading, struct error *err)
+{
+    reading->earlier = earlier_source(l, reading->path);
+    if (source_read(l->arena, reading, err))
+        return true;
+    /* If it is back by now, it is too new to be settled. */
+    if (!reading->delay && (!reading->source.exists || reading->source.unsettled) && has_just_gone(l, reading))
+        reading->delay = DELAY_MISSING;
+    return false;
+}
+
+static void add_source(const struct loader *l, const struct source_reading *reading)
+{
+    LIST_PUSH(l->arena, l->config->sources, reading->source);
+    l->config->delay = reading->delay;
+}
+
+static bool is_never_wanted(struct span start)
+{
+    (void)start;
+    return false;
+}
+
+static bool load_reference(const struct loader *l, struct template *template, struct error *err)
+{
+    struct source_reading reading = {template->pin.path, .limit = LIMIT_IMAGE_BYTES, .is_wanted = is_never_wanted};
+    bool ok = read_source(l, &reading, err);
+
+    if (ok) {
+        ok = template_load_reference(l->arena, template, err);
+        if (source_file_changed(&reading.source) || (!ok && reading.may_be_growing))
+            ok = source_await(&reading, DELAY_QUIET, err);
+        else if (!ok && err->passing)
+            reading.delay = DELAY_ERROR;
+    }
+    add_source(l, &reading);
+    l->config->hash = hash_more(l->config->hash, span_of(&reading.source.status.st_ctim, sizeof(struct timespec)));
+    return ok;
+}
+
+static bool parse_file(struct arena *arena, struct config *config, struct span text, struct error *err)
+{
     struct error ignored;
 
-    if (!file_read(arena, config->path, LIMIT_CONFIG_BYTES, &text, &status, err) ||
-        !file_is_trusted(arena, config->path, &status, err))
-        return false;
     config->hash = hash_bytes(text);
     if (config_parse(arena, config, text, err))
         return true;
@@ -165,15 +172,51 @@ static bool load_file(struct arena *arena, struct config *config, struct error *
     return false;
 }
 
-struct config *config_load(struct arena *arena, const struct environment *environment)
+static bool load_file(const struct loader *l, const char *path, struct error *err)
 {
-    struct config *config = ARENA_NEW(arena, struct config, 1);
+    struct source_reading reading = {path, .limit = LIMIT_CONFIG_BYTES};
+    /* Unlike a cubin, the first half of a configuration can pass for a whole one. */
+    const bool ok = read_source(l, &reading, err) &&
+                    (!reading.may_be_growing || source_await(&reading, DELAY_QUIET, err)) &&
+                    source_is_trusted(l->arena, &reading, err);
+
+    l->config->path = path;
+    add_source(l, &reading);
+    return ok && parse_file(l->arena, l->config, reading.bytes, err);
+}
+
+static bool load_first_file(const struct loader *l, struct error *err)
+{
+    const struct environment *environment = l->environment;
+    const char *named = environment->variables[OPTION_CONFIG], *dir = environment->variables[OPTION_DIR];
+    const char *directories[] = {dir ? path_join(l->arena, environment->working_directory, dir) : NULL,
+                                 environment->user_config_directory, SYSTEM_CONFIG_DIRECTORY};
+
+    if (named)
+        return load_file(l, path_join(l->arena, environment->working_directory, named), err);
+    for (size_t i = 0; i < COUNT_OF(directories); i++) {
+        if (!directories[i])
+            continue;
+
+        const char *path = path_join(l->arena, directories[i], CONFIG_NAME);
+        const struct source_reading place = {path, earlier_source(l, path), .source = source_file_look(path)};
+        if (place.source.exists || place.source.passing_errno || has_just_gone(l, &place))
+            return load_file(l, path, err);
+        add_source(l, &place);
+    }
+    return true;
+}
+
+static struct config *load_settings(struct loader *l)
+{
+    const struct environment *environment = l->environment;
+    struct arena *arena = l->arena;
+    struct config *config = l->config = ARENA_NEW(arena, struct config, 1);
     struct setting *settings = config->settings.of;
     struct error err;
 
     config->settings = settings_default();
-    config->path = find_file(arena, config, environment);
-    if (config->path && !load_file(arena, config, &err))
+    if (!load_first_file(l, &err))
         config->problem = arena_strdup(arena, err.text);
     for (enum option_id id = 0; id < OPTIONS; id++)
         if (environment->variables[id] &&
@@ -184,5 +227,39 @@ struct config *config_load(struct arena *arena, const struct environment *enviro
     if (config->templates.count && !settings[OPTION_DIR].path && !config->problem)
         config->problem = arena_printf(arena, "%s:%zu: templates need a directory of replacements; set `dir`",
                                        config->path, config->templates.items[0].line);
+    return config;
+}
+
+struct config *config_load(struct arena *arena, const struct environment *environment)
+{
+    const int64_t deadline = clock_ns(CLOCK_MONOTONIC) + LONGEST_WAIT_FOR_WRITER_NS;
+
+    for (;; source_pause()) {
+        struct loader l = {.arena = arena_child(arena), .environment = environment};
+        struct config *config = load_settings(&l);
+
+        /* A writer that has long been idle is not waited for, or each new try would cost the whole wait. */
+        if (config->delay == DELAY_NONE || config->delay == DELAY_ERROR || clock_ns(CLOCK_MONOTONIC) > deadline ||
+            !source_file_is_newer(&config->sources.items[config->sources.count - 1], LONGEST_WAIT_FOR_WRITER_NS))
+            return config;
+        arena_release(l.arena);
+    }
+}
+
+struct config *config_reload(struct arena *arena, const struct environment *environment, const struct config *earlier,
+                             bool awaits_missing)
+{
+    struct loader l = {arena, environment, earlier, awaits_missing, NULL};
+    struct config *config = load_settings(&l);
+    struct error err;
+
+    for (size_t i = 0; !config->problem && i < config->templates.count; i++) {
+        struct template *template = &config->templates.items[i];
+
+        if (template->pin.kind == PIN_REFERENCE && !load_reference(&l, template, &err))
+            config->problem = arena_printf(arena, "%s:%zu: %s", config->path, template->line, err.text);
+    }
+    if (config->problem)
+        config->hash = hash_more(config->hash, span_of_text(config->problem));
     return config;
 }

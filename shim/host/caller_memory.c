@@ -26,7 +26,12 @@ static bool copy_faults(void *into, const void *from, size_t size)
 struct window {
     const uint8_t *start;
     uint64_t size;
+    const char *past_limit; /* why it was not widened, if a limit is the reason */
 };
+
+_Static_assert(LIMIT_IMAGE_BYTES == 1024 << 20 && LIMIT_SECTIONS == 1048576, "the texts below name them");
+#define TOO_LARGE "the image is over the limit of 1024 MiB"
+#define TOO_MANY_SECTIONS "it has over 1048576 sections, which is the limit"
 
 static uintptr_t page_of(const void *address)
 {
@@ -36,7 +41,7 @@ static uintptr_t page_of(const void *address)
 /* The caller vouches for the first byte, and so for the rest of its page. */
 static struct window window_at(const void *pointer)
 {
-    return (struct window){pointer, page_of(pointer) + (uintptr_t)getpagesize() - (uintptr_t)pointer};
+    return (struct window){pointer, page_of(pointer) + (uintptr_t)getpagesize() - (uintptr_t)pointer, NULL};
 }
 
 /* Asks whether the range is mapped and its end readable. Touching every page would read whole libraries from disk. */
@@ -44,8 +49,10 @@ static bool widen(struct window *window, uint64_t offset, uint64_t size)
 {
     uint8_t last;
 
-    if (offset > LIMIT_IMAGE_BYTES || size > LIMIT_IMAGE_BYTES)
+    if (offset > LIMIT_IMAGE_BYTES || size > LIMIT_IMAGE_BYTES - offset) {
+        window->past_limit = TOO_LARGE;
         return false;
+    }
     if (offset + size <= window->size)
         return true;
 
@@ -80,11 +87,13 @@ static uint64_t cubin_size(struct window *window)
 
     const uint8_t *table = window->start + header.e_shoff;
     const uint64_t count = header.e_shnum ? header.e_shnum : load64(table + offsetof(Elf64_Shdr, sh_size));
-    if (count > LIMIT_SECTIONS || header.e_phoff > LIMIT_IMAGE_BYTES ||
-        !widen(window, header.e_shoff, count * sizeof raw))
+    if (count > LIMIT_SECTIONS)
+        window->past_limit = TOO_MANY_SECTIONS;
+    if (window->past_limit || !widen(window, header.e_shoff, count * sizeof raw))
         return 0;
 
-    uint64_t size = max64(header.e_shoff + count * sizeof raw, header.e_phoff + header.e_phnum * sizeof(Elf64_Phdr));
+    uint64_t size = max64(header.e_shoff + count * sizeof raw,
+                          min64(header.e_phoff, LIMIT_IMAGE_BYTES + 1) + header.e_phnum * sizeof(Elf64_Phdr));
     for (uint64_t i = 1; i < count; i++) {
         memcpy(&raw, table + i * sizeof raw, sizeof raw);
         if (!section_is_memory_only(&(struct section){.type = raw.sh_type, .flags = raw.sh_flags}))
@@ -100,7 +109,7 @@ static uint64_t fatbin_size(struct window *window)
     if (!widen(window, 0, sizeof header))
         return 0;
     memcpy(&header, window->start, sizeof header);
-    return header.entries_size <= LIMIT_IMAGE_BYTES ? sizeof header + header.entries_size : 0;
+    return sizeof header + min64(header.entries_size, LIMIT_IMAGE_BYTES);
 }
 
 static uint64_t text_size(struct window *window)
@@ -140,8 +149,10 @@ bool caller_image_measure(const void *pointer, bool may_be_gone, struct caller_i
     const uint64_t size = starts_with(&window, FATBIN_MAGIC)                      ? fatbin_size(&window)
                           : starts_with(&window, load32((const uint8_t *)ELFMAG)) ? cubin_size(&window)
                                                                                   : text_size(&window);
+    const bool whole = size && widen(&window, 0, size);
     image->bytes = span_of(window.start, size);
-    return size && widen(&window, 0, size);
+    image->past_limit = window.past_limit;
+    return whole;
 }
 
 bool caller_image_open_parts(struct arena *arena, const struct fatbin_wrapper *wrapper, struct image *image,
@@ -150,12 +161,13 @@ bool caller_image_open_parts(struct arena *arena, const struct fatbin_wrapper *w
     if (!wrapper || wrapper->version != WRAPPER_LINKED || !wrapper->extra)
         return true;
     for (const void *const *next = wrapper->extra;; next++) {
-        struct caller_image given;
+        struct caller_image given = {0};
         struct image part;
         const void *pointer;
 
         if (copy_faults(&pointer, next, sizeof pointer) || (pointer && !caller_image_measure(pointer, true, &given)))
-            return invalid(err, "a fatbin that it was linked from cannot be read");
+            return given.past_limit ? over_limit(err, "a fatbin that it was linked from: %s", given.past_limit)
+                                    : invalid(err, "a fatbin that it was linked from cannot be read");
         if (!pointer)
             return true;
         if (!image_open(arena, given.bytes, &part, err))

@@ -6,6 +6,7 @@
 struct caller_image {
     const struct fatbin_wrapper *wrapper; /* or NULL */
     struct span bytes;                    /* PTX is followed by its NUL */
+    const char *past_limit;               /* names the limit, if that is why it was not measured */
 };
 
 /* False for anything that is not a whole, readable cubin, fatbin or text. */
