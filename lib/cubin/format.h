@@ -164,5 +164,6 @@ enum { FRAME_LENGTH_AT = 4, FRAME_HEADER_BYTES = 12, FRAME_CIE_POINTER_AT = 12, 
 
 #define RESERVED_SYMBOL_PREFIX ".nv.reservedSmem."
 #define RESERVED_SECTION_NAME ".nv.shared.reserved.0"
+#define RELOCATION_ACTIONS_NAME ".nv.rel.action"
 #define CODE_SECTION_PREFIX ".text."
 #define TOOLKIT_NOTE_PREFIX ".note.nv."

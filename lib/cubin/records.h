@@ -56,6 +56,12 @@ struct attribute_type {
 
 extern const struct attribute_type attribute_types[256];
 
+/* Whether we know all the indices that it holds. Only a payload has room for one. */
+static inline bool attribute_is_understood(const struct attribute *attribute)
+{
+    return attribute->format != FORMAT_SIZED || attribute_types[attribute->id].kind != ATTRIBUTE_UNKNOWN;
+}
+
 /* How many of the payload's first words are symbols. */
 static inline size_t attribute_symbol_count(const struct attribute *attribute)
 {

@@ -10,6 +10,7 @@
 enum {
     FORM_CONSTANT_LAST = 3,
     FORM_CONSTANT_MIDDLE = 5,
+    OPCODE_CALL_ABSOLUTE_REGISTER = 0x343,
     OPCODE_CALL_RELATIVE_REGISTER = 0x344,
     OPCODE_MOV_IMMEDIATE = 0x802,
     OPCODE_IMAD_MOV_IMMEDIATE = 0x424,
@@ -102,6 +103,23 @@ bool sass_find_index_move(struct span code, size_t at, size_t *move)
             *move = at;
             return true;
         }
+    }
+    return false;
+}
+
+bool sass_loads_callee(struct span code, size_t at)
+{
+    const uint64_t load = load64(code.data + at), destination = field_get(load, FIELD_DESTINATION);
+
+    if (field_get(load, FIELD_OPCODE) != OPCODE_LDC)
+        return false;
+    for (at += INSTRUCTION_BYTES; at + INSTRUCTION_BYTES <= code.size; at += INSTRUCTION_BYTES) {
+        const uint64_t word = load64(code.data + at), opcode = field_get(word, FIELD_OPCODE);
+
+        if (opcode == OPCODE_CALL_ABSOLUTE_REGISTER && field_get(word, FIELD_SOURCE) == destination)
+            return true;
+        if (opcode == OPCODE_LDC && field_get(word, FIELD_DESTINATION) == destination)
+            return false;
     }
     return false;
 }

@@ -48,6 +48,9 @@ bool sass_takes_constant_address(struct span code, unsigned sm);
 /* A guess at the instruction that loads the index of the indexed operand at `at`: the nearest MOV before it. */
 bool sass_find_index_move(struct span code, size_t at, size_t *move);
 
+/* Whether the load of a constant at `at` fetches the address that a later instruction calls. */
+bool sass_loads_callee(struct span code, size_t at);
+
 /* Whether it calls through a register, relative to its own start: how whole-program code calls a function pointer. */
 bool sass_calls_through_table(struct span code);
 

@@ -2,52 +2,117 @@
 
 #include "cubin/names.h"
 #include "cubin/write.h"
+#include "splice/cut.h"
+#include "splice/pairing.h"
 #include "splice/share_state.h"
 
-static bool read_for_device(struct arena *arena, const struct excerpt_request *request, const struct image *image,
-                            struct span *bytes, struct cubin **cubin, struct error *err)
-{
-    const struct device_code code = image_code_for_device(arena, image, request->sm);
+#include <stdlib.h>
 
-    if (!code.sources.count && !code.entry)
+static bool read_program(struct arena *arena, const struct excerpt_request *request, struct device_plan *code,
+                         struct error *err)
+{
+    const struct device_code found = image_code_for_device(arena, request->image, request->sm);
+    const struct plan_host *host = request->host;
+
+    if (!found.sources.count && !found.entry)
         return true;
-    if (!(code.sources.count ? request->host->compile(request->host->context, arena, &code, request->sm, bytes, err)
-                             : entry_unpack(arena, code.entry, bytes, err)) ||
-        !(*cubin = cubin_read(arena, *bytes, err)))
+    if (found.sources.count && !host->compile)
+        return refuse(err, "the device would run this module from PTX, and there is no driver to compile it");
+    if (!(found.sources.count ? host->compile(host->context, arena, &found, request->sm, &code->file, err)
+                              : entry_unpack(arena, found.entry, &code->file, err)))
         return false;
-    cubin_index_names(*cubin);
-    return true;
+
+    struct cubin *cubin = cubin_read(arena, code->file, err);
+    if (cubin)
+        cubin_index_names(cubin);
+    code->program = cubin;
+    return cubin;
+}
+
+/* `code->program` stays NULL if the device has no code. */
+static bool find_code(struct arena *arena, const struct excerpt_request *request, struct device_plan *code,
+                      struct error *err)
+{
+    *code = (struct device_plan){0};
+    for (size_t i = 0; request->plan && i < request->plan->devices.count; i++)
+        if (request->plan->devices.items[i].sm == request->sm)
+            *code = request->plan->devices.items[i];
+    if (request->plan && !code->sm)
+        return refuse(err, "no replacement was planned for sm_%u devices", request->sm);
+    if (request->original)
+        code->spliced = NULL;
+    return code->program || read_program(arena, request, code, err);
+}
+
+static uint32_t find_kernel(const struct cubin *cubin, const char *name)
+{
+    for (uint32_t id = 1; id < cubin->functions.count; id++)
+        if (strcmp(function_at(cubin, id)->name, name) == 0)
+            return id;
+    return 0;
+}
+
+static int compare_places(const void *a, const void *b)
+{
+    const uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
+
+    return (first > second) - (first < second);
+}
+
+static void add_variable(struct arena *arena, const struct cubin *cubin, const struct cubin *program, uint32_t id,
+                         struct excerpt *excerpt)
+{
+    const struct symbol *symbol = symbol_at(cubin, id);
+
+    LIST_PUSH(arena, excerpt->variables,
+              (struct excerpt_variable){arena_strdup(arena, symbol->name), symbol->entry[SASS].size,
+                                        variable_alignment(cubin, symbol), state_is_constant(cubin, id),
+                                        !state_is_programs(cubin, id, program)});
+}
+
+/* `wanted` goes by symbol id, and is NULL for all. */
+static void list_variables(struct arena *arena, struct arena *scratch, const struct cubin *cubin,
+                           const struct cubin *program, const bool *wanted, struct excerpt *excerpt)
+{
+    LIST(uint64_t) constants = {0}; /* offset and symbol */
+
+    for (uint32_t id = 1; id < cubin->symbols.count; id++) {
+        const struct symbol_entry *entry = &symbol_at(cubin, id)->entry[SASS];
+
+        if (wanted && !wanted[id])
+            continue;
+        if (state_is_constant(cubin, id))
+            LIST_PUSH(scratch, constants, entry->value << 32 | id);
+        else if (state_is_global(cubin, id) && !(entry->other & STO_CUDA_MANAGED))
+            add_variable(arena, cubin, program, id, excerpt);
+    }
+    if (constants.count)
+        qsort(constants.items, constants.count, sizeof *constants.items, compare_places);
+    for (size_t i = 0; i < constants.count; i++)
+        add_variable(arena, cubin, program, (uint32_t)constants.items[i], excerpt);
 }
 
 static bool make(struct arena *arena, struct arena *scratch, const struct excerpt_request *request,
                  struct excerpt *excerpt, struct error *err)
 {
-    struct cubin *original = NULL, *cubin = NULL;
-    struct image image = *request->image;
-    struct span bytes;
+    struct device_plan code;
 
-    if (request->plan && !image_open(scratch, request->plan->image, &image, err))
+    if (!find_code(scratch, request, &code, err))
         return false;
-    image.parts = request->image->parts;
-    if (!read_for_device(scratch, request, request->image, &bytes, &original, err) ||
-        (original && !read_for_device(scratch, request, &image, &bytes, &cubin, err)))
-        return false;
-    for (uint32_t id = 1; cubin && id < cubin->functions.count; id++)
-        if (strcmp(function_at(cubin, id)->name, request->kernel) == 0) {
-            if (!state_check_shareable(scratch, cubin, id, err))
-                return false;
-            excerpt->cubin = span_of(arena_copy(arena, bytes), bytes.size);
-        }
-    for (uint32_t id = 1; excerpt->cubin.data && id < cubin->symbols.count; id++) {
-        const struct symbol *symbol = symbol_at(cubin, id);
 
-        if ((state_is_global(cubin, id) && !(symbol->entry[SASS].other & STO_CUDA_MANAGED)) ||
-            state_is_constant(cubin, id))
-            LIST_PUSH(arena, excerpt->variables,
-                      (struct excerpt_variable){arena_strdup(arena, symbol->name), symbol->entry[SASS].size,
-                                                variable_alignment(cubin, symbol), state_is_constant(cubin, id),
-                                                !table_get(&original->names, span_of_text(symbol->name))});
-    }
+    const struct cubin *whole = code.spliced ? code.spliced : code.program;
+    const uint32_t kernel = whole ? find_kernel(whole, request->kernel) : 0;
+    if (!kernel)
+        return true;
+
+    const struct reach reach = reach_of_kernel(scratch, whole, code.program, kernel);
+    const struct cubin *part = cut_to_reach(scratch, whole, code.program, &reach), *cubin = part ? part : whole;
+    struct span file = code.file;
+    if (!state_check_shareable(scratch, cubin, find_kernel(cubin, request->kernel), err) ||
+        (cubin != code.program && !cubin_write(scratch, cubin, &file, err)))
+        return false;
+    excerpt->cubin = arena_take(arena, scratch, file);
+    list_variables(arena, scratch, whole, code.program, part ? reach.symbols : NULL, excerpt);
     return true;
 }
 
@@ -63,19 +128,33 @@ bool excerpt_make(struct arena *arena, const struct excerpt_request *request, st
     return ok;
 }
 
+static bool bind(struct arena *arena, struct arena *scratch, const struct excerpt *excerpt, const uint64_t *addresses,
+                 struct span *image, struct error *err)
+{
+    struct cubin *cubin = cubin_read(scratch, excerpt->cubin, err);
+    struct table by_name = {0};
+
+    if (!cubin)
+        return false;
+    for (size_t i = 0; i < excerpt->variables.count; i++)
+        *table_slot(scratch, &by_name, span_of_text(excerpt->variables.items[i].name)) = (void *)&addresses[i];
+
+    uint64_t *by_symbol = ARENA_NEW(scratch, uint64_t, cubin->symbols.count);
+    for (uint32_t id = 1; id < cubin->symbols.count; id++) {
+        const uint64_t *address =
+            state_is_global(cubin, id) ? table_get(&by_name, span_of_text(symbol_at(cubin, id)->name)) : NULL;
+
+        by_symbol[id] = address ? *address : 0;
+    }
+    return state_bind_addresses(cubin, by_symbol, err) && cubin_write(arena, cubin, image, err);
+}
+
 bool excerpt_bind(struct arena *arena, const struct excerpt *excerpt, const uint64_t *addresses, struct span *image,
                   struct error *err)
 {
     struct arena *scratch = arena_child(arena);
-    struct cubin *cubin = cubin_read(scratch, excerpt->cubin, err);
-    uint64_t *by_symbol = cubin ? ARENA_NEW(scratch, uint64_t, cubin->symbols.count) : NULL;
+    const bool ok = bind(arena, scratch, excerpt, addresses, image, err);
 
-    for (uint32_t id = 1; cubin && id < cubin->symbols.count; id++)
-        for (size_t i = 0; i < excerpt->variables.count; i++)
-            if (strcmp(excerpt->variables.items[i].name, symbol_at(cubin, id)->name) == 0)
-                by_symbol[id] = addresses[i];
-
-    const bool ok = cubin && state_bind_addresses(cubin, by_symbol, err) && cubin_write(arena, cubin, image, err);
     arena_release(scratch);
     return ok;
 }

@@ -11,8 +11,8 @@ struct excerpt_variable {
 };
 
 struct excerpt {
-    struct span cubin;
-    LIST(struct excerpt_variable) variables; /* those that the kernel can reach */
+    struct span cubin;                       /* cannot be loaded until it is bound */
+    LIST(struct excerpt_variable) variables; /* those that the kernel can reach; constants last, by offset */
 };
 
 struct excerpt_request {
@@ -21,6 +21,7 @@ struct excerpt_request {
     const struct plan *plan; /* made for them under `host->for_excerpts`; NULL for the program's own code */
     const char *kernel;
     unsigned sm;
+    bool original; /* the program's own code even with a plan, which spares reading the image again */
 };
 
 /*

@@ -16,7 +16,7 @@ struct match {
 };
 
 struct planner {
-    struct arena *arena; /* released when the plan is made */
+    struct arena *arena; /* released when the plan is made, unless it is for excerpts */
     const struct image *image;
     const struct rules *rules;
     const struct plan_host *host;

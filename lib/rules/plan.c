@@ -2,6 +2,7 @@
 #include "rules/plan.h"
 
 #include "cubin/names.h"
+#include "cubin/renumber.h"
 #include "cubin/write.h"
 #include "rules/matches.h"
 #include "splice/constant_places.h"
@@ -29,7 +30,7 @@ static bool padding_would_help(const struct pairing *pairing, const struct cubin
     return count + 1 < pairing->target->functions.count && !new_constants_can_move(pairing);
 }
 
-/* A second file goes into the first one's result, which is read afresh: its functions may have other ids there. */
+/* A second file goes into the first one's result, which is connected afresh: its functions may have other ids there. */
 static bool splice_match(struct planner *p, struct match *match, size_t index)
 {
     struct site *site = &p->sites.items[index];
@@ -42,7 +43,7 @@ static bool splice_match(struct planner *p, struct match *match, size_t index)
     struct error err = {0};
     bool ok = true;
 
-    if (site->spliced.data && (ok = (target = cubin_read(p->arena, site->spliced, &err)))) {
+    if (site->spliced && (ok = (target = cubin_reconnect(p->arena, site->spliced, &err)))) {
         cubin_index_names(target);
         for (size_t i = 0; ok && i < count; i++) {
             pairs[i].target = symbol_function(target, function_at(site->cubin, pairs[i].target)->symbol);
@@ -53,7 +54,7 @@ static bool splice_match(struct planner *p, struct match *match, size_t index)
         pairing = pairing_begin(p->arena, target, selection->donor->cubin);
         result = splice_functions(&pairing, pairs, count, &culprit, &err);
     }
-    if (result && cubin_write(p->arena, result, &site->spliced, &err)) {
+    if (result && cubin_lay_out(p->arena, result, &(struct layout){0}, &err)) {
         const struct outcome common = {
             .arch = site_shown_arch(site),
             .new_variables = outcome_new_variables(p->arena, site->cubin, selection->donor->cubin, result),
@@ -63,10 +64,11 @@ static bool splice_match(struct planner *p, struct match *match, size_t index)
             .padding_would_help = p->host->can_pad && padding_would_help(&pairing, result, pairs, count),
             .idle = p->host->device_count && !site->runs};
 
+        site->spliced = result;
         outcomes_add_splices(p->arena, &match->splices, common, target, result, pairs, count);
         return true;
     }
-    if (err.recompile_advice && site->spliced.data && !match->moved_first) {
+    if (err.recompile_advice && site->spliced && !match->moved_first) {
         move_first(p, match);
         return false;
     }
@@ -89,7 +91,7 @@ static bool splice_sites(struct planner *p)
             return false;
     }
     for (size_t index = 0; index < p->sites.count; index++) {
-        p->sites.items[index].spliced = span_of(NULL, 0);
+        p->sites.items[index].spliced = NULL;
         for (size_t i = 0; i < p->matches.count; i++)
             if (match_is_active(&p->matches.items[i], index) && !splice_match(p, &p->matches.items[i], index))
                 return false;
@@ -105,19 +107,52 @@ static bool check_one_kind(const struct planner *p, struct error *err)
                        "visible with CUDA_VISIBLE_DEVICES");
 }
 
-static void write_image(struct arena *arena, struct planner *p, struct plan *plan)
+static bool write_image(struct arena *arena, struct planner *p, struct plan *plan, struct error *err)
 {
     change_list changes = {0};
-    struct error err;
 
-    for (size_t i = 0; i < p->sites.count; i++)
-        if (p->sites.items[i].spliced.data)
-            LIST_PUSH(p->arena, changes, (struct entry_change){p->sites.items[i].entry, p->sites.items[i].spliced});
+    for (size_t i = 0; i < p->sites.count; i++) {
+        struct entry_change change = {.entry = p->sites.items[i].entry};
+
+        if (!p->sites.items[i].spliced)
+            continue;
+        if (!cubin_write(p->arena, p->sites.items[i].spliced, &change.cubin, err))
+            return false;
+        LIST_PUSH(p->arena, changes, change);
+    }
     if (changes.count && p->image->kind == IMAGE_CUBIN) {
         plan->image = arena_take(arena, p->arena, changes.items[0].cubin);
-        return;
+        return true;
     }
-    if (!changes.count || (check_one_kind(p, &err) && image_rewrite(arena, p->image, &changes, &plan->image, &err)))
+    return !changes.count || (check_one_kind(p, err) && image_rewrite(arena, p->image, &changes, &plan->image, err));
+}
+
+static bool plan_devices(struct arena *arena, struct planner *p, struct plan *plan, struct error *err)
+{
+    bool ok = true;
+
+    for (size_t i = 0; ok && i < p->sites.count; i++) {
+        struct site *site = &p->sites.items[i];
+
+        ok = !site->spliced ||
+             (check_one_kind(p, err) && (site->spliced = cubin_reconnect(p->arena, site->spliced, err)));
+    }
+    for (size_t i = 0; i < p->host->device_count; i++) {
+        const unsigned sm = p->host->devices[i];
+        const struct site *site = site_for_device(&p->sites, p->image, sm);
+
+        LIST_PUSH(arena, plan->devices,
+                  site ? (struct device_plan){sm, site->cubin, site->file, ok ? site->spliced : NULL}
+                       : (struct device_plan){.sm = sm});
+    }
+    return ok;
+}
+
+static void deliver(struct arena *arena, struct planner *p, struct plan *plan)
+{
+    struct error err;
+
+    if ((p->host->for_excerpts ? plan_devices : write_image)(arena, p, plan, &err))
         return;
     plan->image = span_of(NULL, 0);
     for (size_t i = 0; i < p->matches.count; i++)
@@ -137,9 +172,10 @@ bool plan_image(struct arena *arena, const struct image *image, const struct rul
     plan->hit = p.matches.count > 0;
     while (!splice_sites(&p))
         continue;
-    write_image(arena, &p, plan);
+    deliver(arena, &p, plan);
     for (size_t i = 0; i < p.matches.count; i++)
         match_report(arena, &p, &p.matches.items[i], plan);
-    arena_release(p.arena);
+    if (!host->for_excerpts)
+        arena_release(p.arena);
     return true;
 }

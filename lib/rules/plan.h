@@ -13,7 +13,7 @@ struct plan_host {
     size_t device_count;
     bool pinned;       /* the user named this very image, so every name identifies its code */
     bool can_pad;      /* it can compile the replacement again, so it pays to learn whether padding would help */
-    bool for_excerpts; /* single kernels will be taken from the plan, and its image is not needed */
+    bool for_excerpts; /* single kernels will be taken from the plan, so it has no image, nor any idle outcome */
     void *context;
 
     /* Gives the cubin that the driver makes. Where this is set, the driver's compiler serves replacements too. */
@@ -29,13 +29,25 @@ struct plan_host {
     const struct ptx_origin *dumped; /* if the image is a cubin that the driver made */
 };
 
+/* What one kind of device would run. */
+struct device_plan {
+    unsigned sm;
+    const struct cubin *program; /* with its names indexed; NULL if the plan had no need to read it */
+    struct span file;            /* of `program` */
+    const struct cubin *spliced; /* NULL if nothing changes */
+};
+
 struct plan {
-    struct span image; /* no data if nothing changes */
+    struct span image;                /* no data if nothing changes, or under `for_excerpts` */
+    LIST(struct device_plan) devices; /* only under `for_excerpts` */
     outcome_list outcomes;
     bool refused;
     bool hit; /* a name matched */
 };
 
-/* Fails only if the image is malformed. The result is in `arena`, and borrows nothing. */
+/*
+ * Fails only if the image is malformed. The result is in `arena`. Its `devices` borrow from the image, from what the
+ * host compiled and from the replacements, and the rest borrows nothing.
+ */
 bool plan_image(struct arena *arena, const struct image *image, const struct rules *rules, const struct plan_host *host,
                 struct plan *plan, struct error *err);

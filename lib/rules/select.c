@@ -306,7 +306,7 @@ const char *way_out_for(const struct site *site, const struct donor *donor, cons
 {
     if (!donor->note || !donor->note->from_build)
         return err->recompile_advice;
-    if (site->spliced.data)
+    if (site->spliced)
         return "another file has changed this module first, so make both edits in one source file";
     return cubin_joins_files(site->cubin) && cubin_is_relocatable(donor->cubin)
                ? "unless the file was made for another version of the program, " LINK_WHOLE_MODULE

@@ -28,6 +28,16 @@ static bool could_run(const struct image *image, const struct entry *entry, cons
     return could && !image_ignores_cubins(image);
 }
 
+static void drop_idle(site_list *sites)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < sites->count; i++)
+        if (sites->items[i].runs)
+            sites->items[kept++] = sites->items[i];
+    sites->count = kept;
+}
+
 site_list sites_find(struct arena *arena, const struct image *image, const struct plan_host *host)
 {
     site_list sites = {0};
@@ -51,7 +61,19 @@ site_list sites_find(struct arena *arena, const struct image *image, const struc
             if (entry->header.kind == ENTRY_PTX)
                 LIST_PUSH(arena, sites,
                           compiled_site(image, (struct device_code){entry, only(arena, entry)}, entry->arch.sm));
+    if (host->for_excerpts && host->device_count)
+        drop_idle(&sites);
     return sites;
+}
+
+const struct site *site_for_device(const site_list *sites, const struct image *image, unsigned device)
+{
+    const struct entry *entry = image_entry_for_device(image, device);
+
+    for (size_t i = 0; i < sites->count; i++)
+        if (sites->items[i].image ? sites->items[i].entry == entry : sites->items[i].device == device)
+            return &sites->items[i];
+    return NULL;
 }
 
 bool site_serves_device(const struct site *site, const struct plan_host *host, struct arch device)
@@ -99,13 +121,12 @@ static bool site_contents(struct arena *arena, struct site *site, const struct p
 
 const struct cubin *site_cubin(struct arena *arena, struct site *site, const struct plan_host *host)
 {
-    struct span contents;
     struct error err;
 
     if (site->cubin || site->unavailable)
         return site->cubin;
-    if (site_contents(arena, site, host, &contents, &err))
-        site->cubin = cubin_read(arena, contents, &err);
+    if (site_contents(arena, site, host, &site->file, &err))
+        site->cubin = cubin_read(arena, site->file, &err);
     if (!site->cubin) {
         site->unavailable = arena_strdup(arena, err.text);
         return NULL;

@@ -13,16 +13,20 @@ struct site {
     bool scanned;
     text_list names; /* those that some rule has too */
     struct cubin *cubin;
+    struct span file;         /* of `cubin` */
     struct ptx_origin origin; /* of a cubin that the driver makes */
     bool ptx_forced;
-    const char *unavailable; /* why it could not be compiled or read */
-    struct span spliced;
-    const struct image *image; /* that holds it; NULL where the driver makes the cubin */
+    const char *unavailable;     /* why it could not be compiled or read */
+    const struct cubin *spliced; /* as the last splice left it, or NULL */
+    const struct image *image;   /* that holds it; NULL where the driver makes the cubin */
 };
 
 typedef LIST(struct site) site_list;
 
 site_list sites_find(struct arena *arena, const struct image *image, const struct plan_host *host);
+
+/* The one that this visible device runs, or NULL. */
+const struct site *site_for_device(const site_list *sites, const struct image *image, unsigned device);
 
 /* Whether `device`, which has no suffix, runs this entry of the image, and is visible if any device is. */
 bool site_serves_device(const struct site *site, const struct plan_host *host, struct arch device);

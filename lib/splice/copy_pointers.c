@@ -24,6 +24,8 @@ bool same_apart_from_copy_offsets(const struct pairing *p, struct span ours, str
 {
     size_t at = 0;
 
+    if (span_equal(ours, theirs))
+        return true;
     for (; at + POINTER_BYTES <= ours.size; at += POINTER_BYTES) {
         if (load64(ours.data + at) == load64(theirs.data + at))
             continue;

@@ -17,7 +17,8 @@ bool state_is_global(const struct cubin *cubin, uint32_t id)
     const struct symbol *symbol = symbol_at(cubin, id);
     const enum role role = symbol_section(cubin, symbol)->role;
 
-    return (role == ROLE_GLOBAL || role == ROLE_GLOBAL_INIT) && is_state(cubin, symbol);
+    return state_is_imported(cubin, id) ||
+           ((role == ROLE_GLOBAL || role == ROLE_GLOBAL_INIT) && is_state(cubin, symbol));
 }
 
 bool state_is_constant(const struct cubin *cubin, uint32_t id)
@@ -25,6 +26,12 @@ bool state_is_constant(const struct cubin *cubin, uint32_t id)
     const struct symbol *symbol = symbol_at(cubin, id);
 
     return symbol_section(cubin, symbol)->role == ROLE_CONSTANTS && is_state(cubin, symbol);
+}
+
+bool state_is_programs(const struct cubin *cubin, uint32_t id, const struct cubin *program)
+{
+    return (state_is_global(cubin, id) || state_is_constant(cubin, id)) &&
+           table_get(&program->names, span_of_text(symbol_at(cubin, id)->name));
 }
 
 /* A Mercury capsule has its own copy of the field, which we cannot write. */
@@ -75,6 +82,12 @@ bool state_check_shareable(struct arena *arena, const struct cubin *cubin, uint3
     return true;
 }
 
+static bool is_pointer(const struct relocation *relocation)
+{
+    return relocation->type == R_CUDA_64 || relocation->type == R_CUDA_G64 || relocation->type == R_MERCURY_ABS64 ||
+           relocation->type == R_MERCURY_G64;
+}
+
 static bool bind_in_section(struct cubin *cubin, uint32_t id, const uint64_t *addresses, struct error *err)
 {
     struct section *section = section_at(cubin, id);
@@ -90,8 +103,7 @@ static bool bind_in_section(struct cubin *cubin, uint32_t id, const uint64_t *ad
         /* A twin has the same bytes, and only loses the relocation. */
         if (section->alias_of)
             continue;
-        if (!span_holds(buffer_span(section->bytes), relocation.offset, sizeof(uint64_t)) ||
-            (relocation.type != R_CUDA_64 && relocation.type != R_CUDA_G64))
+        if (!span_holds(buffer_span(section->bytes), relocation.offset, sizeof(uint64_t)) || !is_pointer(&relocation))
             return refuse(err, "a pointer in " NAME_FORMAT " is not understood", section->name);
 
         uint8_t *field = buffer_edit(cubin->arena, &section->bytes) + relocation.offset;
@@ -121,6 +133,24 @@ static void bind_in_code(struct cubin *cubin, uint32_t id, const uint64_t *addre
     }
 }
 
+/* The loader would not know where they are. */
+static bool remove_imports(struct cubin *cubin, struct error *err)
+{
+    const struct cubin *before = cubin_clone(cubin->arena, cubin, 0);
+    struct relocation relocation;
+
+    for (uint32_t id = 1; id < cubin->sections.count; id++)
+        FOR_EACH_RELOCATION (relocation, cubin, id)
+            if (state_is_imported(cubin, relocation.symbol))
+                return refuse(err, "the address of " NAME_FORMAT " cannot be written into " NAME_FORMAT,
+                              symbol_at(cubin, relocation.symbol)->name, section_at(cubin, id)->name);
+    for (uint32_t id = 1; id < cubin->symbols.count; id++)
+        if (state_is_imported(cubin, id))
+            cubin_blank_symbol(cubin, id);
+    cubin_close_symbol_tables(cubin, before);
+    return true;
+}
+
 bool state_bind_addresses(struct cubin *cubin, const uint64_t *addresses, struct error *err)
 {
     static const enum role holders[] = {ROLE_ADDRESSES, ROLE_GLOBAL_INIT, ROLE_CONSTANTS};
@@ -132,5 +162,5 @@ bool state_bind_addresses(struct cubin *cubin, const uint64_t *addresses, struct
             if (cubin->module[side][holders[i]] &&
                 !bind_in_section(cubin, cubin->module[side][holders[i]], addresses, err))
                 return false;
-    return true;
+    return remove_imports(cubin, err);
 }
