@@ -38,7 +38,8 @@ static void place_pieces(struct cutter *c, piece_list *pieces, enum role role)
         qsort(pieces->items, pieces->count, sizeof *pieces->items, compare_pieces);
     for (size_t i = 0; i < pieces->count; i++) {
         struct piece *piece = &pieces->items[i];
-        const uint64_t limits = (state_is_global(c->whole, piece->symbol) ? 0 : piece->start) | max32(section->alignment, 1);
+        const uint64_t limits =
+            (state_is_global(c->whole, piece->symbol) ? 0 : piece->start) | max32(section->alignment, 1);
 
         c->certain &= piece->size && piece->start >= old_end && span_holds(all, piece->start, piece->size);
         piece->new_start = align_up(new_end, limits & (0 - limits));

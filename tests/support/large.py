@@ -46,7 +46,9 @@ def packed(module: Path, arch: str = "sm_121") -> Path:
     """A compressed fatbin of that cubin."""
     image = f"--image3=kind=elf,sm={arch.removeprefix('sm_')},file={module}"
     return cached(
-        "module.fatbin", (module, arch), lambda path: run(tool("fatbinary"), f"--create={path}", "--compress-all", image)
+        "module.fatbin",
+        (module, arch),
+        lambda path: run(tool("fatbinary"), f"--create={path}", "--compress-all", image),
     )
 
 
@@ -70,7 +72,9 @@ class Enlargement:
         self.symbols = elf.symbols()
         self.own_symbols = [symbol.index for symbol in self.symbols if symbol.section in self.own]
         self.models = {
-            s.name: Part(s.index, 0, list(SECTION_HEADER.unpack_from(elf.bytes, s.header_at)), bytearray(elf.data(s.name)))
+            s.name: Part(
+                s.index, 0, list(SECTION_HEADER.unpack_from(elf.bytes, s.header_at)), bytearray(elf.data(s.name))
+            )
             for s in elf.sections
         }
         self.parts = [
@@ -176,14 +180,18 @@ class Enlargement:
 
     def segments(self, table: int) -> Iterator[bytes]:
         """Each starts and ends with the same kind of section as before."""
-        (old_table,), (count,) = struct.unpack_from("<Q", self.elf.bytes, 32), struct.unpack_from("<H", self.elf.bytes, 56)
+        (old_table,), (count,) = (
+            struct.unpack_from("<Q", self.elf.bytes, 32),
+            struct.unpack_from("<H", self.elf.bytes, 56),
+        )
         for kind, flags, start, _, _, stored, size, alignment in SEGMENT.iter_unpack(
             self.elf.bytes[old_table : old_table + count * SEGMENT.size]
         ):
             inside = [
                 part.header
                 for part in self.parts
-                if (model := self.elf.sections[part.index]).flags & (MERCURY | WRITABLE | LOADED | EXECUTABLE) == SECTION_FLAGS[flags]
+                if (model := self.elf.sections[part.index]).flags & (MERCURY | WRITABLE | LOADED | EXECUTABLE)
+                == SECTION_FLAGS[flags]
                 and start <= model.offset <= start + stored
                 and (model.type == NOBITS or model.offset + model.size <= start + stored)
             ]
