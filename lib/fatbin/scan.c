@@ -83,10 +83,13 @@ bool entry_function_names(struct arena *arena, const struct entry *entry, bool w
 
     if (!entry_unpack_start(arena, entry, enough, &contents, err))
         return false;
-    if (enough(contents)) {
-        cubin_start_function_names(arena, contents, names);
+
+    const uint8_t *sections_end = end_of_section_names(contents);
+    const uint8_t *end = with_copies ? end_of_symbol_names(contents) : sections_end;
+    if (sections_end && end) {
+        list_strings(arena, contents.data + sizeof(Elf64_Ehdr), sections_end + 1, CODE_SECTION_PREFIX, false, names);
         if (with_copies)
-            list_strings(arena, end_of_section_names(contents), end_of_symbol_names(contents) + 1, "$", true, names);
+            list_strings(arena, sections_end, end + 1, "$", true, names);
         return true;
     }
 

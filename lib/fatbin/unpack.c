@@ -4,10 +4,12 @@
 #include "fatbin/image.h"
 
 #include <lz4.h>
+#include <stdatomic.h>
 #include <zstd.h>
 #include <zstd_errors.h>
 
 #define FIRST_STEP_BYTES 16384u
+#define LARGEST_SPARE_STREAM_BYTES ((size_t)1 << 20)
 #define LZ4_BEST_RATIO 255u
 
 static struct span compressed_bytes(const struct entry *entry)
@@ -76,25 +78,44 @@ bool entry_unpack(struct arena *arena, const struct entry *entry, struct span *c
     return true;
 }
 
-static void free_stream(void *stream)
+/* A library brings thousands of entries, and making a decoder takes a tenth as long as finding the names in one. */
+static ZSTD_DStream *_Atomic spare_stream;
+
+__attribute__((destructor)) static void free_spare_stream(void)
 {
-    ZSTD_freeDStream(*(ZSTD_DStream **)stream);
+    ZSTD_freeDStream(atomic_exchange(&spare_stream, NULL));
+}
+
+static void give_back_stream(void *object)
+{
+    ZSTD_DStream *stream = *(ZSTD_DStream **)object;
+    const bool is_kept = stream && ZSTD_sizeof_DStream(stream) <= LARGEST_SPARE_STREAM_BYTES;
+
+    ZSTD_freeDStream(is_kept ? atomic_exchange(&spare_stream, stream) : stream);
+}
+
+static ZSTD_DStream *borrow_stream(struct arena *arena)
+{
+    ZSTD_DStream **stream = arena_defer(arena, give_back_stream, sizeof(ZSTD_DStream *));
+
+    *stream = atomic_exchange(&spare_stream, NULL);
+    if (!*stream && !(*stream = ZSTD_createDStream()))
+        arena_exhausted(arena);
+    ZSTD_DCtx_reset(*stream, ZSTD_reset_session_only);
+    return *stream;
 }
 
 static bool unpack_zstd_start(struct arena *arena, const struct entry *entry, bool (*enough)(struct span),
                               struct buffer *start)
 {
-    ZSTD_DStream **stream = arena_defer(arena, free_stream, sizeof(ZSTD_DStream *));
+    ZSTD_DStream *stream = borrow_stream(arena);
     ZSTD_inBuffer input = {entry->payload.data, entry->header.compressed_size, 0};
 
-    *stream = ZSTD_createDStream();
-    if (!*stream)
-        arena_exhausted(arena);
     while (start->size < entry->header.unpacked_size && !enough(buffer_span(*start))) {
         const size_t step = min64(max64(start->size, FIRST_STEP_BYTES), entry->header.unpacked_size - start->size);
         ZSTD_outBuffer output = {buffer_extend(arena, start, step), step, 0};
 
-        if (zstd_failed(arena, ZSTD_decompressStream(*stream, &output, &input)) || output.pos != step)
+        if (zstd_failed(arena, ZSTD_decompressStream(stream, &output, &input)) || output.pos != step)
             return false;
     }
     return true;

@@ -281,10 +281,25 @@ struct snapshot *snapshot_take(const struct environment *environment, const stru
     return NULL;
 }
 
+/* The directory's own time stamp shows when a name is added to it. */
+static bool is_absent_from_directory(const struct snapshot *snapshot, const struct source_file *source)
+{
+    return source->name_is_free && snapshot->directory.exists &&
+           span_equal(span_of(source->path, (size_t)(path_base_name(source->path) - 1 - source->path)),
+                      span_of_text(snapshot->directory.path));
+}
+
 bool snapshot_directory_changed(const struct snapshot *snapshot)
 {
-    return snapshot->unsettled || snapshot->delayed.count ||
-           (snapshot->directory.path && source_file_changed(&snapshot->directory)) || config_is_stale(snapshot->config);
+    if (snapshot->unsettled || snapshot->delayed.count)
+        return true;
+    for (size_t i = 0; i < snapshot->config->sources.count; i++) {
+        const struct source_file *source = &snapshot->config->sources.items[i];
+
+        if (!is_absent_from_directory(snapshot, source) && source_file_changed(source))
+            return true;
+    }
+    return snapshot->directory.path && source_file_changed(&snapshot->directory);
 }
 
 bool snapshot_files_changed(const struct snapshot *snapshot)

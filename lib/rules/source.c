@@ -50,6 +50,7 @@ struct source_file source_file_look(const char *path)
     struct source_file source = status_of(path);
 
     source.unsettled = is_unsettled(&source, began);
+    source.name_is_free = !source.exists && lstat(path, &(struct stat){0}) != 0 && errno == ENOENT;
     return source;
 }
 

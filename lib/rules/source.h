@@ -15,6 +15,7 @@
 struct source_file {
     const char *path;
     bool exists;
+    bool name_is_free; /* not even a symbolic link that leads nowhere has it */
     int passing_errno; /* if not 0, whether it exists is unknown */
     struct stat status;
     int64_t born;   /* tells a new file from an old one with its inode number; 0 if unknown */

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <link.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -20,6 +21,18 @@ static bool copy_faults(void *into, const void *from, size_t size)
         return false;
     }
     return copied != (ssize_t)size;
+}
+
+/*
+ * The kernel reads the new signal mask before it finds that there is no such operation. That is a quarter of the cost
+ * of copy_faults(), and every load asks twice.
+ */
+static bool is_readable(const void *pointer)
+{
+    const uintptr_t word = (uintptr_t)pointer & ~(sizeof(uint64_t) - 1);
+    const int no_operation = -1;
+
+    return word && !(syscall(SYS_rt_sigprocmask, no_operation, word, NULL, sizeof(uint64_t)) != 0 && errno == EFAULT);
 }
 
 /* What is known to be readable so far. */
@@ -47,8 +60,6 @@ static struct window window_at(const void *pointer)
 /* Asks whether the range is mapped and its end readable. Touching every page would read whole libraries from disk. */
 static bool widen(struct window *window, uint64_t offset, uint64_t size)
 {
-    uint8_t last;
-
     if (offset > LIMIT_IMAGE_BYTES || size > LIMIT_IMAGE_BYTES - offset) {
         window->past_limit = TOO_LARGE;
         return false;
@@ -59,7 +70,7 @@ static bool widen(struct window *window, uint64_t offset, uint64_t size)
     const uint8_t *end = window->start + offset + size;
     if ((msync((void *)page_of(window->start), (uintptr_t)end - page_of(window->start), MS_ASYNC) != 0 &&
          errno == ENOMEM) ||
-        copy_faults(&last, end - 1, 1))
+        !is_readable(end - 1))
         return false;
     window->size = (uint64_t)(end - 1 - window->start) + window_at(end - 1).size;
     return true;
@@ -120,14 +131,6 @@ static uint64_t text_size(struct window *window)
             return size;
     }
     return 0;
-}
-
-static bool is_readable(const void *pointer)
-{
-    uint8_t first;
-
-    return pointer && !(msync((void *)page_of(pointer), 1, MS_ASYNC) != 0 && errno == ENOMEM) &&
-           !copy_faults(&first, pointer, 1);
 }
 
 bool caller_image_measure(const void *pointer, bool may_be_gone, struct caller_image *image)
