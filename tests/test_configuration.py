@@ -1,5 +1,7 @@
 """The configuration: where it is found, how people save it, and its errors."""
 
+import re
+
 import pytest
 
 from support.elf import code_id
@@ -123,6 +125,19 @@ def test_where_it_is_looked_for_and_what_overrides_it(bench, tmp_path):
     assert in_force(CUBINSHIM_DIR="patches", **xdg)["log"] == "error"
     assert in_force(CUBINSHIM_DIR="patches", CUBINSHIM_CONFIG="cubinshim.yaml", **xdg)["log"] == "debug"
     assert in_force(CUBINSHIM_LOG="error", CUBINSHIM_AB="on", **xdg).items() >= {"log": "error", "live": "true"}.items()
+
+
+def test_a_setting_for_the_whole_run_is_edited_in_mid_run(bench):
+    """Under `ab`, a file that changes nothing would be spliced in as a control."""
+    bench.patch(cubin(kernel("original")))
+    client = bench.start(profile=0)
+    client.do("load", path=cubin(module()))
+    text = "ab: true\nprofile: true\nreport: events\nstrict: true\nlog: info\n"
+    for edit in (text, text + "# again"):
+        bench.configure(edit)
+        client.do("load", path=cubin(module()))
+    said = client.finish()
+    assert re.findall(r"`(\w+)` has changed .* next start", said) == ["report", "ab"] and "work replaced" not in said
 
 
 @pytest.mark.parametrize("sample", sorted(path.name for path in (ROOT / "config").glob("*.yaml")))

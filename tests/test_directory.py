@@ -1,15 +1,20 @@
 """The watched directory, and whose files are trusted."""
 
+import mmap
 import os
+import re
 import shutil
 import subprocess
+import sys
 import tempfile
+import time
+from pathlib import Path
 
 import pytest
 
 from support.elf import code_id
 from support.kernels import kernel, module
-from support.programs import PROGRAMS, SHIM, preload
+from support.programs import PROGRAMS, SHIM, execute, preload
 from support.toolkit import ROOT, cubin, fatbin, run, tool
 
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can give files away")
@@ -41,6 +46,69 @@ def test_each_load_sees_the_directory_as_it_is(bench, crowd):
     path.unlink()
     assert next_load(client) == body("original")
     assert client.do("threads") == (2 if os.environ.get("CUBINSHIM_TEST_EMULATOR") else 1)
+
+
+def crowd_in(bench):
+    """More files than are looked at one by one. Gives one of them."""
+    return [bench.patch(cubin(kernel("shorter", name="elsewhere")), f"{number}.cubin") for number in range(40)][7]
+
+
+def load_until_nothing_is_new(client):
+    """Files are read again for as long as their time stamps could hide a change."""
+    time.sleep(0.03)
+    for _ in range(3):
+        assert next_load(client) == body("original")
+
+
+@pytest.mark.parametrize("way", ["its name", "a later hard link", "a mapping", "a symbolic link", "a link to a link"])
+def test_a_file_among_many_is_overwritten_and_only_then_matches(bench, tmp_path, way):
+    path, outside, new = crowd_in(bench), tmp_path / "outside", cubin(kernel("longer")).read_bytes()
+    if way in ("a symbolic link", "a link to a link"):
+        outside.symlink_to(path.rename(tmp_path / "target"))
+        path.symlink_to(outside)
+    if way == "a mapping":
+        os.truncate(path, len(new))
+    client = bench.start()
+    load_until_nothing_is_new(client)
+    if way == "a later hard link":
+        outside.hardlink_to(path)
+    if way == "a link to a link":
+        outside.unlink()
+        outside.symlink_to(cubin(kernel("longer")))
+    elif way == "a mapping":
+        with path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as memory:
+            memory[:] = new
+    else:
+        (path if way == "its name" else outside).write_bytes(new)
+    assert next_load(client) == body("longer")
+
+
+@pytest.mark.plain
+def test_a_file_among_many_is_overwritten_without_inotify(bench):
+    path = crowd_in(bench)
+    client = bench.start(LD_PRELOAD=preload(SHIM, PROGRAMS / "breaks_files.so"))
+    load_until_nothing_is_new(client)
+    path.write_bytes(cubin(kernel("longer")).read_bytes())
+    assert next_load(client) == body("longer")
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize("habit, loads", [("reuses_descriptors", 1), ("forks", 2)])
+def test_a_file_among_many_is_overwritten_in_a_host_that(bench, habit, loads):
+    arguments = habit, cubin(module()), crowd_in(bench), cubin(kernel("longer"))
+    done = execute(sys.executable, ROOT / "tests/clients/overwrites.py", *arguments, env=bench.variables({}))
+    assert done.returncode == 0 and done.stderr.count("7.cubin: work replaced") == loads, done.stderr
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize("start, read_whole", [(0, False), (64, True)])
+def test_a_large_file_that_is_of_no_use_is_not_kept(bench, start, read_whole):
+    os.truncate(bench.patch(cubin(kernel("longer")).read_bytes()[:start], "junk.cubin"), 64 << 20)
+    client = bench.start()
+    assert next_load(client) == body("original") and "junk.cubin: not used" in client.log()
+    status = Path(f"/proc/{client.process.pid}/status").read_text()
+    now, peak = (int(re.search(key + r":\s*(\d+) kB", status)[1]) >> 10 for key in ("VmRSS", "VmHWM"))
+    assert now < 32 and (read_whole or peak < 32)
 
 
 @pytest.mark.portable
@@ -128,6 +196,25 @@ def test_trust(bench, subject, owner, mode, directory_owner, directory_mode, tru
     loaded = bench.load(cubin(module()))
     assert code_id(loaded.image) == body("longer" if trusted else "original")
     assert ("not trusted" in loaded.log) != trusted
+
+
+@as_root
+@pytest.mark.parametrize("subject", ["edit.cubin", "cubinshim.yaml"])
+def test_trust_follows_the_directory(bench, tmp_path, subject):
+    """The configuration lies apart, so that no change in the replacements' directory gives its own away."""
+    (tmp_path / "apart").mkdir()
+    files = {"edit.cubin": bench.patch(cubin(kernel("longer"))), "cubinshim.yaml": tmp_path / "apart/cubinshim.yaml"}
+    files["cubinshim.yaml"].write_text("log: info")
+    directory = files[subject].parent
+    for path in (files[subject], directory):
+        os.chown(path, NOBODY, -1)
+    time.sleep(0.03)
+    client = bench.start(config=files["cubinshim.yaml"])
+    for owner, mode, trusted in [(NOBODY, 0o755, 1), (NOBODY, 0o777, 0), (NOBODY, 0o755, 1), (0, 0o755, 0)]:
+        os.chown(directory, owner, -1)
+        directory.chmod(mode)
+        assert next_load(client) == body("longer" if trusted else "original")
+    assert "not trusted" in client.log()
 
 
 @as_root

@@ -119,7 +119,8 @@ static bool read_if_at_rest(struct arena *arena, struct source_reading *reading,
 
     if (writers == WRITERS_SOME)
         return source_await(reading, DELAY_WRITER, err);
-    if (just_written && was_overwritten(source, reading->earlier))
+    /* A file that open() creates is there a moment before it counts as open. */
+    if (just_written && (!source->status.st_size || was_overwritten(source, reading->earlier)))
         return source_await(reading, DELAY_QUIET, err);
     reading->may_be_growing = just_written && writers == WRITERS_UNKNOWN;
     if (!read_bytes(arena, reading, file, err))
