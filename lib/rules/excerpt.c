@@ -1,5 +1,6 @@
 #include "rules/excerpt.h"
 
+#include "base/large_pages.h"
 #include "cubin/names.h"
 #include "cubin/write.h"
 #include "splice/cut.h"
@@ -119,7 +120,7 @@ static bool make(struct arena *arena, struct arena *scratch, const struct excerp
 bool excerpt_make(struct arena *arena, const struct excerpt_request *request, struct excerpt *excerpt,
                   struct error *err)
 {
-    struct arena *scratch = arena_child(arena);
+    struct arena *scratch = arena_child_for_images(arena);
 
     *excerpt = (struct excerpt){0};
 

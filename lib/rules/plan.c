@@ -1,6 +1,7 @@
 /* scan names -> match -> splice -> write */
 #include "rules/plan.h"
 
+#include "base/large_pages.h"
 #include "cubin/names.h"
 #include "cubin/renumber.h"
 #include "cubin/write.h"
@@ -163,7 +164,11 @@ static void deliver(struct arena *arena, struct planner *p, struct plan *plan)
 bool plan_image(struct arena *arena, const struct image *image, const struct rules *rules, const struct plan_host *host,
                 struct plan *plan, struct error *err)
 {
-    struct planner p = {.arena = arena_child(arena), .image = image, .rules = rules, .host = host, .err = err};
+    struct planner p = {.arena = host->for_excerpts ? arena_child_for_images(arena) : arena_child(arena),
+                        .image = image,
+                        .rules = rules,
+                        .host = host,
+                        .err = err};
 
     *plan = (struct plan){0};
     p.sites = sites_find(p.arena, image, host);
