@@ -4,18 +4,18 @@ import json
 import struct
 import sys
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 
 from support import large
 from support.assembled import assembled
 from support.elf import Elf
+from support.excerpts import code_sections, excerpt, excerpts
 from support.kernels import kernel, module
 from support.oracle import describe, disassembly, frames_point_at_their_cies, refinalized
 from support.programs import PROGRAMS, cubinshim, execute
 from support.simulator import read_launches, simulated
-from support.toolkit import ROOT, assemble, cubin, fatbin, link, ptx, relocatable, run, tool
+from support.toolkit import ROOT, assemble, cubin, fatbin, link, ptx, real_driver, relocatable, run, tool
 
 STATE = """
 #include <cstdio>
@@ -52,28 +52,9 @@ def build(text, arch, kind=""):
     return cubin(text, arch, *kind.split())
 
 
-def excerpts(directory, sm, image, kernels, *replacements, **environment):
-    done = execute(PROGRAMS / "excerpts", sm, image, directory, kernels, *replacements, env=environment)
-    assert done.returncode == 0, done.stderr
-    plan, *made = (SimpleNamespace(**json.loads(line)) for line in done.stdout.splitlines())
-    assert plan.image == 0
-    for position, one in enumerate(made):
-        one.path, one.outcomes = directory / f"{position}.cubin", plan.outcomes
-        one.names = [variable["name"] for variable in one.variables]
-    return made
-
-
-def excerpt(directory, sm, image, *replacements, **environment):
-    return excerpts(directory, sm, image, "work", *replacements, **environment)[0]
-
-
 def spliced(path, program, replacement):
     cubinshim("splice", program, replacement, "-f", "work", "-o", path)
     return path
-
-
-def code_sections(path):
-    return {section.name.removeprefix(".text.") for section in Elf(path).sections if section.name.startswith(".text.")}
 
 
 @pytest.mark.parametrize(
@@ -125,7 +106,7 @@ def test_the_driver_runs_it_as_it_runs_the_whole_module(tmp_path, sm, builds):
     done = execute(*simulated(sm, *client, json.dumps(cases), log=tmp_path / "log"))
     assert done.returncode == 0, done.stderr
     expected = [(255 - i + (255 - i) % 8 + 100) / 3 + 1000 + 40 + 11 for i in range(128)]
-    for from_whole, from_excerpt in json.loads(done.stdout):
+    for from_excerpt, from_whole in json.loads(done.stdout):
         assert from_excerpt == from_whole
         assert from_excerpt["out"] == pytest.approx(expected) and from_excerpt["total"] == 3 + 128
     launches = read_launches(tmp_path / "log")
@@ -203,6 +184,14 @@ def test_entries_that_no_device_runs_are_left_alone(tmp_path):
     assert len(made.outcomes) == 1 and "(sm_121)" in made.outcomes[0]
     assert disassembly(made.path) == {"work": disassembly(cubin(module("longer")))["work"]}
     assert excerpt(tmp_path, 90, program, edit).size == 0
+
+
+@pytest.mark.plain
+def test_a_module_that_the_driver_compiles(tmp_path):
+    program, edit = (fatbin(source(body), ["compute_75"]) for body in ("out[i] = counter;", "out[i] = total * bias;"))
+    own, new = (excerpt(tmp_path, 121, program, *files, LD_LIBRARY_PATH=real_driver()) for files in ([], [edit]))
+    assert own.names == ["counter"] and new.names == ["total", "bias"] and "compiled from PTX" in new.outcomes[0]
+    assert list(disassembly(new.path)) == ["work"]
 
 
 def test_an_assembled_kernel(tmp_path):

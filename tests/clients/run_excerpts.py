@@ -1,4 +1,4 @@
-"""run_excerpts.py TOOL SM DIRECTORY CASES: runs `work` from a whole spliced module, and then from its excerpt.
+"""run_excerpts.py TOOL SM DIRECTORY CASES: runs `work` from an excerpt, and then from the whole spliced module.
 
 CASES is a JSON list of {"program", "replacement", "spliced", "values"}. The variables of `values` are set in the spliced
 module and in the program's, which the excerpt uses. Prints what each of the two launches left in them and in `out`.
@@ -76,7 +76,8 @@ def run(case):
         if variable["constant"]:
             contents = read(address(program, variable["name"]), ctypes.c_ubyte, variable["size"])
             write(address(excerpt, variable["name"]), (ctypes.c_ubyte * len(contents))(*contents))
-    return [launch(whole, whole, case["values"]), launch(excerpt, program, case["values"])]
+    # A context's stack only grows, so an excerpt that asked for too little would not show after the whole module.
+    return [launch(excerpt, program, case["values"]), launch(whole, whole, case["values"])]
 
 
 call("cuInit", 0)

@@ -7,6 +7,7 @@
  */
 #include "base/file.h"
 #include "base/limits.h"
+#include "jit/compiler.h"
 #include "rules/excerpt.h"
 
 #include <inttypes.h>
@@ -86,11 +87,20 @@ static bool read_rules(struct arena *arena, char **paths, struct rules *rules, s
     return true;
 }
 
+static bool compile(void *context, struct arena *arena, const struct device_code *code, unsigned sm, struct span *cubin,
+                    struct error *err)
+{
+    struct span ptx;
+
+    (void)context;
+    return entry_unpack(arena, code->entry, &ptx, err) && jit_compile(arena, ptx, jit_arch(sm), "", cubin, err);
+}
+
 static bool run(struct arena *arena, void *context, struct error *err)
 {
     char **words = context;
     const unsigned sm = (unsigned)strtoul(words[1], NULL, 10);
-    const struct plan_host host = {&sm, 1, .pinned = true, .for_excerpts = true};
+    const struct plan_host host = {&sm, 1, .pinned = true, .for_excerpts = true, .compile = compile};
     struct rules rules = {0};
     text_list kernels = {0};
     struct span file;
