@@ -122,7 +122,7 @@ static void choose_sections(struct cutter *c)
         c->certain &= (!section->link || c->section_index[section->link]) &&
                       (!section->alias_of || c->section_index[section->alias_of]);
     }
-    c->certain &= c->sections.count < SHN_LORESERVE;
+    c->certain &= c->sections.count < SHN_LORESERVE && c->section_index[c->whole->section_names];
 }
 
 static void carry_sections(struct cutter *c)
