@@ -3,6 +3,7 @@
 #include "base/output.h"
 #include "code/filter.h"
 #include "report/event_log.h"
+#include "report/timing_tables.h"
 
 #include <inttypes.h>
 
@@ -62,12 +63,12 @@ static void print_as_json(const struct event_log *log, const result_list *ab, co
 
     json_add_integer(root, "processes", log->processes);
 
-    const struct json trials = json_add_array(root, "ab"), kernels = json_add_array(root, "profile");
+    const struct json comparisons = json_add_array(root, "ab"), kernels = json_add_array(root, "profile");
     const struct json functions = json_add_array(root, "functions"), others = json_add_array(root, "other");
     for (size_t i = 0; i < ab->count; i++)
-        result_to_json(json_add_object(trials, NULL), &ab->items[i], true);
+        comparison_to_json(json_add_object(comparisons, NULL), &ab->items[i]);
     for (size_t i = 0; i < profile->count; i++)
-        result_to_json(json_add_object(kernels, NULL), &profile->items[i], false);
+        result_to_json(json_add_object(kernels, NULL), &profile->items[i]);
     for (size_t i = 0; i < log->functions.count; i++) {
         const struct function_history *history = log->functions.items[i];
         const struct json object = json_add_object(functions, NULL);
@@ -125,78 +126,6 @@ static void print_functions(const struct event_log *log, bool all)
         print_happening(log->others.items[i]);
 }
 
-static void print_bars(struct arena *arena, const char *label, const struct histogram *histogram,
-                       const uint32_t *counts)
-{
-    static const char *const bars[] = {" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
-    struct buffer text = {0};
-    uint64_t tallest = 1;
-
-    for (size_t bin = 0; bin < HISTOGRAM_BINS; bin++)
-        tallest = max64(tallest, max32(histogram->original[bin], histogram->replacement[bin]));
-    for (size_t bin = 0; bin < HISTOGRAM_BINS; bin++)
-        buffer_append(arena, &text, span_of_text(bars[(counts[bin] * (COUNT_OF(bars) - 1) + tallest - 1) / tallest]));
-    print_line("      %-11s %9.1f us |%s| %.1f us", label, histogram->low_us, buffer_text(arena, &text),
-               histogram->high_us);
-}
-
-static void print_row(struct arena *arena, const struct judgement *judgement, uint64_t launches, const char *subject)
-{
-    static const enum colour colours[] = {
-        [AB_INCONCLUSIVE] = YELLOW, [AB_SAME] = PLAIN, [AB_FASTER] = GREEN, [AB_SLOWER] = RED};
-
-    print_coloured(colours[judgement->verdict], "%-12s %6s %16s %9" PRIu64 "  %s", ab_verdict_names[judgement->verdict],
-                   judgement->has_interval ? arena_printf(arena, "%.3f", judgement->ratio) : "-",
-                   judgement->has_interval ? arena_printf(arena, "%.3f to %.3f", judgement->low, judgement->high) : "-",
-                   launches, subject);
-}
-
-static void print_trial(struct arena *arena, const struct kernel_result *result)
-{
-    const struct judgement overall = result_judge(arena, result);
-    const text_list caveats = result_caveats(arena, result);
-
-    print_row(arena, &overall, result_launches(result),
-              arena_printf(arena, "%s, from %s", demangle(arena, result->function), result->file));
-    if (overall.verdict == AB_INCONCLUSIVE)
-        print_line("    about %" PRIu64 " more launches are needed", overall.launches_needed);
-    for (size_t i = 0; i < caveats.count; i++)
-        print_line("    %s", caveats.items[i]);
-    for (size_t i = 0; i < result->shapes.count; i++) {
-        const struct shape_result *shape = &result->shapes.items[i];
-        const struct judgement judgement = judge_estimates(&shape->estimate, 1);
-
-        print_row(arena, &judgement, shape->launches, arena_printf(arena, "  %s", shape_text(arena, &shape->shape)));
-        if (!shape->estimate.pairs)
-            continue;
-        print_bars(arena, "original", &shape->histogram, shape->histogram.original);
-        print_bars(arena, "replacement", &shape->histogram, shape->histogram.replacement);
-    }
-}
-
-static void print_timings(struct arena *arena, const result_list *ab, const result_list *profile)
-{
-    bool provisional = false;
-    double all_us = 0;
-
-    for (size_t i = 0; i < profile->count; i++) {
-        all_us += result_total_us(&profile->items[i]);
-        provisional |= profile->items[i].provisional;
-    }
-    if (profile->count) {
-        putchar('\n');
-        print_line("Profile, by share of GPU time%s:", provisional ? " (provisional)" : "");
-    }
-    for (size_t i = 0; i < profile->count; i++)
-        print_line("%s",
-                   result_profile_line(arena, &profile->items[i], demangle(arena, profile->items[i].function), all_us));
-    if (ab->count)
-        printf("\nA/B, as the replacement's time over the original's:\n%-12s %6s %16s %9s  %s\n", "verdict", "ratio",
-               "95% interval", "launches", "function");
-    for (size_t i = 0; i < ab->count; i++)
-        print_trial(arena, &ab->items[i]);
-}
-
 static bool report(const struct invocation *call, int *status)
 {
     struct event_log log = {.arena = call->arena};
@@ -214,7 +143,8 @@ static bool report(const struct invocation *call, int *status)
         return true;
     }
     print_functions(&log, flag_value(call, FLAG_ALL));
-    print_timings(call->arena, &ab, &profile);
+    print_profile(call->arena, &profile);
+    print_comparisons(call->arena, &ab);
     return true;
 }
 

@@ -1,15 +1,9 @@
 #include "report/event_log.h"
 
 #include "base/text.h"
+#include "report/result_reader.h"
 
 #include <inttypes.h>
-
-/* Each result of a process takes the place of its earlier ones. */
-struct latest_result {
-    bool ab;
-    uint64_t written_ms;
-    struct kernel_result result;
-};
 
 static const char *keep(const struct event_log *log, const char *text)
 {
@@ -69,31 +63,38 @@ static void add_happening(struct event_log *log, struct json event, const char *
     happening->processes += is_new(log, arena_printf(event.arena, "%s\n%s", process, key));
 }
 
-static void add_result(struct event_log *log, struct json event, const char *kind, const char *process)
+/* Two bodies with one name are two results, and so are two files for one body. */
+static const char *subject_of(struct arena *arena, const struct kernel_result *result)
+{
+    return arena_printf(arena, "%s\n%s\n%s\n%s", result->file ? "ab" : "profile", result->function,
+                        or_empty(result->code), or_empty(result->file));
+}
+
+/* Each result of a process takes the place of its earlier ones. */
+static void add_result(struct event_log *log, struct json event, bool compares, const char *process)
 {
     struct kernel_result result;
 
-    if (!result_from_json(event.arena, event.value, &result))
+    if (!result_from_event(event.arena, event.value, compares, &result))
         return;
 
-    void **slot = slot_for(log, &log->latest,
-                           arena_printf(event.arena, "%s\n%s\n%s\n%s\n%s", kind, process, result.function,
-                                        or_empty(result.code), or_empty(result.file_hash)));
-    struct latest_result *latest = *slot;
-    if (!latest) {
-        latest = *slot = ARENA_NEW(log->arena, struct latest_result, 1);
-        LIST_PUSH(log->arena, log->results, latest);
+    void **slot = slot_for(
+        log, &log->latest,
+        arena_printf(event.arena, "%s\n%s\n%s", process, subject_of(event.arena, &result), or_empty(result.file_hash)));
+    if (!*slot) {
+        *slot = ARENA_NEW(log->arena, struct kernel_result, 1);
+        LIST_PUSH(log->arena, log->results, *slot);
     }
     result.function = keep(log, result.function);
     result.code = keep(log, result.code);
     result.library = keep(log, result.library);
     result.dump = keep(log, result.dump);
-    result.file = keep(log, or_empty(result.file));
-    result.file_hash = keep(log, or_empty(result.file_hash));
+    result.file = keep(log, result.file);
+    result.file_hash = keep(log, result.file_hash);
     result.shapes.items =
         arena_copy(log->arena, span_of(result.shapes.items, result.shapes.count * sizeof *result.shapes.items));
     result.shapes.capacity = result.shapes.count;
-    *latest = (struct latest_result){text_equal(kind, "ab"), json_get_integer(event.value, "time_ms"), result};
+    *(struct kernel_result *)*slot = result;
 }
 
 static bool add_event(struct event_log *log, struct json event, struct error *err)
@@ -118,7 +119,7 @@ static bool add_event(struct event_log *log, struct json event, struct error *er
         if (json_object_is_type(json_object_array_get_idx(functions, i), json_type_string))
             history_of(log, json_object_get_string(json_object_array_get_idx(functions, i)))->loads += times;
     if (text_equal(kind, "ab") || text_equal(kind, "profile"))
-        add_result(log, event, kind, process);
+        add_result(log, event, text_equal(kind, "ab"), process);
     else if (!text_equal(kind, "start") && !text_equal(kind, "load"))
         add_happening(log, event, kind, process, times);
     return true;
@@ -141,35 +142,46 @@ bool event_log_add_line(struct event_log *log, struct span line, struct error *e
     return ok;
 }
 
+static void add_to(struct arena *arena, struct kernel_result *sum, const struct kernel_result *more)
+{
+    sum->overlaps |= more->overlaps;
+    sum->in_graph |= more->in_graph;
+    sum->provisional |= more->provisional;
+    sum->began_us = max64(sum->began_us, more->began_us);
+    for (size_t i = 0; i < more->shapes.count; i++)
+        LIST_PUSH(arena, sum->shapes, more->shapes.items[i]);
+}
+
 result_list event_log_results(const struct event_log *log, bool ab)
 {
+    struct arena *arena = log->arena;
     struct table newest = {0}, positions = {0};
     result_list merged = {0};
 
     for (size_t i = 0; ab && i < log->results.count; i++) {
-        struct latest_result *candidate = log->results.items[i];
-        void **slot = table_slot(log->arena, &newest, span_of_text(candidate->result.function));
+        struct kernel_result *result = log->results.items[i];
+        void **slot = table_slot(arena, &newest, span_of_text(subject_of(arena, result)));
 
-        if (candidate->ab && (!*slot || candidate->written_ms >= ((struct latest_result *)*slot)->written_ms))
-            *slot = candidate;
+        if (!*slot || result->began_us >= ((struct kernel_result *)*slot)->began_us)
+            *slot = result;
     }
     for (size_t i = 0; i < log->results.count; i++) {
-        const struct kernel_result *result = &log->results.items[i]->result;
-        const struct latest_result *chosen = table_get(&newest, span_of_text(result->function));
+        const struct kernel_result *result = log->results.items[i];
+        const struct span subject = span_of_text(subject_of(arena, result));
+        const struct kernel_result *chosen = table_get(&newest, subject);
 
-        if (log->results.items[i]->ab != ab || (chosen && !text_equal(chosen->result.file_hash, result->file_hash)))
+        if ((result->file != NULL) != ab || (ab && !text_equal(chosen->file_hash, result->file_hash)))
             continue;
 
-        /* The profile keeps two bodies of one name apart. */
-        void **position = table_slot(
-            log->arena, &positions,
-            span_of_text(arena_printf(log->arena, "%s\n%s", result->function, ab ? "" : or_empty(result->code))));
+        void **position = table_slot(arena, &positions, subject);
         if (!*position) {
-            LIST_PUSH(log->arena, merged, *result);
-            memset(&merged.items[merged.count - 1].shapes, 0, sizeof result->shapes);
+            LIST_PUSH(arena, merged, *result);
+            merged.items[merged.count - 1].shapes = (shape_list){0};
             *position = (void *)(uintptr_t)merged.count;
         }
-        result_merge(log->arena, &merged.items[(uintptr_t)*position - 1], result);
+        add_to(arena, &merged.items[(uintptr_t)*position - 1], result);
     }
+    for (size_t i = 0; i < merged.count; i++)
+        shapes_merge_equal(arena, &merged.items[i].shapes);
     return merged;
 }

@@ -25,11 +25,12 @@ struct event_log {
 
     struct arena *scratch;
     struct table seen, histories, happenings, latest;
-    LIST(struct latest_result *) results;
+    LIST(struct kernel_result *) results;
 };
 
 /* A line that is no event is counted and skipped: a process may have been killed while writing it. */
 bool event_log_add_line(struct event_log *log, struct span line, struct error *err);
 
-/* One for each function, merged over the processes. Under A/B it is that of the function's latest replacement. */
+/* One for each body of a function, merged over the processes. Under A/B, one for each file too: its latest version's.
+ */
 result_list event_log_results(const struct event_log *log, bool ab);

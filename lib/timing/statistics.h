@@ -1,21 +1,24 @@
-/* From paired timings to a ratio, an interval and a verdict. docs/ab.md explains the method. */
+/* From timed launches to a ratio of total times, an interval and a verdict. docs/ab.md explains the method. */
 #pragma once
 
-#include "base/arena.h"
+#include <stdbool.h>
+#include <stdint.h>
 
-/* Two launches in a row of one shape, in microseconds. */
-struct timed_pair {
-    float original, replacement;
+/*
+ * Sums over independent draws, each of which adds `a` to the original's total time and `b` to the replacement's.
+ * Shapes, contexts and processes are merged by adding these, so every way of merging gives one answer.
+ */
+struct sums {
+    double a, b, aa, ab, bb;
 };
 
-/* What one launch shape shows. */
 struct estimate {
-    uint64_t pairs;
-    double log_ratio;
-    double standard_error; /* of log_ratio */
-    double freedom;
-    double original_us; /* a typical launch */
-    double weight;      /* the time that all its launches take as the original */
+    uint64_t launches;
+    uint64_t timed;     /* of those */
+    uint64_t unknown;   /* launches of shapes of which none was timed; `totals` say nothing of them */
+    double timed_us;    /* what the timed ones took */
+    struct sums totals; /* in microseconds, had all the launches run one arm */
+    bool trimmed;       /* from a release that left slow launches out */
 };
 
 enum ab_verdict { AB_INCONCLUSIVE, AB_SAME, AB_FASTER, AB_SLOWER };
@@ -26,16 +29,16 @@ struct judgement {
     bool has_interval;
     double ratio, low, high; /* the replacement's time over the original's; `ratio` is 0 without data */
     enum ab_verdict verdict;
-    uint64_t launches_needed; /* about how many more, if inconclusive */
+    uint64_t launches_needed;        /* about how many more, if inconclusive */
+    double launch_share, time_share; /* that were timed */
 };
 
-struct estimate estimate_ratio(struct arena *arena, const struct timed_pair *pairs, size_t count, uint64_t launches);
+void sums_add(struct sums *into, struct sums more, double weight);
+void estimate_add(struct estimate *into, const struct estimate *more);
 
-/* Weighs the shapes by their time. */
-struct judgement judge_estimates(const struct estimate *estimates, size_t count);
+struct judgement judge(const struct estimate *estimate);
 
-double student_t_975(double freedom);
+/* A launch and its two events take a few microseconds whatever the kernel does. */
+#define SHORT_KERNEL_US 10
 
-/* The shim may load no library but libc, so it has no libm. */
-double natural_log(double x);
-double exponential(double x);
+bool estimate_is_short(const struct estimate *estimate);

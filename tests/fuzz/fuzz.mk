@@ -3,7 +3,7 @@ FUZZ_SECONDS ?= 900
 FUZZ_FLAGS := -O1 -g -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all -DARENA_SEPARATE_BLOCKS
 
 $(BUILD)/fuzzer: tests/fuzz/targets.c $(CLI_PARTS) $(INTERNAL)
-	$(COMPILE) -Icli -fsanitize=fuzzer -Wl,--gc-sections $^ $(BUNDLED) -liberty -lelf -o $@
+	$(COMPILE) -Icli -fsanitize=fuzzer -Wl,--gc-sections $^ $(BUNDLED) -liberty -lelf -lm -o $@
 	for target in $(FUZZ_TARGETS); do ln -sf fuzzer $(BUILD)/$$target; done
 
 .PHONY: fuzz fuzzers

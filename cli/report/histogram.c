@@ -1,0 +1,90 @@
+#include "report/histogram.h"
+
+#include <math.h>
+
+#define MARGIN 1.02
+#define LONGEST_US 1e15
+
+static const char *const side_keys[ARM_SIDES] = {"original", "replacement"};
+
+static double time_at(const struct histogram *histogram, double bins)
+{
+    return histogram->low_us * pow(histogram->high_us / histogram->low_us, bins / HISTOGRAM_BINS);
+}
+
+/* The share of launches that took less, taking them as evenly spread between two quantiles. */
+static double share_below(const struct quantiles *quantiles, double us)
+{
+    const uint64_t *ns = quantiles->ns;
+    size_t above = 0;
+
+    while (above < QUANTILES && (double)ns[above] < 1000 * us)
+        above++;
+    if (above == 0 || above == QUANTILES)
+        return above != 0;
+
+    const double between = (1000 * us - (double)ns[above - 1]) / (double)(ns[above] - ns[above - 1]);
+    return ((double)above - 0.5 + between) / QUANTILES;
+}
+
+struct histogram histogram_of(const struct shape_result *shape)
+{
+    const uint64_t *original = shape->quantiles[ORIGINAL].ns, *replacement = shape->quantiles[REPLACEMENT].ns;
+    const double each = (double)min64(shape->estimate.timed / ARM_SIDES, INT32_MAX);
+    struct histogram histogram = {0};
+
+    if (!original[0] || !replacement[0])
+        return histogram;
+    histogram.low_us = (double)min64(original[0], replacement[0]) / 1000 / MARGIN;
+    histogram.high_us = (double)max64(original[QUANTILES - 1], replacement[QUANTILES - 1]) / 1000 * MARGIN;
+    for (enum arm_side side = ORIGINAL; side < ARM_SIDES; side++)
+        for (uint32_t bin = 0, placed = 0; bin < HISTOGRAM_BINS; placed += histogram.counts[side][bin++])
+            histogram.counts[side][bin] =
+                (uint32_t)lround(each * share_below(&shape->quantiles[side], time_at(&histogram, bin + 1))) - placed;
+    return histogram;
+}
+
+struct quantiles histogram_quantiles(const struct histogram *histogram, enum arm_side side)
+{
+    const uint32_t *counts = histogram->counts[side];
+    struct quantiles quantiles = {0};
+    double all = 0, passed = 0;
+    size_t filled = 0;
+
+    if (!(histogram->low_us >= 0.001 && histogram->high_us > histogram->low_us && histogram->high_us < LONGEST_US))
+        return quantiles;
+    for (size_t bin = 0; bin < HISTOGRAM_BINS; bin++)
+        all += counts[bin];
+    for (size_t bin = 0; bin < HISTOGRAM_BINS; passed += counts[bin++])
+        for (; filled < QUANTILES && counts[bin]; filled++) {
+            const double within = (((double)filled + 0.5) / QUANTILES * all - passed) / counts[bin];
+
+            if (within > 1)
+                break;
+            quantiles.ns[filled] = (uint64_t)(1000 * time_at(histogram, (double)bin + within));
+        }
+    return quantiles;
+}
+
+void histogram_to_json(struct json object, const struct histogram *histogram)
+{
+    json_add_number(object, "low_us", histogram->low_us);
+    json_add_number(object, "high_us", histogram->high_us);
+    for (enum arm_side side = ORIGINAL; side < ARM_SIDES; side++) {
+        const struct json counts = json_add_array(object, side_keys[side]);
+
+        for (size_t bin = 0; bin < HISTOGRAM_BINS; bin++)
+            json_add_integer(counts, NULL, histogram->counts[side][bin]);
+    }
+}
+
+struct histogram histogram_from_json(json_object *object)
+{
+    struct histogram histogram = {.low_us = json_get_number(object, "low_us"),
+                                  .high_us = json_get_number(object, "high_us")};
+
+    for (enum arm_side side = ORIGINAL; side < ARM_SIDES; side++)
+        for (size_t bin = 0; bin < HISTOGRAM_BINS; bin++)
+            histogram.counts[side][bin] = (uint32_t)json_item_integer(json_get(object, side_keys[side]), bin);
+    return histogram;
+}

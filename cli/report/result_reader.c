@@ -1,0 +1,105 @@
+#include "report/result_reader.h"
+
+#include "report/histogram.h"
+
+#include <math.h>
+
+#define FEWEST_TRIMMED_PAIRS 8u
+
+static json_object *item(json_object *array, size_t index)
+{
+    return index < json_length(array) ? json_object_array_get_idx(array, index) : NULL;
+}
+
+static void read_comparison(json_object *object, struct shape_result *shape)
+{
+    struct sums *totals = &shape->estimate.totals;
+    double *const sums[] = {&totals->a, &totals->b, &totals->aa, &totals->ab, &totals->bb};
+
+    shape->estimate.timed_us = json_get_number(object, "timed_us");
+    for (size_t i = 0; i < COUNT_OF(sums); i++)
+        *sums[i] = json_object_get_double(item(json_get(object, "sums"), i));
+    for (enum arm_side side = ORIGINAL; side < ARM_SIDES; side++)
+        for (uint64_t i = 0, before = 0, *ns = shape->quantiles[side].ns; i < QUANTILES; before = ns[i++])
+            ns[i] = max64(json_item_integer(item(json_get(object, "quantiles_ns"), side), i), before);
+}
+
+/* Earlier releases gave a trimmed mean of log ratios. These sums have the same ratio and the same standard error. */
+static void read_trimmed_comparison(json_object *object, struct shape_result *shape)
+{
+    const struct histogram histogram = histogram_from_json(json_get(object, "histogram"));
+    const uint64_t pairs = json_get_integer(object, "pairs");
+    struct estimate *estimate = &shape->estimate;
+    struct sums *totals = &estimate->totals;
+
+    estimate->trimmed = true;
+    for (enum arm_side side = ORIGINAL; side < ARM_SIDES; side++)
+        shape->quantiles[side] = histogram_quantiles(&histogram, side);
+    if (pairs < FEWEST_TRIMMED_PAIRS || !estimate->launches) {
+        estimate->unknown = estimate->launches;
+        return;
+    }
+    estimate->timed = min64(2 * pairs, estimate->launches);
+    totals->a = json_get_number(object, "original_us") * (double)estimate->launches;
+    totals->b = totals->a * exp(json_get_number(object, "log_ratio"));
+    totals->bb = pow(totals->b * json_get_number(object, "standard_error"), 2);
+    estimate->timed_us = (totals->a + totals->b) / 2 * (double)estimate->timed / (double)estimate->launches;
+}
+
+/* Earlier releases tried to time every launch, and wrote 0 where they could not. */
+static void read_profile(json_object *object, struct estimate *estimate)
+{
+    estimate->totals.a = json_get_number(object, "total_us");
+    if (!json_get(object, "timed"))
+        *(estimate->totals.a > 0 ? &estimate->timed : &estimate->unknown) = estimate->launches;
+}
+
+static struct shape_result read_shape(json_object *object, bool compares)
+{
+    struct shape_result shape = {
+        .shape.dynamic_shared = (uint32_t)json_get_integer(object, "dynamic_shared"),
+        .estimate = {.launches = json_get_integer(object, "launches"),
+                     .timed = json_get_integer(object, "timed"),
+                     .unknown = json_get_integer(object, "unknown")},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(shape.shape.grid); i++) {
+        shape.shape.grid[i] = (uint32_t)json_item_integer(json_get(object, "grid"), i);
+        shape.shape.block[i] = (uint32_t)json_item_integer(json_get(object, "block"), i);
+    }
+    if (!compares)
+        read_profile(object, &shape.estimate);
+    else if (json_get(object, "sums"))
+        read_comparison(object, &shape);
+    else
+        read_trimmed_comparison(object, &shape);
+    return shape;
+}
+
+static const char *text_or_empty(json_object *object, const char *key)
+{
+    return json_get_text(object, key) ? json_get_text(object, key) : "";
+}
+
+bool result_from_event(struct arena *arena, json_object *event, bool compares, struct kernel_result *result)
+{
+    json_object *shapes = json_get(event, "shapes");
+
+    *result = (struct kernel_result){
+        .function = json_get_text(event, "function"),
+        .code = json_get_text(event, "code"),
+        .library = json_get_text(event, "library"),
+        .dump = json_get_text(event, "dump"),
+        .file = compares ? text_or_empty(event, "file") : NULL,
+        .file_hash = compares ? text_or_empty(event, "file_hash") : NULL,
+        .began_us = json_get(event, "began_us") ? json_get_integer(event, "began_us")
+                                                : 1000 * json_get_integer(event, "time_ms"),
+        .control = json_object_get_boolean(json_get(event, "control")),
+        .overlaps = json_object_get_boolean(json_get(event, "programmatic_launch")),
+        .in_graph = json_object_get_boolean(json_get(event, "in_graph")),
+        .provisional = json_object_get_boolean(json_get(event, "provisional")),
+    };
+    for (size_t i = 0; i < json_length(shapes); i++)
+        LIST_PUSH(arena, result->shapes, read_shape(item(shapes, i), compares));
+    return result->function;
+}

@@ -1,0 +1,102 @@
+#include "report/timing_tables.h"
+
+#include "base/buffer.h"
+#include "base/output.h"
+#include "code/filter.h"
+#include "report/histogram.h"
+#include "timing/wording.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+void print_profile(struct arena *arena, const result_list *profile)
+{
+    bool provisional = false;
+    double all_us = 0;
+
+    if (!profile->count)
+        return;
+    for (size_t i = 0; i < profile->count; i++) {
+        all_us += result_estimate(&profile->items[i]).totals.a;
+        provisional |= profile->items[i].provisional;
+    }
+    putchar('\n');
+    print_line("Profile, by share of GPU time%s:", provisional ? " (provisional)" : "");
+    for (size_t i = 0; i < profile->count; i++)
+        print_line("%s",
+                   result_profile_line(arena, &profile->items[i], demangle(arena, profile->items[i].function), all_us));
+}
+
+static void print_histogram(struct arena *arena, const struct histogram *histogram)
+{
+    static const char *const bars[] = {" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+    uint64_t tallest = 1;
+
+    for (size_t bin = 0; bin < HISTOGRAM_BINS; bin++)
+        tallest = max64(tallest, max32(histogram->counts[ORIGINAL][bin], histogram->counts[REPLACEMENT][bin]));
+    for (enum arm_side side = ORIGINAL; histogram->low_us > 0 && side < ARM_SIDES; side++) {
+        const uint32_t *counts = histogram->counts[side];
+        struct buffer text = {0};
+
+        for (size_t bin = 0; bin < HISTOGRAM_BINS; bin++)
+            buffer_printf(arena, &text, "%s", bars[(counts[bin] * (COUNT_OF(bars) - 1) + tallest - 1) / tallest]);
+        print_line("      %-11s %9.1f us |%s| %.1f us", side == ORIGINAL ? "original" : "replacement",
+                   histogram->low_us, buffer_text(arena, &text), histogram->high_us);
+    }
+}
+
+static struct judgement print_row(struct arena *arena, const struct estimate *estimate, const char *subject)
+{
+    static const enum colour colours[] = {
+        [AB_INCONCLUSIVE] = YELLOW, [AB_SAME] = PLAIN, [AB_FASTER] = GREEN, [AB_SLOWER] = RED};
+    const struct judgement judgement = judge(estimate);
+
+    print_coloured(colours[judgement.verdict], "%-12s %6s %16s %9" PRIu64 "  %s", ab_verdict_names[judgement.verdict],
+                   judgement.has_interval ? arena_printf(arena, "%.3f", judgement.ratio) : "-",
+                   judgement.has_interval ? arena_printf(arena, "%.3f to %.3f", judgement.low, judgement.high) : "-",
+                   estimate->launches, subject);
+    return judgement;
+}
+
+static void print_comparison(struct arena *arena, const struct kernel_result *result)
+{
+    const struct shape_result overall = result_overall(arena, result);
+    const text_list caveats = result_caveats(arena, result);
+    const struct judgement judgement =
+        print_row(arena, &overall.estimate,
+                  arena_printf(arena, "%s, from %s (code %s)", demangle(arena, result->function), result->file,
+                               result->code ? result->code : "unknown"));
+
+    print_line("    %s", evidence_text(arena, &overall));
+    if (judgement.verdict == AB_INCONCLUSIVE)
+        print_line("    about %" PRIu64 " more launches are needed", judgement.launches_needed);
+    for (size_t i = 0; i < caveats.count; i++)
+        print_line("    %s", caveats.items[i]);
+    for (size_t i = 0; i < result->shapes.count; i++) {
+        const struct shape_result *shape = &result->shapes.items[i];
+        const struct histogram histogram = histogram_of(shape);
+
+        print_row(arena, &shape->estimate, arena_printf(arena, "  %s", shape_text(arena, &shape->shape)));
+        print_histogram(arena, &histogram);
+    }
+}
+
+void print_comparisons(struct arena *arena, const result_list *comparisons)
+{
+    if (comparisons->count)
+        printf("\nA/B, as the replacement's total time over the original's:\n%-12s %6s %16s %9s  %s\n", "verdict",
+               "ratio", "95% interval", "launches", "function");
+    for (size_t i = 0; i < comparisons->count; i++)
+        print_comparison(arena, &comparisons->items[i]);
+}
+
+void comparison_to_json(struct json object, const struct kernel_result *result)
+{
+    result_to_json(object, result);
+    for (size_t i = 0; i < result->shapes.count; i++) {
+        const struct json shape = {object.arena, json_object_array_get_idx(json_get(object.value, "shapes"), i)};
+        const struct histogram histogram = histogram_of(&result->shapes.items[i]);
+
+        histogram_to_json(json_add_object(shape, "histogram"), &histogram);
+    }
+}

@@ -1,0 +1,26 @@
+/* A distribution of times in a few numbers, which can be merged. */
+#pragma once
+
+#include "base/arena.h"
+
+#define QUANTILES 31 /* odd, so that one of them is the median */
+
+/* The middles of slices with equally many launches, rising. All zeros stands for none. */
+struct quantiles {
+    uint64_t ns[QUANTILES];
+};
+
+struct weighted_quantiles {
+    const struct quantiles *quantiles;
+    uint64_t launches;
+};
+
+/* Sorts the times. */
+struct quantiles quantiles_of(float *microseconds, size_t count);
+
+struct quantiles quantiles_merge(struct arena *arena, const struct weighted_quantiles *parts, size_t count);
+
+static inline double quantiles_median_us(const struct quantiles *quantiles)
+{
+    return (double)quantiles->ns[QUANTILES / 2] / 1000;
+}

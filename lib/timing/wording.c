@@ -1,0 +1,97 @@
+#include "timing/wording.h"
+
+#include "base/buffer.h"
+
+#include <inttypes.h>
+
+#define SHAPES_IN_A_LINE 3
+
+const char *shape_text(struct arena *arena, const struct launch_shape *shape)
+{
+    if (!shape->grid[0])
+        return "other shapes";
+    return arena_printf(arena, "grid %ux%ux%u block %ux%ux%u dynamic shared %u", shape->grid[0], shape->grid[1],
+                        shape->grid[2], shape->block[0], shape->block[1], shape->block[2], shape->dynamic_shared);
+}
+
+const char *judgement_text(struct arena *arena, const struct judgement *judgement)
+{
+    struct buffer text = {0};
+
+    buffer_printf(arena, &text, "%s", ab_verdict_names[judgement->verdict]);
+    if (judgement->has_interval)
+        buffer_printf(arena, &text, ": ratio %.3f (95%% interval %.3f to %.3f)", judgement->ratio, judgement->low,
+                      judgement->high);
+    if (judgement->verdict == AB_INCONCLUSIVE)
+        buffer_printf(arena, &text, "; about %" PRIu64 " more launches are needed", judgement->launches_needed);
+    return buffer_text(arena, &text);
+}
+
+const char *evidence_text(struct arena *arena, const struct shape_result *of)
+{
+    const struct judgement judgement = judge(&of->estimate);
+    const double original = quantiles_median_us(&of->quantiles[ORIGINAL]),
+                 replacement = quantiles_median_us(&of->quantiles[REPLACEMENT]);
+    struct buffer text = {0};
+
+    if (!(judgement.ratio > 0))
+        return arena_printf(arena, "%" PRIu64 " of %" PRIu64 " launches were timed", of->estimate.timed,
+                            of->estimate.launches);
+    if (original > 0 && replacement > 0)
+        buffer_printf(arena, &text, "medians %.1f us -> %.1f us; ", original, replacement);
+    buffer_printf(arena, &text, "it rests on %.1f%% of %" PRIu64 " launches and %.1f%% of their time",
+                  100 * judgement.launch_share, of->estimate.launches, 100 * judgement.time_share);
+    return buffer_text(arena, &text);
+}
+
+text_list result_caveats(struct arena *arena, const struct kernel_result *result)
+{
+    const struct estimate estimate = result_estimate(result);
+    text_list caveats = {0};
+
+    if (result->provisional)
+        LIST_PUSH(arena, caveats, "provisional: the program is still running, or was killed");
+    if (result->control)
+        LIST_PUSH(arena, caveats, "A/A control: the kernel is timed against itself, which shows the noise");
+    if (estimate_is_short(&estimate))
+        LIST_PUSH(arena, caveats,
+                  arena_printf(arena,
+                               "the kernel is so short, under %d us, that the launch itself dominates and pulls the "
+                               "ratio towards 1",
+                               SHORT_KERNEL_US));
+    if (estimate.trimmed)
+        LIST_PUSH(arena, caveats, "an earlier release measured this, and left rare slow launches out");
+    if (result->overlaps)
+        LIST_PUSH(arena, caveats, "it uses programmatic dependent launch, whose overlap the timing removes");
+    if (result->in_graph)
+        LIST_PUSH(arena, caveats, "it also runs inside CUDA graphs, where it is neither swapped nor timed");
+    return caveats;
+}
+
+const char *result_profile_line(struct arena *arena, const struct kernel_result *result, const char *name,
+                                double all_us)
+{
+    const struct estimate estimate = result_estimate(result);
+    const double us = estimate.totals.a;
+    struct buffer line = {0};
+
+    if (estimate.timed)
+        buffer_printf(arena, &line, "%5.1f%% %10.3f ms", all_us > 0 ? 100 * us / all_us : 0, us / 1000);
+    else
+        buffer_printf(arena, &line, "%20s", "not timed");
+    buffer_printf(arena, &line, " %8" PRIu64 " launches  %s (", estimate.launches, name);
+    for (size_t i = 0; i < result->shapes.count && i < SHAPES_IN_A_LINE; i++)
+        buffer_printf(arena, &line, "%s; ", shape_text(arena, &result->shapes.items[i].shape));
+    if (result->shapes.count > SHAPES_IN_A_LINE)
+        buffer_printf(arena, &line, "%zu more shapes; ", result->shapes.count - SHAPES_IN_A_LINE);
+    if (estimate.timed && estimate.unknown)
+        buffer_printf(arena, &line, "the time leaves out %" PRIu64 " launches; ", estimate.unknown);
+    if (result->in_graph)
+        buffer_printf(arena, &line, "not timed inside CUDA graphs; ");
+    buffer_printf(arena, &line, "code %s", result->code ? result->code : "unknown");
+    if (result->library)
+        buffer_printf(arena, &line, "; from %s", result->library);
+    if (result->dump)
+        buffer_printf(arena, &line, "; dump %s", result->dump);
+    return arena_printf(arena, "%s)", buffer_text(arena, &line));
+}

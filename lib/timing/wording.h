@@ -1,0 +1,19 @@
+/* Results in words, the same in the log and in `report`. */
+#pragma once
+
+#include "timing/results.h"
+
+const char *shape_text(struct arena *arena, const struct launch_shape *shape);
+
+/* "faster: ratio 0.910 (95% interval 0.900 to 0.920)" */
+const char *judgement_text(struct arena *arena, const struct judgement *judgement);
+
+/* The medians, and how much of the work was timed. */
+const char *evidence_text(struct arena *arena, const struct shape_result *of);
+
+/* What the reader should know before trusting an A/B result; may be empty. */
+text_list result_caveats(struct arena *arena, const struct kernel_result *result);
+
+/* "12.5% 1.20 ms 400 launches name (…)". `name` is the function's, as it should be shown. */
+const char *result_profile_line(struct arena *arena, const struct kernel_result *result, const char *name,
+                                double all_us);
