@@ -114,11 +114,16 @@ def test_a_pointer_that_is_no_export_is_hooked_by_its_version(bench):
 
 
 @pytest.mark.portable
-def test_the_exports_are_the_table_and_dlsym():
+def test_the_exports_are_the_table_dlsym_and_exit():
     symbols = [line.split() for line in run("readelf", "--dyn-syms", "-W", SHIM).splitlines()]
     exported = {row[7] for row in symbols if len(row) >= 8 and row[3] == "FUNC" and row[6] != "UND"}
     oldest = "2.17" if "AArch64" in run("readelf", "-h", SHIM) else "2.2.5"
-    assert exported == {symbol for symbol, _ in HOOKED} | {f"dlsym@GLIBC_{oldest}", "dlsym@@GLIBC_2.34"}
+    assert exported == {symbol for symbol, _ in HOOKED} | {
+        f"dlsym@GLIBC_{oldest}",
+        "dlsym@@GLIBC_2.34",
+        "_exit",
+        "_Exit",
+    }
 
 
 @pytest.mark.plain

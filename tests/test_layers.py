@@ -28,7 +28,7 @@ ORDER = {
         "hooks",
     ],
 }
-PARTS = ["lib", "cli"]
+PARTS = ["lib", "cli", "shim"]
 PROGRAMS = [part for part in PARTS if part != "lib"]
 
 

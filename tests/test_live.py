@@ -6,7 +6,6 @@ import pytest
 
 from support.elf import Elf, code_id
 from support.kernels import CALLER, STATE, helper, kernel, module, stateful
-from support.programs import wait_until
 from support.toolkit import cubin, fatbin, link, relocatable
 
 LAUNCHES = [
@@ -156,13 +155,15 @@ def test_the_variant_shares_the_programs_state(bench, owner):
     addresses = [client.do("set_variable", name=name, value=11, **where) for name in ("counter", "table", "scale")]
     swap(client, cubin(stateful('printf("x"); out[i] = counter + own + *pointer + scale[0];', declarations)))
     first = client.launch(function)
-    assert first.addresses[:2] == addresses[:2] and first.addresses[2] not in (0, *addresses) and first.constant == 11
+    counter, unused_table, own, *_ = first.addresses
+    assert (counter, unused_table, first.constant) == (addresses[0], 0, 11) and own not in (0, *addresses)
     client.do("set_variable", name="scale", value=12, **where)
     assert client.launch(function).constant == 12
 
     variant = Elf(bench.image())
     assert variant.contents(variant.symbol("pointer")) == addresses[0].to_bytes(8, "little")
     assert variant.by_name[".rela.nv.constant4"].size == variant.by_name[".nv.merc.rela.nv.constant.pic"].size == 24 * 4
+    assert [name for name in variant.by_name if name.startswith(".text.")] == [".text.work"]
 
     assert client.launch(function, stream=client.do("new_stream")).launch == code_id(cubin(stateful()))
     assert "can follow on one stream only" in client.log() and client.launch(function).launch == code_id(
@@ -209,8 +210,9 @@ def test_a_running_variable_cannot_be_realigned(bench):
 
     client = bench.start(live=1)
     function = client.function(compiled(4))
-    swap(client, compiled(16))
-    assert client.launch(function).launch == code_id(compiled(4)) and "more alignment" in client.log()
+    bench.patch(compiled(16))
+    client.wait_for("more alignment")
+    assert client.launch(function).launch == code_id(compiled(4)) and "swapped live" not in client.log()
 
 
 def test_a_device_function_swaps_its_kernel(bench):
@@ -286,13 +288,20 @@ def test_a_second_kernel_that_shows_in_a_later_module(bench, mode):
     assert {client.launch(first).launch for _ in range(8)} == {body("longer" if mode == "live" else "original")}
 
 
-def test_a_kernel_that_two_files_bear_on(bench):
+def test_one_file_for_a_kernel_and_one_for_its_callee(bench):
     bench.configure("templates: [{replacement: edit.cubin, separate: true}]")
     bench.patch(relocatable(helper("longer")))
     client = bench.start(live=1)
-    client.function(link("sm_121", relocatable(CALLER), relocatable(helper())))
-    bench.patch(relocatable(CALLER.replace("+ n", "- n")), "kernel.cubin")
-    client.wait_for("several files change it or its callees")
+    function = client.function(link("sm_121", relocatable(CALLER), relocatable(helper())))
+    first = client.launch(function)
+    swap(client, relocatable(CALLER.replace("+ n", "- n")), "kernel.cubin")
+    both = client.launch(function)
+    assert both.launch != first.launch and "kernel.cubin + edit.cubin: work" in client.log()
+    assert code_id(bench.image(), "_Z6helperf") == code_id(relocatable(helper("longer")), "_Z6helperf")
+    (bench.patches / "edit.cubin").unlink()
+    client.wait_for("swapped live", 2)
+    assert client.launch(function).launch == both.launch
+    assert code_id(bench.image(), "_Z6helperf") == code_id(relocatable(helper()), "_Z6helperf")
 
 
 @pytest.mark.parametrize("why", ["cooperative", "attribute", *range(5), None])
@@ -351,9 +360,11 @@ def test_a_graph_made_before_the_file_is_why_nothing_changes(bench, how):
 def test_the_original_runs_if_the_driver_rejects_a_variant(bench, rejected, message):
     client = bench.start(live=1, **{rejected: body("longer")})
     function = client.function(cubin(module()))
-    swap(client, cubin(kernel("longer")))
+    bench.patch(cubin(kernel("longer")))
+    client.wait_for("edit.cubin: work")
     client.launch(function, count=5)
     assert [call.launch for call in bench.calls("launch")] == [body("original")] * 5
+    assert ("swapped live" in client.log()) == (rejected == "TEST_DRIVER_REJECT_LAUNCH")
     assert client.log().count(f"not swapped: the driver answered {message}") == 1
 
 
@@ -365,20 +376,6 @@ def test_an_attribute_that_the_variant_cannot_take(bench):
     assert (
         client.launch(function).launch == body("original") and "an attribute that the program had set" in client.log()
     )
-
-
-@pytest.mark.plain
-@pytest.mark.plain
-def test_the_number_of_variants_is_limited(bench):
-    client = bench.start(live=1)
-    function = client.function(cubin(module()))
-    edit = Elf(cubin(kernel("shorter")))
-    for number in range(257):
-        bench.patch(
-            edit.put(edit.by_name[".text.work"].offset + edit.by_name[".text.work"].size - 12, "<I", number).bytes
-        )
-        wait_until(lambda: client.launch(function).launch == code_id(edit.bytes) or "256 variants" in client.log())
-    assert "already has 256 variants loaded" in client.log()
 
 
 @pytest.mark.threaded

@@ -1,89 +1,65 @@
-"""The statistics agree with SciPy, and keep their promises over 1,000 seeded runs of the whole shim."""
+"""The verdicts keep their promises over 1,000 seeded comparisons of each kind. Run with -s for the table in the docs."""
 
 import json
+import math
 
-import numpy
 import pytest
-from scipy import stats
+from scipy import optimize, stats
 
-from support.elf import code_id
-from support.kernels import kernel, module
-from support.programs import PROGRAMS, execute
-from support.toolkit import cubin
+from support.programs import PROGRAMS, cubinshim, execute
 
-TRIALS = 1000
+RUNS = 1000
+pytestmark = pytest.mark.plain
 
 
-def estimate(*shapes):
-    text = "".join("".join(f"{a:.9g} {b:.9g}\n" for a, b in pairs) + "\n" for pairs in shapes)
-    return [list(map(float, line.split())) for line in execute(PROGRAMS / "estimate", input=text).stdout.splitlines()]
+def rates(kind, launches, factor):
+    lines = execute(PROGRAMS / "comparisons", kind, RUNS, launches, factor).stdout.splitlines()
+    runs = [(verdict, *map(float, (truth, low, high))) for truth, verdict, _, low, high in map(str.split, lines)]
+    assert len(runs) == RUNS
+    faster, slower = (sum(verdict == wanted for verdict, *_ in runs) / RUNS for wanted in ("faster", "slower"))
+    covered = sum(low <= truth <= high for _, truth, low, high in runs) / RUNS
+    print(f"\n{kind}, {launches} launches, ratio {runs[0][1]:.2f}: {faster=:.1%} {slower=:.1%} {covered=:.1%}")
+    assert covered >= 0.93
+    return faster, slower
 
 
-def sample(seed, count, microseconds, ratio):
-    noise = numpy.exp(0.05 * numpy.random.default_rng(seed).standard_t(3, (count, 2)))
-    return (noise * [microseconds, microseconds * ratio]).astype(numpy.float32)
+@pytest.mark.parametrize("kind", ["steady", "outliers", "pareto", "arguments", "shapes"])
+def test_equal_kernels(kind):
+    assert sum(rates(kind, 2000, 1)) <= 0.06
 
 
-@pytest.mark.portable
-@pytest.mark.parametrize("count, ratio", [(15, 0.2), (16, 1), (101, 1.02), (4096, 30)])
-def test_one_shape_is_yuens_interval(count, ratio):
-    pairs = sample(count, count, 50, ratio)
-    logs = numpy.log(pairs[:, 1].astype(float) / pairs[:, 0])
-    (log_ratio, error, freedom, t), overall = estimate(pairs)
-    assert log_ratio == pytest.approx(stats.trim_mean(logs, 0.2), abs=1e-12)
-    # Against a constant, Yuen's two-sample test is the one-sample test.
-    yuen = stats.ttest_ind(logs, numpy.zeros(count), trim=0.2, equal_var=False)
-    assert (log_ratio / error, freedom) == pytest.approx((yuen.statistic, yuen.df), rel=1e-9)
-    assert t == pytest.approx(stats.t.ppf(0.975, freedom), rel=1e-4)
-    assert overall[1:] == pytest.approx(numpy.exp(yuen.confidence_interval()), rel=1e-5)
+@pytest.mark.parametrize(
+    "kind, launches, factor, power",
+    [
+        ("steady", 2000, 0.98, 0.99),
+        ("shapes", 4000, 0.98, 0.9),
+        ("outliers", 10000, 0.8, 0.99),
+        ("pareto", 10000, 0.8, 0.3),
+        ("arguments", 10000, 0.8, 0.3),
+    ],
+)
+def test_a_gain(kind, launches, factor, power):
+    faster, slower = rates(kind, launches, factor)
+    assert faster >= power and slower == 0
 
 
-def test_shapes_are_weighted_by_their_time():
-    *_, (ratio, low, high) = estimate(sample(1, 1000, 10, 2), sample(2, 100, 900, 0.5))
-    assert low < (1000 * 20 + 100 * 450) / (1000 * 10 + 100 * 900) < high and high / low < 1.06 and low < ratio < high
+@pytest.mark.parametrize("kind, power", [("slow-tail", 0.85), ("slow-when-large", 0.95)])
+def test_a_loss_in_a_kernel_that_is_usually_faster(kind, power):
+    faster, slower = rates(kind, 10000, 1)
+    assert slower >= power and faster == 0 == rates(kind, 2000, 1)[0]
 
 
-def trials(bench, scale, first_seed, shapes):
-    """2,000 launches each, with 5% noise, a 10% drift, and 2% of launches 2 to 20 times as slow."""
-    edit = bench.patch(cubin(kernel("longer")))
-    for seed in range(first_seed, first_seed + TRIALS):
-        bench.run(
-            "hosts",
-            "several_launches",
-            cubin(module()),
-            2000,
-            shapes,
-            ab=1,
-            report="events",
-            TEST_DRIVER_LOG=None,
-            TEST_DRIVER_SEED=seed,
-            TEST_DRIVER_SCALED_CODE=code_id(edit),
-            TEST_DRIVER_SCALE=scale,
-            TEST_DRIVER_NOISE=0.05,
-            TEST_DRIVER_DRIFT=0.1,
-            TEST_DRIVER_OUTLIERS=0.02,
-        )
-    events = map(json.loads, (bench.directory / "events").read_text().splitlines())
-    results = [event for event in events if event["event"] == "ab" and not event["provisional"]]
-    assert len(results) == TRIALS
-    return results
+def test_the_interval_is_fiellers(tmp_path):
+    pairs = stats.lognorm.rvs(0.5, size=(200, 2), random_state=1) * [20, 30]
+    a, b = 2 * pairs.T
+    sums = [float(terms.sum()) for terms in (a, b, a * a, a * b, b * b)]
+    shape = {"grid": [1, 1, 1], "launches": 400, "timed": 400, "sums": sums}
+    (tmp_path / "events").write_text(json.dumps({"v": 1, "event": "ab", "function": "k", "shapes": [shape]}))
+    (result,) = json.loads(cubinshim("report", "--json", tmp_path / "events").stdout)["ab"]
 
+    def excess(ratio):
+        unseen = 2 * 2 * math.sqrt(ratio * a.sum() * b.sum()) / 400
+        return abs((b - ratio * a).sum()) / math.hypot(*(b - ratio * a), unseen) - stats.norm.ppf(0.975)
 
-def covering(results, ratio):
-    return sum(result["interval"][0] <= ratio <= result["interval"][1] for result in results) / TRIALS
-
-
-@pytest.mark.plain
-def test_equal_kernels(bench):
-    results = trials(bench, 1, 1, shapes=4)
-    alarms = sum(result["verdict"] in ("faster", "slower") for result in results) / TRIALS
-    print(f"false alarms {alarms:.1%}, coverage {covering(results, 1):.1%}")
-    assert alarms <= 0.07 and covering(results, 1) >= 0.93
-
-
-@pytest.mark.plain
-def test_a_gain_of_two_percent(bench):
-    results = trials(bench, 0.98, 1 + TRIALS, shapes=4)
-    found = sum(result["verdict"] == "faster" for result in results) / TRIALS
-    print(f"found {found:.1%}, coverage {covering(results, 0.98):.1%}")
-    assert found >= 0.95 and covering(results, 0.98) >= 0.93
+    ratio = b.sum() / a.sum()
+    assert result["interval"] == pytest.approx([optimize.brentq(excess, ratio, end) for end in (0.1, 10)], rel=1e-9)

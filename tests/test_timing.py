@@ -16,7 +16,7 @@ def report(*paths):
     return json.loads(cubinshim("report", "--json", *paths).stdout)
 
 
-def trial(bench, scale, launches, words=None, **settings):
+def compare(bench, scale, launches, words=None, **settings):
     edit = bench.patch(cubin(kernel("longer")))
     events = bench.directory / f"events-{len(bench.clients)}"
     client = bench.start(
@@ -28,7 +28,7 @@ def trial(bench, scale, launches, words=None, **settings):
 
 @pytest.mark.portable
 def test_each_launch_runs_once_in_balanced_random_order(bench):
-    client, _ = trial(bench, 1, 400)
+    client, _ = compare(bench, 1, 400)
     assert bench.calls("image")[0].pointer and bench.image(0).read_bytes() == cubin(module()).read_bytes()
     order = [call.launch == code_id(cubin(module())) for call in bench.calls("launch")]
     pairs = Counter(zip(order[::2], order[1::2], strict=True))
@@ -40,38 +40,36 @@ def test_each_launch_runs_once_in_balanced_random_order(bench):
 @pytest.mark.portable
 @pytest.mark.parametrize("scale, verdict", [(0.9, "faster"), (1.1, "slower"), (1.0, "same")])
 def test_verdicts(bench, scale, verdict):
-    client, events = trial(
-        bench, scale, 3000, {"shapes": 3}, TEST_DRIVER_OUTLIERS=0.02, TEST_DRIVER_DRIFT=0.2, TEST_DRIVER_LAG=40
-    )
+    client, events = compare(bench, scale, 6000, {"shapes": 3}, TEST_DRIVER_DRIFT=0.2, TEST_DRIVER_LAG=40)
     assert f"A/B: edit.cubin: work: {verdict}: ratio" in client.finish()
     (result,) = report(events)["ab"]
     assert (result["function"], result["verdict"], result["provisional"], result["launches"]) == (
         "work",
         verdict,
         False,
-        3000,
+        6000,
     )
     assert result["interval"][0] < result["ratio"] < result["interval"][1] and result["ratio"] == pytest.approx(
         scale, rel=0.01
     )
     assert sorted(shape["grid"][0] for shape in result["shapes"]) == [1, 4, 7]
     assert all(
-        shape["ratio"] == pytest.approx(scale, rel=0.02) and 480 < shape["pairs"] <= 497 for shape in result["shapes"]
+        shape["ratio"] == pytest.approx(scale, rel=0.02) and 1980 < shape["timed"] < 2000 for shape in result["shapes"]
     )
     table = cubinshim("report", events).stdout
     assert f"\n{verdict} " in table and table.count("replacement ") >= 3 and "█" in table
 
 
 def test_too_few_launches_say_how_many_more(bench):
-    client, events = trial(bench, 0.5, 20)
-    assert "inconclusive; about 16 more launches are needed" in client.finish()
+    client, events = compare(bench, 0.5, 20)
+    assert "inconclusive; about 10 more launches are needed" in client.finish()
     assert report(events)["ab"][0]["verdict"] == "inconclusive"
-    client, events = trial(bench, 0.5, 36)
+    client, events = compare(bench, 0.5, 60)
     assert "faster" in client.finish()
 
 
 def test_a_kernel_of_a_few_timer_ticks(bench):
-    client, events = trial(bench, 1.03, 8000, TEST_DRIVER_TICK_US=10, TEST_DRIVER_NOISE=0.001, TEST_DRIVER_LOG=None)
+    client, events = compare(bench, 1.03, 8000, TEST_DRIVER_TICK_US=10, TEST_DRIVER_NOISE=0.001, TEST_DRIVER_LOG=None)
     client.finish()
     assert report(events)["ab"][0]["verdict"] == "slower"
 
@@ -103,13 +101,13 @@ def test_a_file_with_no_difference_is_a_control(bench):
 
 
 def test_programmatic_dependent_launch_is_flagged(bench):
-    client, events = trial(bench, 1, 50, {"call": "cuLaunchKernelEx", "attribute": 6})
+    client, events = compare(bench, 1, 50, {"call": "cuLaunchKernelEx", "attribute": 6})
     assert "programmatic dependent launch" in client.finish() and report(events)["ab"][0]["programmatic_launch"]
 
 
 @pytest.mark.threaded
 def test_results_while_running_and_after_a_kill(bench):
-    client, events = trial(bench, 0.8, 500)
+    client, events = compare(bench, 0.8, 500)
     wait_until(lambda: [result["verdict"] for result in report(events)["ab"]] == ["faster"])
     client.process.send_signal(signal.SIGKILL)
     client.process.communicate()
@@ -118,8 +116,8 @@ def test_results_while_running_and_after_a_kill(bench):
     assert report(events)["ab"][0]["provisional"] and "provisional" in cubinshim("report", events).stdout
 
 
-def test_a_new_version_of_the_file_is_a_new_trial(bench):
-    client, events = trial(bench, 0.8, 500)
+def test_a_new_version_of_the_file_is_a_new_comparison(bench):
+    client, events = compare(bench, 0.8, 500)
     function = client.do("get_function", module=client.module, name="work")
     bench.patch(cubin(kernel("shorter")))
     client.wait_for("work: faster")
@@ -129,28 +127,24 @@ def test_a_new_version_of_the_file_is_a_new_trial(bench):
 
 
 def test_processes_are_merged(bench):
-    runs = [trial(bench, 0.95, 400, TEST_DRIVER_SEED=seed) for seed in (1, 2)]
+    runs = [compare(bench, 0.95, 20000, TEST_DRIVER_LOG=None, TEST_DRIVER_SEED=seed) for seed in (1, 2)]
     for client, _ in runs:
         client.finish()
     (one,), (both,) = report(runs[0][1])["ab"], report(runs[0][1], runs[1][1])["ab"]
     assert (both["launches"], len(both["shapes"]), sum(both["shapes"][0]["histogram"]["original"])) == (
-        800,
+        40000,
         1,
-        2 * one["shapes"][0]["pairs"],
+        20000,
     )
     assert 0.55 < (both["interval"][1] - both["interval"][0]) / (one["interval"][1] - one["interval"][0]) < 0.85
 
 
 def test_memory_and_the_event_file_stay_bounded(bench):
-    client, events = trial(bench, 0.9, 60000, TEST_DRIVER_LOG=None)
+    client, events = compare(bench, 0.9, 60000, TEST_DRIVER_LOG=None)
     client.do("launch", function=client.do("get_function", module=client.module, name="work"), count=20000, shapes=500)
     client.finish()
     shapes = report(events)["ab"][0]["shapes"]
-    assert (
-        len(shapes) == 65
-        and max(shape["pairs"] for shape in shapes) == 4096
-        and sum(shape["launches"] for shape in shapes) == 80000
-    )
+    assert len(shapes) == 65 and sum(shape["timed"] for shape in shapes) == 80000 and events.stat().st_size < 1 << 20
 
 
 @pytest.mark.portable

@@ -215,6 +215,6 @@ bool cubin_lay_out(struct arena *arena, const struct cubin *cubin, struct layout
     }
     layout->size = cursor + cubin->style.end_slack;
     if (layout->size > LIMIT_IMAGE_BYTES)
-        return invalid(err, "the cubin would be over the limit of %zu MiB", LIMIT_IMAGE_BYTES >> 20);
+        return over_limit(err, "the cubin would be over the limit of %zu MiB", LIMIT_IMAGE_BYTES >> 20);
     return indices_fit(cubin, layout, err);
 }

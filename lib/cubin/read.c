@@ -20,7 +20,7 @@ static bool check_header(struct span image, Elf64_Ehdr *header, struct error *er
     if (image.size < sizeof *header)
         return invalid(err, "the file is cut short in its ELF header");
     if (image.size > LIMIT_IMAGE_BYTES)
-        return invalid(err, "the cubin is over the limit of %zu MiB", LIMIT_IMAGE_BYTES >> 20);
+        return over_limit(err, "the cubin is over the limit of %zu MiB", LIMIT_IMAGE_BYTES >> 20);
     memcpy(header, image.data, sizeof *header);
     if (header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_ident[EI_DATA] != ELFDATA2LSB)
         return invalid(err, "not a 64-bit little-endian cubin");
@@ -35,7 +35,7 @@ static bool check_header(struct span image, Elf64_Ehdr *header, struct error *er
     const uint64_t count =
         header->e_shnum ? header->e_shnum : load64(image.data + header->e_shoff + offsetof(Elf64_Shdr, sh_size));
     if (count > LIMIT_SECTIONS)
-        return invalid(err, "it has over %u sections, which is the limit", LIMIT_SECTIONS);
+        return over_limit(err, "it has over %u sections, which is the limit", LIMIT_SECTIONS);
     if (!span_holds(image, header->e_shoff, count * sizeof(Elf64_Shdr)))
         return invalid(err, "the file is cut short in its section table");
     return true;
@@ -56,9 +56,10 @@ static bool read_section(struct reader *r, uint32_t id, const Elf64_Shdr *raw)
                                 .alignment = (uint32_t)raw->sh_addralign,
                                 .entry_size = (uint32_t)raw->sh_entsize};
     r->offsets[id] = raw->sh_offset;
-    if (raw->sh_addralign > LIMIT_ALIGNMENT || (raw->sh_addralign & (raw->sh_addralign - 1)) ||
-        raw->sh_entsize > UINT32_MAX || raw->sh_size >> 48)
+    if ((raw->sh_addralign & (raw->sh_addralign - 1)) || raw->sh_entsize > UINT32_MAX || raw->sh_size >> 48)
         return invalid(r->err, "section %u has an impossible size or alignment", id);
+    if (raw->sh_addralign > LIMIT_ALIGNMENT)
+        return over_limit(r->err, "the alignment of section %u is over the limit of %u bytes", id, LIMIT_ALIGNMENT);
     if (section->link >= count || (section_info_is_section(section) && section->info >= count))
         return invalid(r->err, "section %u links to a section that does not exist", id);
     if (!section_is_memory_only(section) && !span_slice(r->image, raw->sh_offset, raw->sh_size, &bytes))
@@ -121,7 +122,7 @@ static bool find_strings(struct reader *r, uint32_t id, struct span *strings)
         const uint8_t *last_end = memrchr(strings->data + at, '\0', LIMIT_NAME_BYTES + 1);
 
         if (!last_end)
-            return invalid(r->err, "a name is over the limit of %u bytes", LIMIT_NAME_BYTES);
+            return over_limit(r->err, "a name is over the limit of %u bytes", LIMIT_NAME_BYTES);
         at = (size_t)(last_end - strings->data) + 1;
     }
     return true;
@@ -189,7 +190,7 @@ static bool read_symbols(struct reader *r)
     if (count == 0)
         return invalid(r->err, "it has no symbol table");
     if (count > LIMIT_SYMBOLS)
-        return invalid(r->err, "it has over %u symbols, which is the limit", LIMIT_SYMBOLS);
+        return over_limit(r->err, "it has over %u symbols, which is the limit", LIMIT_SYMBOLS);
     if (twins > count ||
         (tables[MERCURY] && section_at(cubin, tables[MERCURY])->link != section_at(cubin, tables[SASS])->link))
         return invalid(r->err, "its two symbol tables are not parallel");

@@ -35,10 +35,10 @@ static bool find_code(struct arena *arena, const struct excerpt_request *request
                       struct error *err)
 {
     *code = (struct device_plan){0};
-    for (size_t i = 0; request->plan && i < request->plan->devices.count; i++)
+    for (size_t i = 0; i < request->plan->devices.count; i++)
         if (request->plan->devices.items[i].sm == request->sm)
             *code = request->plan->devices.items[i];
-    if (request->plan && !code->sm)
+    if (!code->sm)
         return refuse(err, "no replacement was planned for sm_%u devices", request->sm);
     if (request->original)
         code->spliced = NULL;

@@ -18,10 +18,10 @@ struct excerpt {
 struct excerpt_request {
     const struct image *image;
     const struct plan_host *host;
-    const struct plan *plan; /* made for them under `host->for_excerpts`; NULL for the program's own code */
+    const struct plan *plan; /* made for them under `host->for_excerpts` */
     const char *kernel;
     unsigned sm;
-    bool original; /* the program's own code even with a plan, which spares reading the image again */
+    bool original; /* the program's own code, without the plan's changes */
 };
 
 /*

@@ -12,6 +12,7 @@ enum option_id {
     OPTION_FIX_SMEM,
     OPTION_STRICT,
     OPTION_DUMP,
+    OPTION_DUMP_ALL,
     OPTION_REPORT,
     OPTION_LIVE,
     OPTION_AB,

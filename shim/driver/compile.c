@@ -146,13 +146,14 @@ bool compiler_make(struct compiler *compiler, struct arena *scratch, const struc
     return ok;
 }
 
-bool compiler_cubin_for_device(struct compiler *compiler, struct arena *scratch, const struct image *image, unsigned sm,
-                               struct span *cubin, struct error *err)
+static bool compile_for_plan(void *compiler, struct arena *arena, const struct device_code *code, unsigned sm,
+                             struct span *cubin, struct error *err)
 {
-    const struct device_code code = image_code_for_device(scratch, image, sm);
+    return compiler_make(compiler, arena, code, sm, cubin, err);
+}
 
-    if (code.sources.count)
-        return compiler_make(compiler, scratch, &code, sm, cubin, err);
-    return code.entry ? entry_unpack(scratch, code.entry, cubin, err)
-                      : refuse(err, "the module has no code for sm_%u", sm);
+struct plan_host compiler_plan_host(struct compiler *compiler, const struct device_kinds *devices)
+{
+    return (struct plan_host){devices->sm, devices->count, .context = compiler, .compile = compile_for_plan,
+                              .jit_options = compiler->ptxas_options};
 }

@@ -1,8 +1,8 @@
 /* Makes the cubin that the driver would, for a module that has none for the device. */
 #pragma once
 
-#include "driver/cuda_api.h"
-#include "fatbin/image.h"
+#include "driver/driver.h"
+#include "rules/plan.h"
 
 #define MOST_CODE_OPTIONS 16
 
@@ -26,6 +26,5 @@ struct compiler compiler_begin(struct arena *arena, const CUjit_option *options,
 bool compiler_make(struct compiler *compiler, struct arena *scratch, const struct device_code *code, unsigned sm,
                    struct span *cubin, struct error *err);
 
-/* The cubin that a device of this SM number would run, unpacked or made. */
-bool compiler_cubin_for_device(struct compiler *compiler, struct arena *scratch, const struct image *image, unsigned sm,
-                               struct span *cubin, struct error *err);
+/* What a plan for this image needs to know of the process, apart from the callbacks that are not about compiling. */
+struct plan_host compiler_plan_host(struct compiler *compiler, const struct device_kinds *devices);

@@ -1,7 +1,7 @@
 #include "driver/driver.h"
 
 #include "cubin/arch.h"
-#include "hooks/look_up.h"
+#include "host/symbols.h"
 
 #include <stdlib.h>
 

@@ -1,49 +1,49 @@
 /* The hooks that follow handles: getting functions and kernels, and setting their attributes. */
 #include "driver/driver.h"
 #include "hooks/hooks.h"
+#include "host/guest.h"
+#include "host/process.h"
 #include "registry/adopt.h"
+#include "registry/attributes.h"
+#include "registry/contexts.h"
 #include "registry/explain.h"
-#include "registry/registry.h"
 
-#include <errno.h>
-#include <stdlib.h>
-
-static void follow(struct module *module, const void *value, const char *name, CUcontext context)
+static void follow_in_current_context(struct module *module, const void *value, const char *name)
 {
-    const int saved = errno;
+    struct context *context = context_for(driver_current_context());
 
-    registry_add_handle(module, value, name, context);
-    errno = saved;
+    if (context)
+        handle_add(module, value, name, context);
 }
 
 CUresult on_get_function(HANDLER(GET_FUNCTION))
 {
     const CUresult result = FORWARD(GET_FUNCTION);
-    const struct handle *owner = registry_find_module(module);
+    const struct handle *owner = handle_of_module(module);
 
     if (result != CUDA_SUCCESS)
         explain_failed_look_up("cuModuleGetFunction", result, module, name);
     else if (owner)
-        follow(owner->module, *function, name, owner->context);
+        handle_add(owner->module, *function, name, owner->context);
     return result;
 }
 
 CUresult on_get_kernel(HANDLER(GET_KERNEL))
 {
     const CUresult result = FORWARD(GET_KERNEL);
-    const struct handle *owner = registry_find_module(library);
+    const struct handle *owner = handle_of_module(library);
 
     if (result != CUDA_SUCCESS)
         explain_failed_look_up("cuLibraryGetKernel", result, library, name);
     else if (owner)
-        follow(owner->module, *kernel, name, NULL);
+        handle_add(owner->module, *kernel, name, NULL);
     return result;
 }
 
 CUresult on_get_module(HANDLER(GET_MODULE))
 {
     const CUresult result = FORWARD(GET_MODULE);
-    const struct handle *owner = registry_find_module(library);
+    const struct handle *owner = handle_of_module(library);
 
     if (result != CUDA_SUCCESS) {
         explain_failed_look_up("cuLibraryGetModule", result, library, NULL);
@@ -51,26 +51,26 @@ CUresult on_get_module(HANDLER(GET_MODULE))
     }
     explain_note_alias(*module, library);
     if (owner)
-        follow(owner->module, *module, NULL, driver_current_context());
+        follow_in_current_context(owner->module, *module, NULL);
     return result;
 }
 
 CUresult on_kernel_function(HANDLER(KERNEL_FUNCTION))
 {
     const CUresult result = FORWARD(KERNEL_FUNCTION);
-    const struct handle *owner = registry_find_kernel(kernel);
+    const struct handle *owner = handle_of_kernel(kernel);
 
     if (result != CUDA_SUCCESS)
         explain_failed_call("cuKernelGetFunction", result, kernel);
     else if (owner)
-        follow(owner->module, *function, owner->kernel->name, driver_current_context());
+        follow_in_current_context(owner->module, *function, owner->kernel->name);
     return result;
 }
 
 CUresult on_list_functions(HANDLER(LIST_FUNCTIONS))
 {
     const CUresult result = FORWARD(LIST_FUNCTIONS);
-    const struct handle *owner = registry_find_module(module);
+    const struct handle *owner = handle_of_module(module);
     unsigned filled = 0;
     const char *name;
 
@@ -78,14 +78,14 @@ CUresult on_list_functions(HANDLER(LIST_FUNCTIONS))
         DRIVER(cuModuleGetFunctionCount)(&filled, module);
     for (unsigned i = 0; i < count && i < filled; i++)
         if (DRIVER(cuFuncGetName)(&name, functions[i]) == CUDA_SUCCESS)
-            follow(owner->module, functions[i], name, owner->context);
+            handle_add(owner->module, functions[i], name, owner->context);
     return result;
 }
 
 CUresult on_list_kernels(HANDLER(LIST_KERNELS))
 {
     const CUresult result = FORWARD(LIST_KERNELS);
-    const struct handle *owner = registry_find_module(library);
+    const struct handle *owner = handle_of_module(library);
     unsigned filled = 0;
     const char *name;
 
@@ -93,84 +93,55 @@ CUresult on_list_kernels(HANDLER(LIST_KERNELS))
         DRIVER(cuLibraryGetKernelCount)(&filled, library);
     for (unsigned i = 0; i < count && i < filled; i++)
         if (DRIVER(cuKernelGetName)(&name, kernels[i]) == CUDA_SUCCESS)
-            follow(owner->module, kernels[i], name, NULL);
+            handle_add(owner->module, kernels[i], name, NULL);
     return result;
 }
 
-static bool same_subject(const struct kernel_setting *a, const struct kernel_setting *b)
+static CUresult note_attribute(CUresult result, const void *function, bool for_device, struct attribute_call call)
 {
-    return a->kind == b->kind && a->attribute == b->attribute && a->context == b->context && a->device == b->device;
-}
+    struct handle *handle = result == CUDA_SUCCESS ? kernel_handle(function) : NULL;
 
-/* The calls are recorded rather than the attributes read back, so that those we have never heard of carry over too. */
-static void record(struct kernel *kernel, const struct kernel_setting *setting)
-{
-    size_t i = 0;
+    if (result != CUDA_SUCCESS)
+        explain_failed_attribute(result, function, call.kind == SET_ATTRIBUTE ? call.attribute : -1, call.value);
+    if (!handle || !process_if_started()->live)
+        return result;
 
-    shim_lock();
-    while (i < kernel->setting_count && !same_subject(&kernel->settings[i], setting))
-        i++;
-
-    const bool is_new = i == kernel->setting_count;
-    struct kernel_setting *settings = !is_new                    ? kernel->settings
-                                      : i < MOST_KERNEL_SETTINGS ? realloc(kernel->settings, (i + 1) * sizeof *settings)
-                                                                 : NULL;
-    /* Programs set the same value before every launch. */
-    if (is_new || settings[i].value != setting->value)
-        kernel->settings_version++;
-    if (settings) {
-        settings[i] = *setting;
-        kernel->settings = settings;
-        kernel->setting_count += is_new;
-    }
-    kernel->settings_lost |= !settings;
-    shim_unlock();
-}
-
-static CUresult note_setting(CUresult result, const void *function, bool for_device, struct kernel_setting setting)
-{
-    const struct handle *handle = result == CUDA_SUCCESS ? kernel_handle(function) : NULL;
-    const int saved = errno;
-
-    if (result != CUDA_SUCCESS) {
-        explain_failed_attribute(result, function, setting.kind == SET_ATTRIBUTE ? setting.attribute : -1,
-                                 setting.value);
-    } else if (handle && handle->module->original.bytes.data) {
-        setting.context = for_device ? NULL : handle->context ? handle->context : driver_current_context();
-        record(handle->kernel, &setting);
-    }
-    errno = saved;
+    /* A call for functions that is given a CUkernel is about the current context. */
+    const struct host_state host = host_state_save();
+    struct context *context = for_device || handle->context ? handle->context : context_for(driver_current_context());
+    attributes_record(handle->kernel, for_device || !context ? NULL : handle_in_context(handle, context), &call);
+    host_state_restore(host);
     return result;
 }
 
 CUresult on_function_attribute(HANDLER(FUNCTION_ATTRIBUTE))
 {
-    return note_setting(FORWARD(FUNCTION_ATTRIBUTE), function, false,
-                        (struct kernel_setting){SET_ATTRIBUTE, (int)attribute, .value = value});
+    return note_attribute(FORWARD(FUNCTION_ATTRIBUTE), function, false,
+                          (struct attribute_call){SET_ATTRIBUTE, (int)attribute, .value = value});
 }
 
 CUresult on_function_cache(HANDLER(FUNCTION_CACHE))
 {
-    return note_setting(FORWARD(FUNCTION_CACHE), function, false,
-                        (struct kernel_setting){SET_CACHE, .value = (int)config});
+    return note_attribute(FORWARD(FUNCTION_CACHE), function, false,
+                          (struct attribute_call){SET_CACHE, .value = (int)config});
 }
 
 CUresult on_function_banks(HANDLER(FUNCTION_BANKS))
 {
-    return note_setting(FORWARD(FUNCTION_BANKS), function, false,
-                        (struct kernel_setting){SET_BANKS, .value = (int)config});
+    return note_attribute(FORWARD(FUNCTION_BANKS), function, false,
+                          (struct attribute_call){SET_BANKS, .value = (int)config});
 }
 
 CUresult on_kernel_attribute(HANDLER(KERNEL_ATTRIBUTE))
 {
-    return note_setting(FORWARD(KERNEL_ATTRIBUTE), kernel, true,
-                        (struct kernel_setting){SET_ATTRIBUTE, (int)attribute, value, .device = device});
+    return note_attribute(FORWARD(KERNEL_ATTRIBUTE), kernel, true,
+                          (struct attribute_call){SET_ATTRIBUTE, (int)attribute, value, .device = device});
 }
 
 CUresult on_kernel_cache(HANDLER(KERNEL_CACHE))
 {
-    return note_setting(FORWARD(KERNEL_CACHE), kernel, true,
-                        (struct kernel_setting){SET_CACHE, .value = (int)config, .device = device});
+    return note_attribute(FORWARD(KERNEL_CACHE), kernel, true,
+                          (struct attribute_call){SET_CACHE, .value = (int)config, .device = device});
 }
 
 /* A program that asks how many blocks fit may size its grid so that all of them must run at once. */

@@ -1,4 +1,4 @@
-/* From the driver's handles to our records. Reading takes no lock; changes are made under shim_lock(). */
+/* From the driver's handles to our records. Reading takes no lock; changes are made under LOCK_REGISTRY. */
 #pragma once
 
 #include <stdatomic.h>

@@ -3,7 +3,7 @@
  * it and its zlib would take the place of the host's own copies.
  */
 #include "host/libelf_loader.h"
-#include "hooks/look_up.h"
+#include "host/symbols.h"
 
 #include <dlfcn.h>
 #include <libelf.h>

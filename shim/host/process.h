@@ -1,5 +1,5 @@
 /*
- * The shim's life in a process. Nothing is settled before the first load, and nothing is freed at exit, because other
+ * What holds for the whole run. Nothing is settled before the first load, and nothing is freed at exit, because other
  * libraries load code from their constructors and destructors.
  */
 #pragma once
@@ -8,42 +8,41 @@
 
 #include <stdatomic.h>
 
-/* What holds for the whole run. The directory, the templates, `strict` and `fix_smem` follow the configuration. */
+/* The directory, the templates, `strict` and `fix_smem` follow the configuration as it changes. */
 struct process {
     struct environment environment;
     struct settings settings;
     bool passive; /* nothing is configured that needs a look at each image */
     bool live, ab, profile;
+    bool watches_launches; /* under any of those three */
 };
 
 extern const struct process *_Atomic started_process;
 
-/* Reads the configuration on the first call. NULL if memory ran out, and then the next call tries again. */
-const struct process *process_settings(void);
+/* Reads the configuration on the first call. NULL if that failed for a passing reason; the next call tries again. */
+const struct process *process_settings(struct error *err);
 
-/* Whether it would be if it loaded something now. That does not settle it: a program may yet set its variables. */
+/* All that is known of `strict` while there are no settings. */
+bool process_is_strict_by_variable(void);
+
+/* Whether it would be passive if it loaded something now. That does not settle it: a program may yet set its variables.
+ */
 bool process_would_be_passive(void);
-
-/* As process_settings(), for a load: it also makes this process one that reports at exit. */
-const struct process *process_start(void);
 
 static inline const struct process *process_if_started(void)
 {
     return atomic_load_explicit(&started_process, memory_order_acquire);
 }
 
+static inline bool launches_are_watched(void)
+{
+    const struct process *process = process_if_started();
+
+    return process && process->watches_launches;
+}
+
 /* With %p replaced by the process id. */
 const char *process_path(struct arena *arena, const char *pattern);
 
-/* The one lock. It is held for a few steps on lists only: never over a driver call, an arena or the loader. */
-void shim_lock(void);
-void shim_unlock(void);
-
-/* Keeps errno and thread cancellation as they were, around work of ours on one of the host's threads. */
-struct host_state {
-    int error_number;
-    int cancellation;
-};
-
-struct host_state host_state_save(void);
-void host_state_restore(struct host_state state);
+/* Whether descriptor 2 is still what the process was started with. Any other file there is the host's own. */
+bool process_has_its_stderr(void);

@@ -2,169 +2,188 @@
 
 #include "driver/driver.h"
 #include "graphs/graphs.h"
-#include "hooks/hooks.h"
+#include "host/process.h"
 #include "registry/adopt.h"
+#include "registry/captures.h"
+#include "registry/contexts.h"
 #include "registry/explain.h"
-#include "swap/variants.h"
-#include "timing/measures.h"
+#include "swap/arms.h"
+#include "swap/fitness.h"
+#include "swap/second_module.h"
 #include "timing/timers.h"
 
-_Atomic int launch_watchers;
+#include <errno.h>
 
 /* Another preload can lead a call through our wrappers a second time. */
 static _Thread_local bool launching __attribute__((tls_model("initial-exec")));
 
-bool launch_has_attribute(const struct launch *launch, CUlaunchAttributeID id)
+struct launch {
+    const struct launch_call *call;
+    struct handle *handle;
+    struct context *context;
+    const struct arm *arm;        /* NULL if the program's module is all there is to run */
+    struct second_module *second; /* the arm's */
+    CUfunction original;
+    struct sample sample;
+    bool follows_copy; /* of ours, which it must not overlap */
+    struct timer *timer;
+};
+
+static CUresult explain(const struct launch_call *call, CUresult result)
 {
-    for (unsigned i = 0; launch->config && launch->config->attrs && i < launch->config->numAttrs; i++)
-        if (launch->config->attrs[i].id == id)
-            return launch->config->attrs[i].value.cooperative; /* the first int of the union */
-    return false;
-}
-
-static inline CUresult issue(const struct launch *l, CUfunction function)
-{
-    const uint32_t *grid = l->shape.grid, *block = l->shape.block;
-
-    if (l->form == LAUNCH_CONFIGURED)
-        return ((CUresult(*)(LAUNCH_EX(DECLARED)))l->next)(l->config, function, l->parameters, l->extra);
-    /* The cooperative call has one parameter less, and is none the worse for being given it. */
-    return ((CUresult(*)(LAUNCH(DECLARED)))l->next)(function, grid[0], grid[1], grid[2], block[0], block[1], block[2],
-                                                    l->shape.dynamic_shared, l->stream, l->parameters, l->extra);
-}
-
-static CUresult issue_original(const struct launch *launch)
-{
-    const CUresult result = issue(launch, launch->function);
-
     if (result != CUDA_SUCCESS)
-        explain_failed_launch(result, launch->function, &launch->shape);
+        explain_failed_launch(result, call->function, &call->shape);
     return result;
 }
 
-/* Applications find their graph nodes by function, so a captured launch must stay theirs. */
-static inline bool is_captured(const struct launch *launch)
+static CUresult issue_as_given(const struct launch_call *call)
 {
-    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-
-    return DRIVER(cuStreamIsCapturing)(launch_stream(launch), &status) != CUDA_SUCCESS ||
-           status != CU_STREAM_CAPTURE_STATUS_NONE;
+    return explain(call, launch_call_forward(call, call->function));
 }
 
-/* A default stream is the current context's, and a CUkernel runs in its stream's. */
-static inline CUcontext context_of(const struct launch *launch, const struct handle *handle)
+/* A CUkernel runs in its stream's context. NULL if the launch will fail, or is captured. */
+static struct context *find_context(const struct launch *l)
 {
-    CUcontext context = handle->context;
+    CUstream stream = l->call->stream;
+    CUcontext handle =
+        l->handle->context && !stream_is_default(stream) ? l->handle->context->handle : stream_context(stream);
 
-    if ((uintptr_t)launch->stream <= (uintptr_t)CU_STREAM_PER_THREAD) {
-        CUcontext current = driver_current_context();
+    /* Without a context, a question of ours would add an error to the driver's log. */
+    if (!handle || stream_is_capturing(stream))
+        return NULL;
+    return l->handle->context ? l->handle->context : context_for(handle);
+}
 
-        return current && context ? context : current;
+/* The program's kernel as a CUfunction whose code is loaded, so that no lazy load is timed and both arms are alike. */
+static bool load_original(struct launch *l)
+{
+    struct driver_scope scope = driver_enter(NULL);
+    struct handle *function = handle_in_context(l->handle, l->context);
+
+    if (function && !atomic_exchange(&function->code_loaded, true))
+        DRIVER(cuFuncLoad)((CUfunction)function->value);
+    driver_leave(&scope);
+    if (function && l->arm)
+        l->original = (CUfunction)function->value;
+    return function;
+}
+
+static void prepare(struct launch *l)
+{
+    if (l->arm && !((l->second = second_module_for(l->arm->image, l->context)) &&
+                    second_module_fits(l->second, l->arm->image, l->handle, l->call)))
+        l->arm = NULL;
+
+    struct measure *comparison = l->arm ? l->arm->comparison : NULL;
+    if ((comparison || l->sample.profile.ticket.to_time) && !load_original(l)) {
+        l->sample.profile.ticket.to_time = false;
+        l->arm = comparison ? NULL : l->arm;
     }
-    if (!context)
-        DRIVER(cuStreamGetCtx)(launch->stream, &context);
-    return context;
 }
 
-/* If the driver rejects the variant's launch, nothing has run, and the original does. */
-static inline __attribute__((always_inline)) CUresult issue_variant(const struct launch *launch,
-                                                                    struct instance *instance, bool *ran)
+/* Under A/B the constants are copied whichever arm runs, and before the first event. */
+static void before(struct launch *l)
 {
-    const CUresult rejection = issue(launch, instance->function);
-
-    *ran = rejection == CUDA_SUCCESS;
-    if (*ran)
-        return rejection;
-
-    const CUresult result = issue_original(launch);
-    if (result == CUDA_SUCCESS)
-        instance_give_up(instance, "the driver answered its launch with", rejection);
-    return result;
-}
-
-__attribute__((noinline)) static CUresult issue_timed(const struct launch *launch, struct kernel *kernel,
-                                                      struct instance *instance, CUcontext context, bool profile)
-{
-    struct sample sample = {0};
-    bool ran = true;
-
-    if (profile)
-        sample.profile = measures_count_profiled(kernel, &launch->shape);
-    if (instance && instance->variant->measure) {
-        measure_draw(instance->variant->measure, launch, context, &sample);
-        instance = sample.is_replacement ? instance : NULL;
+    if (l->arm && !second_module_copy_constants(l->second, l->arm->image, l->call->stream))
+        l->arm = NULL;
+    l->follows_copy = l->arm && l->second->constants.count;
+    if (l->arm && l->arm->comparison) {
+        l->sample.comparison = measure_draw(l->arm->comparison, &l->call->shape, l->context->device);
+        if (launch_may_overlap(l->call))
+            l->arm->comparison->overlaps = true;
+        if (l->sample.comparison.ticket.side == ORIGINAL)
+            l->arm = NULL;
     }
-    /* Before the first event, so that the copy is not timed. */
-    if (instance && !instance_copy_constants(instance, launch)) {
-        instance = NULL;
-        sample.trial = NULL;
-    }
-
-    struct timer *timer = sample.profile || sample.trial ? timer_start(context, launch_stream(launch)) : NULL;
-    const CUresult result = instance ? issue_variant(launch, instance, &ran) : issue_original(launch);
-    if (timer)
-        timer_stop(timer, launch_stream(launch), result == CUDA_SUCCESS && ran ? &sample : NULL);
-    return result;
+    if (sample_wants_time(&l->sample))
+        l->timer = timer_start(l->context, l->call->stream);
 }
 
-static inline __attribute__((always_inline)) CUresult issue_in_context(const struct launch *launch,
-                                                                       struct kernel *kernel, struct variant *variant,
-                                                                       CUcontext context, bool profile)
+/* If the driver rejects the replacement's launch, nothing has run, and the original does. */
+static CUresult issue(struct launch *l)
 {
-    struct instance *instance = variant ? variant_instance(variant, launch, context) : NULL;
-    bool ran;
-
-    if (profile || (instance && variant->measure))
-        return issue_timed(launch, kernel, instance, context, profile);
-    return instance && instance_copy_constants(instance, launch) ? issue_variant(launch, instance, &ran)
-                                                                 : issue_original(launch);
-}
-
-__attribute__((noinline)) static CUresult issue_in_other_context(const struct launch *launch, struct kernel *kernel,
-                                                                 struct variant *variant, CUcontext context,
-                                                                 bool profile)
-{
-    struct driver_scope scope = driver_enter(context);
+    CUfunction function = l->arm ? l->second->function : l->original;
     const CUresult result =
-        scope.entered ? issue_in_context(launch, kernel, variant, context, profile) : issue_original(launch);
+        l->follows_copy ? launch_call_forward_in_order(l->call, function) : launch_call_forward(l->call, function);
 
+    if (result == CUDA_SUCCESS || (function == l->call->function && !l->follows_copy))
+        return explain(l->call, result);
+
+    const CUresult as_given = issue_as_given(l->call);
+    if (l->arm && as_given == CUDA_SUCCESS)
+        second_module_give_up(l->second, l->arm->image, "the driver answered its launch with", result);
+    measure_cancel(&l->sample.comparison);
+    l->sample.profile.ticket.to_time = false;
+    return as_given;
+}
+
+static void after(struct launch *l, CUresult result)
+{
+    if (l->timer)
+        timer_stop(l->context, l->timer, l->call->stream,
+                   result == CUDA_SUCCESS && sample_wants_time(&l->sample) ? &l->sample : NULL);
+    if (result != CUDA_SUCCESS)
+        measure_cancel(&l->sample.comparison);
+}
+
+/* Our functions and events belong to one context, so it has to be the current one. */
+static CUresult launch_in_context(struct launch *l)
+{
+    const bool elsewhere =
+        !l->handle->context && !stream_is_default(l->call->stream) && l->context->handle != driver_current_context();
+    struct driver_scope scope = elsewhere ? driver_enter(l->context->handle) : (struct driver_scope){.entered = true};
+
+    if (scope.entered) {
+        prepare(l);
+        before(l);
+    } else {
+        l->arm = NULL;
+    }
+
+    const CUresult result = issue(l);
+    after(l, result);
     driver_leave(&scope);
     return result;
 }
 
-__attribute__((no_stack_protector)) CUresult launch_watched(const struct launch *launch)
+static CUresult launch_followed(const struct launch_call *call, struct handle *handle)
 {
-    const struct handle *handle = launching ? NULL : kernel_handle(launch->function);
+    struct arms *arms = arms_acquire(handle->kernel);
+    struct launch l = {call, handle, .arm = arms ? &arms->items[0] : NULL, .original = call->function};
 
-    if (!handle)
-        return issue_original(launch);
+    if (process_if_started()->profile)
+        l.sample.profile = measure_draw(measure_profile(handle->kernel), &call->shape, 0);
+    if (l.arm || l.sample.profile.ticket.to_time)
+        l.context = find_context(&l);
 
-    struct kernel *kernel = handle->kernel;
-    struct variant *variant = atomic_load_explicit(&kernel->variant, memory_order_acquire);
-    const bool profile = process_if_started()->profile;
-    /* Without a context the launch will fail, and a question of ours would add an error to the driver's log. */
-    CUcontext context = variant || profile || graphs_capturing() ? context_of(launch, handle) : NULL;
-    const bool captured = context && is_captured(launch);
-    if (captured && graphs_capturing())
-        graphs_note_kernel(kernel);
-    if (!context || captured || !(variant || profile))
-        return issue_original(launch);
-
-    /* Our variant is a CUfunction, and our events belong to one context: it has to be the current one. */
-    const bool elsewhere = !handle->context && (uintptr_t)launch->stream > (uintptr_t)CU_STREAM_PER_THREAD &&
-                           context != driver_current_context();
-    launching = true;
-    const CUresult result = elsewhere ? issue_in_other_context(launch, kernel, variant, context, profile)
-                                      : issue_in_context(launch, kernel, variant, context, profile);
-    launching = false;
+    const CUresult result = l.context ? launch_in_context(&l) : issue_as_given(call);
+    if (result != CUDA_SUCCESS)
+        measure_cancel(&l.sample.profile);
+    arms_release(arms);
     return result;
 }
 
-CUresult launch_failed(CUresult result, CUfunction function, uint64_t blocks, unsigned block_x, unsigned block_y,
-                       unsigned block_z, unsigned shared)
+static bool is_captured(const struct launch_call *call)
 {
-    explain_failed_launch(
-        result, function,
-        &(struct launch_shape){{(uint32_t)min64(blocks, UINT32_MAX), 1, 1}, {block_x, block_y, block_z}, shared});
+    return captures_are_open() && (!stream_is_default(call->stream) || driver_current_context()) &&
+           stream_is_capturing(call->stream);
+}
+
+CUresult launch_kernel(const struct launch_call *call)
+{
+    struct handle *handle = launches_are_watched() && !launching ? kernel_handle(call->function) : NULL;
+
+    if (!handle)
+        return issue_as_given(call);
+
+    const int saved = errno;
+    const bool captured = is_captured(call);
+    if (captured)
+        graphs_note_kernel(handle->kernel);
+    launching = true;
+
+    /* Applications find their graph nodes by function, so a captured launch must stay theirs. */
+    const CUresult result = captured ? issue_as_given(call) : launch_followed(call, handle);
+    launching = false;
+    errno = saved;
     return result;
 }

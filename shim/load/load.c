@@ -1,119 +1,70 @@
-/* The load path: classify, plan, forward, and fall back. Whatever fails here, the program's own image still loads. */
 #include "load/load.h"
 
-#include "base/file.h"
 #include "base/hash.h"
-#include "base/limits.h"
 #include "driver/driver.h"
-#include "graphs/graphs.h"
-#include "host/caller_memory.h"
-#include "host/libelf_loader.h"
-#include "life/watcher.h"
-#include "load/dump.h"
+#include "registry/contexts.h"
+#include "registry/examine.h"
 #include "registry/explain.h"
-#include "replacements/ledger.h"
-#include "replacements/store.h"
+#include "registry/loader.h"
+#include "registry/modules.h"
+#include "replacements/current.h"
+#include "replacements/fates.h"
+#include "replacements/seen.h"
 #include "report/events.h"
 #include "report/log.h"
-#include "rules/fix_smem.h"
-#include "rules/plan.h"
-#include "swap/live.h"
+#include "swap/update.h"
+
+#include <stdlib.h>
 
 struct loading {
     const struct process *process;
     const struct load_call *call;
+    struct loader loader;
     struct arena scratch;
     struct module *module;
     struct snapshot *snapshot;
     bool strict;
-    enum fix_smem fix_smem;
-
-    void *const *values; /* the JIT values as the caller gave them */
-    bool values_used;
-    struct caller_image given; /* no bytes until read, and if it is nothing that we know */
-    struct image image;
+    bool image_in_use;   /* the driver would not unload it */
+    struct arena *names; /* a child of the module's, for `functions` */
     text_list functions;
     struct plan plan;
-    struct span fixed;
-    bool keeps_image; /* the driver holds one of ours */
 };
-
-/* The driver links them only for a device that the fatbin itself has nothing for. */
-static bool needs_parts(const struct image *image)
-{
-    const struct device_kinds devices = driver_device_kinds();
-    bool lacking = false;
-
-    for (size_t i = 0; i < devices.count; i++)
-        lacking |= !image_entry_for_device(image, devices.sm[i]);
-    return lacking;
-}
-
-static bool read_source(struct arena *arena, void *context, struct error *err)
-{
-    struct loading *l = context;
-    const struct load_call *call = l->call;
-    struct caller_image given = {0};
-
-    if (l->given.bytes.data)
-        return true;
-    /* The driver rejects that option for a file, and would not for the image that we made of it. */
-    if (call->from_file ? load_image_is_preserved(call) ||
-                              !file_read(arena, call->source, LIMIT_IMAGE_BYTES, &given.bytes, NULL, err)
-                        : !caller_image_measure(call->source, false, &given))
-        return invalid(err, "not a whole cubin, fatbin or PTX");
-    if (!image_open(arena, given.bytes, &l->image, err))
-        return false;
-    l->image.ptx_forced = driver_ptx_policy() == PTX_FORCED;
-    if (needs_parts(&l->image) && !caller_image_open_parts(arena, given.wrapper, &l->image, err))
-        return false;
-    l->given = given;
-    return true;
-}
-
-static const char *find_origin(struct arena *arena, const struct loading *l)
-{
-    return l->call->from_file ? arena_strdup(arena, l->call->source) : caller_memory_file(arena, l->given.bytes.data);
-}
 
 static void saw_function(void *context, const char *name, const char *key)
 {
     struct loading *l = context;
+    const uint64_t key_hash = hash_bytes(span_of_text(key));
 
-    ledger_note_function(name, key);
-    if (l->process->live)
-        LIST_PUSH(&l->module->arena, l->module->key_hashes, hash_bytes(span_of_text(key)));
+    seen_function(name, key_hash);
+    if (l->process->watches_launches)
+        LIST_PUSH(&l->module->arena, l->module->key_hashes, key_hash);
     if (events_wanted())
-        LIST_PUSH(&l->module->arena, l->functions, arena_strdup(&l->module->arena, name));
+        LIST_PUSH(l->names, l->functions, arena_strdup(l->names, name));
 }
 
 static bool compile(void *context, struct arena *arena, const struct device_code *code, unsigned sm, struct span *cubin,
                     struct error *err)
 {
-    struct loading *l = context;
-
-    return compiler_make(&l->module->compiler, arena, code, sm, cubin, err);
+    return compiler_make(&((struct loading *)context)->module->compiler, arena, code, sm, cubin, err);
 }
 
 static bool plan(struct arena *arena, struct loading *l, struct error *err)
 {
     static const struct rules none;
     const struct device_kinds devices = driver_device_kinds();
-    const struct plan_host host = {devices.sm,
-                                   devices.count,
-                                   .context = l,
-                                   .compile = compile,
-                                   .other_body_seen = ledger_other_body_seen,
-                                   .saw_function = saw_function,
-                                   .jit_options = l->module->compiler.ptxas_options};
+    struct plan_host host = compiler_plan_host(&l->module->compiler, &devices);
 
-    l->functions.count = l->module->key_hashes.count = 0;
-    ledger_note_load(l->snapshot);
-    /* Under A/B the module loads as it is, and live_update() makes the variants. */
-    return plan_image(arena, &l->image, l->process->ab ? &none : &l->snapshot->rules, &host, &l->plan, err);
+    host.context = l;
+    host.compile = compile;
+    host.other_body_seen = seen_other_body;
+    host.saw_function = saw_function;
+    l->names = arena_child(arena);
+    seen_load(l->names, l->snapshot);
+    /* Under A/B the module loads as it is, and the replacements go into second modules. */
+    return plan_image(arena, &l->loader.image, l->process->ab ? &none : &l->snapshot->rules, &host, &l->plan, err);
 }
 
-/* For the watcher. Unless the program has promised to keep the image, that takes a copy. */
+/* For later. Unless the program has promised to keep the image, that takes a copy. */
 static bool keep_image(struct arena *arena, const struct image *image, bool copy, struct image *kept, struct error *err)
 {
     if (!image_open(arena, copy ? span_of(arena_text(arena, image->bytes), image->bytes.size) : image->bytes, kept,
@@ -130,144 +81,52 @@ static bool keep_image(struct arena *arena, const struct image *image, bool copy
     return true;
 }
 
-static bool prepare(struct arena *arena, struct loading *l, bool searched, struct error *err)
+/* The profile looks only at modules that launch something, unless waiting for that would take a copy in vain. */
+static bool examines_later(const struct loading *l)
+{
+    const struct setting *settings = l->process->settings.of;
+
+    if (settings[OPTION_DUMP].path)
+        return l->process->profile && !settings[OPTION_DUMP_ALL].number;
+    return l->process->profile && (l->process->live || load_call_preserves_image(l->call));
+}
+
+static bool prepare(struct arena *arena, struct loading *l, struct error *err)
 {
     const struct process *process = l->process;
+    const bool examines = process->profile || process->settings.of[OPTION_DUMP].path;
     struct module *module = l->module;
 
-    module->compiler = compiler_begin(arena, l->call->options, l->values, l->call->count);
-    if (process->profile || process->settings.of[OPTION_DUMP].path || events_wanted())
-        module->origin = find_origin(arena, l);
-    if (process->profile || process->settings.of[OPTION_DUMP].path)
-        dump_module(arena, process, module, &l->image);
-    if (process->live && !keep_image(arena, &l->image, !load_image_is_preserved(l->call), &module->original, err))
+    module->compiler = compiler_begin(arena, l->call->options, l->loader.values, l->call->count);
+    if (examines || events_wanted())
+        module->origin = l->call->from_file ? arena_strdup(arena, l->call->source)
+                                            : caller_memory_file(arena, l->loader.given.bytes.data);
+    if (examines && !examines_later(l))
+        module_examine(module, &l->loader.image);
+    if ((process->live || examines_later(l)) &&
+        !keep_image(arena, &l->loader.image, !load_call_preserves_image(l->call), &module->original, err))
         return false;
-    if (!l->snapshot->directory.path && !events_wanted() && !process->live)
-        return true;
-    if (!plan(arena, l, err))
-        return false;
-
-    /* A file that matters now must be as it is now. */
-    if (l->plan.hit && !searched && snapshot_files_changed(l->snapshot)) {
-        snapshot_release(l->snapshot);
-        l->snapshot = store_current(process, true, &searched);
-        if (!l->snapshot)
-            arena_exhausted(arena);
-        if (!plan(arena, l, err))
-            return false;
-    }
-    return true;
+    return (!l->snapshot->directory.path && !events_wanted() && !process->watches_launches) || plan(arena, l, err);
 }
 
 static bool prepare_module(struct arena *arena, void *context, struct error *err)
 {
     struct loading *l = context;
-    bool searched;
 
-    l->snapshot = store_current(l->process, false, &searched);
-    if (!l->snapshot)
+    if (!(l->snapshot = snapshot_for_load(l->process)))
         return refuse(err, "the rules cannot be read");
     l->strict = l->snapshot->config->settings.of[OPTION_STRICT].number;
-    l->fix_smem = (enum fix_smem)l->snapshot->config->settings.of[OPTION_FIX_SMEM].number;
+    l->loader.fix_smem = (enum fix_smem)l->snapshot->config->settings.of[OPTION_FIX_SMEM].number;
     if (l->snapshot->config->problem && l->strict)
         return refuse(err, "the configuration is bad");
-    return arena_run(&l->scratch, read_source, l, err) && prepare(arena, l, searched, err);
+    if (l->snapshot->incomplete && l->strict)
+        return refuse(err, "the rules cannot be read");
+    return arena_run(&l->scratch, loader_read, &l->loader, err) && prepare(arena, l, err);
 }
 
-struct handing {
-    const struct loading *l;
-    struct span bytes;
-    const void *pointer;
-};
-
-static bool wrap(struct arena *arena, void *context, struct error *err)
+static void undo(struct loading *l)
 {
-    struct handing *handing = context;
-    struct fatbin_wrapper *wrapper = arena_copy(arena, span_of(handing->l->given.wrapper, sizeof *wrapper));
-
-    (void)err;
-    wrapper->fatbin = handing->bytes.data;
-    handing->pointer = wrapper;
-    return true;
-}
-
-/* `bytes` without data stands for the caller's own. */
-static CUresult attempt(struct loading *l, struct span bytes)
-{
-    struct handing handing = {l, bytes, bytes.data};
-    struct error err;
-
-    if (image_classify(bytes) == IMAGE_FATBIN && l->given.wrapper &&
-        !arena_run(&l->module->arena, wrap, &handing, &err))
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    for (unsigned i = 0; l->values_used && l->values && i < l->call->count; i++)
-        l->call->values[i] = l->values[i];
-    l->values_used = true;
-    l->keeps_image = bytes.data;
-    return load_forward(l->call, handing.pointer);
-}
-
-static bool fix_symbols(struct arena *arena, void *context, struct error *err)
-{
-    struct loading *l = context;
-    struct image image;
-
-    if (!libelf_open(err) || !arena_run(&l->scratch, read_source, l, err))
-        return false;
-    return image_open(arena, l->fixed.data ? l->fixed : l->given.bytes, &image, err) &&
-           image_define_reserved_symbols(arena, &image, &l->fixed, err);
-}
-
-static bool make_fixed(struct loading *l, struct span bytes)
-{
-    struct error err;
-
-    l->fixed = bytes;
-    if (arena_run(&l->module->arena, fix_symbols, l, &err))
-        return l->fixed.data;
-    if (l->given.bytes.data || err.code == ERROR_MEMORY)
-        say_once(LOG_WARN, "the reserved shared-memory symbols cannot be defined: %s", err.text);
-    return false;
-}
-
-static CUresult attempt_fixed(struct loading *l, const char *when)
-{
-    const CUresult result = attempt(l, l->fixed);
-
-    say(result == CUDA_SUCCESS ? LOG_INFO : LOG_WARN, "%s: %s with the reserved shared-memory symbols defined: %s",
-        l->call->name, when, result == CUDA_SUCCESS ? "it loaded" : driver_error_name(result));
-    event_note("fix_smem",
-               result == CUDA_SUCCESS ? "loaded with the reserved symbols defined" : driver_error_name(result));
-    return result;
-}
-
-static bool find_other_cause(struct arena *arena, void *context, struct error *err)
-{
-    struct loading *l = context;
-
-    return read_source(arena, l, err) && explain_refused_code(arena, l->call->name, &l->image);
-}
-
-/* tcgen05 code and unlinked code get the same answer, and no reserved symbol changes that. */
-static bool is_worth_a_retry(struct loading *l, CUresult result)
-{
-    struct error err;
-
-    return result == CUDA_ERROR_NOT_FOUND && driver_has_sm_12x() &&
-           !arena_run(&l->scratch, find_other_cause, l, &err) && l->fix_smem == FIX_AUTO;
-}
-
-/* `known` is what the driver has already answered to these bytes, or CUDA_SUCCESS. */
-static CUresult attempt_under_policy(struct loading *l, struct span bytes, CUresult known)
-{
-    if (l->fix_smem == FIX_ALWAYS && make_fixed(l, bytes) && attempt_fixed(l, "loading") == CUDA_SUCCESS)
-        return CUDA_SUCCESS;
-
-    const CUresult result = known ? known : attempt(l, bytes);
-    if (is_worth_a_retry(l, result) && make_fixed(l, bytes) &&
-        attempt_fixed(l, "after CUDA_ERROR_NOT_FOUND, retried") == CUDA_SUCCESS)
-        return CUDA_SUCCESS;
-    return result;
+    l->image_in_use |= load_call_undo(l->call) != CUDA_SUCCESS;
 }
 
 /* Under lazy loading the driver looks at a kernel only when it is needed, which is too late to fall back. */
@@ -275,7 +134,8 @@ static CUresult confirm_splices(struct loading *l)
 {
     void *handle = *(void **)l->call->handle;
     CUresult result = CUDA_SUCCESS;
-    const unsigned sm = graphs_capturing() ? 0 : driver_current_sm();
+    struct driver_scope scope = driver_enter(NULL);
+    const unsigned sm = driver_current_sm();
 
     for (size_t i = 0; i < l->plan.outcomes.count && result == CUDA_SUCCESS; i++) {
         const struct outcome *outcome = &l->plan.outcomes.items[i];
@@ -289,12 +149,9 @@ static CUresult confirm_splices(struct loading *l)
         else if ((result = DRIVER(cuLibraryGetKernel)(&kernel, handle, outcome->function)) == CUDA_SUCCESS)
             result = DRIVER(cuKernelGetFunction)(&function, kernel);
     }
-    if (result == CUDA_SUCCESS)
-        return CUDA_SUCCESS;
-    if ((l->call->form == LOAD_LIBRARY ? DRIVER(cuLibraryUnload)(handle) : DRIVER(cuModuleUnload)(handle)) !=
-        CUDA_SUCCESS)
-        l->module->references++; /* the driver may still read the image */
-    *(void **)l->call->handle = NULL;
+    if (result != CUDA_SUCCESS)
+        undo(l);
+    driver_leave(&scope);
     return result;
 }
 
@@ -349,11 +206,16 @@ static bool tell(struct arena *arena, void *context, struct error *err)
 
         if (outcome.kind == OUTCOME_SPLICED && t->spliced != CUDA_SUCCESS)
             explain_rejection(arena, t, &outcome);
-        ledger_record(arena, &outcome);
+        fate_tell(arena, &outcome, MOST_REPEATS);
     }
     if (t->final == CUDA_SUCCESS && l->functions.count)
         event_write("load", fill_load, l);
     return true;
+}
+
+static void say_strict_failure(const struct loading *l)
+{
+    say(LOG_ERROR, "%s fails, because `strict` is set and a replacement was refused", l->call->name);
 }
 
 static CUresult forward_plan(struct loading *l, CUresult known)
@@ -362,29 +224,31 @@ static CUresult forward_plan(struct loading *l, CUresult known)
     struct error err;
 
     if (t.attempted) {
-        t.spliced = attempt_under_policy(l, l->plan.image, known);
+        t.spliced = loader_load(&l->loader, l->plan.image, known);
         if (t.spliced == CUDA_SUCCESS && l->plan.image.data)
             t.spliced = confirm_splices(l);
         t.final = t.spliced != CUDA_SUCCESS && l->plan.image.data && !l->strict && !is_about_the_call(t.spliced)
-                      ? attempt_under_policy(l, span_of(NULL, 0), known)
+                      ? loader_load(&l->loader, span_of(NULL, 0), known)
                       : t.spliced;
     }
     if ((l->plan.outcomes.count || l->functions.count) && !arena_run(&l->scratch, tell, &t, &err))
         say(LOG_ERROR, "a module was loaded %s its replacements, and the details were lost: %s",
             t.spliced ? "without" : "with", err.text);
     if (!t.attempted)
-        say(LOG_ERROR, "%s fails, because `strict` is set and a replacement was refused", l->call->name);
+        say_strict_failure(l);
 
     for (size_t i = 0; t.spliced == CUDA_SUCCESS && i < l->plan.outcomes.count; i++)
         if (l->plan.outcomes.items[i].kind == OUTCOME_SPLICED && !l->plan.outcomes.items[i].idle)
             l->plan.outcomes.items[l->module->splices.count++] = l->plan.outcomes.items[i];
     l->module->splices.items = l->plan.outcomes.items;
+    if (l->names)
+        arena_release(l->names);
     return t.final;
 }
 
-static void keep_module(struct loading *l)
+/* Gives the module to the registry, if there is a reason to follow it. */
+static CUresult keep_module(struct loading *l)
 {
-    const struct process *process = l->process;
     struct module *module = l->module;
 
     module->handle = *(void **)l->call->handle;
@@ -393,18 +257,27 @@ static void keep_module(struct loading *l)
         explain_note_file(module->handle, l->call->source);
     else
         explain_note_image(module->handle, l->call->source);
-    if (!l->keeps_image && !process->live && !process->profile)
-        return;
+    if (!l->loader.driver_holds_ours && !l->process->watches_launches)
+        return CUDA_SUCCESS;
 
-    module->context = module->is_library ? NULL : driver_current_context();
-    if (module->original.bytes.data) {
-        if (process->ab)
-            live_update_module(module, l->snapshot);
-        module->planned_for = l->snapshot->fingerprint;
-        watcher_start();
+    struct context *current = context_for(module->loaded_under = driver_current_context());
+    module->context = module->is_library ? NULL : current;
+    if (!module->is_library && !current) {
+        say_once(LOG_WARN, "a module's kernels are not swapped, timed or explained: its context is not known");
+        l->image_in_use |= l->loader.driver_holds_ours;
+        return CUDA_SUCCESS;
     }
-    registry_add_module(module);
+    if (module->original.bytes.data && !l->process->ab)
+        module->planned_for = l->snapshot->fingerprint;
+    if (module->original.bytes.data && l->process->ab && !swap_prepare_module(module, l->snapshot) && l->strict) {
+        say_strict_failure(l);
+        undo(l);
+        swap_forget_module(module);
+        return CUDA_ERROR_INVALID_IMAGE;
+    }
+    module_add(module);
     l->module = NULL;
+    return CUDA_SUCCESS;
 }
 
 static bool save_values(struct arena *arena, void *context, struct error *err)
@@ -412,26 +285,30 @@ static bool save_values(struct arena *arena, void *context, struct error *err)
     struct loading *l = context;
 
     (void)err;
-    l->values = arena_copy(arena, span_of(l->call->values, l->call->count * sizeof(void *)));
+    l->loader.values = arena_copy(arena, span_of(l->call->values, l->call->count * sizeof(void *)));
     return true;
 }
 
 /* True if the program's own image should be loaded all the same. */
 static bool explain_failure(struct loading *l, const struct error *err)
 {
-    const bool unknown_image = err->code == ERROR_INVALID;
+    /* What is no image at all is the driver's to refuse. */
+    const bool is_junk = err->code == ERROR_INVALID && !err->past_limit && !err->passing;
 
     l->plan = (struct plan){0};
+    l->functions.count = 0;
     if (l->module)
         l->module->original = (struct image){0};
-    if (unknown_image)
+    if (is_junk)
         say_once(LOG_DEBUG, "%s: an image goes to the driver unread: %s", l->call->name, err->text);
     else if (l->strict)
         say(LOG_ERROR, "%s fails, because `strict` is set and %s", l->call->name,
             err->code == ERROR_MEMORY ? "memory ran out" : err->text);
-    else if (err->code == ERROR_MEMORY)
-        say(LOG_ERROR, "%s: the program's own code is loaded: out of memory", l->call->name);
-    return unknown_image || !l->strict;
+    else if (err->code != ERROR_REFUSED)
+        say(LOG_ERROR, "%s: the program's own code is loaded: %s", l->call->name, err->text);
+    if (!is_junk)
+        seen_unread_image(err->text);
+    return is_junk || !l->strict;
 }
 
 CUresult load_through_rules(const struct process *process, const struct load_call *call, void *const *failed_values)
@@ -439,25 +316,29 @@ CUresult load_through_rules(const struct process *process, const struct load_cal
     struct loading l = {
         .process = process,
         .call = call,
-        .module = module_new(),
+        .module = calloc(1, sizeof *l.module),
         .strict = process->settings.of[OPTION_STRICT].number && !process->passive,
-        .fix_smem = (enum fix_smem)process->settings.of[OPTION_FIX_SMEM].number,
-        .values = call->values ? failed_values : NULL,
-        .values_used = failed_values,
     };
     const CUresult known = failed_values ? CUDA_ERROR_NOT_FOUND : CUDA_SUCCESS;
     struct error err = {.code = ERROR_MEMORY, .text = "out of memory"};
     CUresult result = CUDA_ERROR_INVALID_IMAGE;
 
+    l.loader = (struct loader){call,
+                               (enum fix_smem)process->settings.of[OPTION_FIX_SMEM].number,
+                               l.module ? &l.module->arena : NULL,
+                               &l.scratch,
+                               call->values ? failed_values : NULL,
+                               .values_used = failed_values};
     if (!l.module || (call->values && !failed_values && !arena_run(&l.scratch, save_values, &l, &err))) {
         if (explain_failure(&l, &err))
-            result = known ? known : load_forward(call, NULL);
+            result = known ? known : load_call_forward(call, NULL);
     } else if (process->passive || arena_run(&l.module->arena, prepare_module, &l, &err) || explain_failure(&l, &err)) {
         result = forward_plan(&l, known);
         if (result == CUDA_SUCCESS)
-            keep_module(&l);
+            result = keep_module(&l);
     }
-    module_release(l.module);
+    if (l.module)
+        module_free(l.module, l.image_in_use);
     snapshot_release(l.snapshot);
     arena_release(&l.scratch);
     return result;

@@ -4,15 +4,21 @@
 #include "base/text.h"
 #include "cubin/names.h"
 #include "driver/driver.h"
+#include "host/guest.h"
+#include "host/process.h"
+#include "registry/contexts.h"
+#include "registry/modules.h"
 #include "report/log.h"
+
+#include <stdlib.h>
 
 struct module *_Atomic unseen_module;
 
 struct stranger {
     const void *value;
     const char *name;
-    CUcontext context; /* NULL for a CUkernel */
-    const void *owner; /* its CUmodule or CUlibrary, if the driver says */
+    struct context *context; /* NULL for a CUkernel */
+    const void *owner;       /* its CUmodule or CUlibrary, if the driver says */
 };
 
 /* The driver logs an error for the wrong kind of handle. Those that we miss are functions, so that is asked first. */
@@ -22,19 +28,17 @@ static CUresult identify(struct stranger *s)
 
     if (result == CUDA_SUCCESS) {
         DRIVER(cuFuncGetModule)((CUmodule *)&s->owner, (CUfunction)s->value);
-        return (s->context = driver_current_context()) ? result : CUDA_ERROR_INVALID_CONTEXT;
+        return (s->context = context_for(driver_current_context())) ? result : CUDA_ERROR_INVALID_CONTEXT;
     }
     if ((result = DRIVER(cuKernelGetName)(&s->name, (CUkernel)s->value)) == CUDA_SUCCESS)
         DRIVER(cuKernelGetLibrary)((CUlibrary *)&s->owner, (CUkernel)s->value);
     return result;
 }
 
-static bool has_name(const struct module *module, uint64_t name_hash, uint64_t key_hash)
+static bool has_key(const struct module *module, uint64_t key_hash)
 {
     bool found = false;
 
-    for (size_t i = 0; i < module->code_hashes.count; i++)
-        found |= module->code_hashes.items[i].name == name_hash;
     for (size_t i = 0; i < module->key_hashes.count; i++)
         found |= module->key_hashes.items[i] == key_hash;
     return found;
@@ -44,48 +48,46 @@ static bool has_name(const struct module *module, uint64_t name_hash, uint64_t k
 static bool adopt_into_library(struct arena *arena, void *context, struct error *err)
 {
     const struct stranger *s = context;
-    const module_list modules = registry_modules(arena);
-    const uint64_t name_hash = hash_bytes(span_of_text(s->name)),
-                   key_hash = hash_bytes(span_of_text(name_key(arena, s->name)));
+    const uint64_t key_hash = hash_bytes(span_of_text(name_key(arena, s->name)));
+    const struct held_modules modules = modules_hold(arena);
     CUfunction function = NULL;
     CUkernel kernel;
 
     (void)err;
     for (size_t i = 0; i < modules.count && function != s->value; i++) {
         struct module *module = modules.items[i];
-        struct arena *held = arena_child(arena);
 
-        if (module->is_library && has_name(module, name_hash, key_hash) && module_hold(held, module) &&
+        if (module->is_library && has_key(module, key_hash) &&
             DRIVER(cuLibraryGetKernel)(&kernel, module->handle, s->name) == CUDA_SUCCESS &&
             DRIVER(cuKernelGetFunction)(&function, kernel) == CUDA_SUCCESS && function == s->value)
-            registry_add_handle(module, s->value, s->name, s->context);
-        arena_release(held);
+            handle_add(module, s->value, s->name, s->context);
+        module_let_go(&modules.items[i]);
     }
     return function == s->value;
 }
 
 static struct module *find_unseen_module(void)
 {
-    struct module *made = unseen_module ? NULL : module_new(), *none = NULL;
+    struct module *made = unseen_module ? NULL : calloc(1, sizeof *made), *none = NULL;
 
     if (made && atomic_compare_exchange_strong(&unseen_module, &none, made)) {
         made->handle = made;
-        registry_add_module(made);
+        module_add(made);
     } else {
-        module_release(made);
+        free(made);
     }
     return unseen_module;
 }
 
 static void adopt(struct stranger *s)
 {
-    const struct handle *owner = registry_find_module(s->owner);
+    const struct handle *owner = handle_of_module(s->owner);
     struct error err;
 
     if (owner)
-        registry_add_handle(owner->module, s->value, s->name, s->context ? owner->context : NULL);
+        handle_add(owner->module, s->value, s->name, s->context ? owner->context : NULL);
     else if (!(s->context && arena_run_once(adopt_into_library, s, &err)) && find_unseen_module())
-        registry_add_handle(unseen_module, s->value, s->name, s->context);
+        handle_add(unseen_module, s->value, s->name, s->context);
 }
 
 /* Its unload may pass us by too, and the driver then gives the value to another kernel. */
@@ -100,9 +102,7 @@ static bool is_still_named(const struct handle *handle)
 
 struct handle *adopt_handle(const void *function, struct handle *known)
 {
-    const struct process *process = process_if_started();
-
-    if (!function || !process || !(process->live || process->profile) || (known && is_still_named(known)))
+    if (!function || !launches_are_watched() || (known && is_still_named(known)))
         return known;
 
     const struct host_state host = host_state_save();
@@ -116,5 +116,5 @@ struct handle *adopt_handle(const void *function, struct handle *known)
                            "does not name it");
     driver_leave(&scope);
     host_state_restore(host);
-    return result == CUDA_SUCCESS ? registry_find_kernel(function) : NULL;
+    return result == CUDA_SUCCESS ? handle_of_kernel(function) : NULL;
 }

@@ -7,9 +7,11 @@
 #include "driver/driver.h"
 #include "fatbin/scan.h"
 #include "host/caller_memory.h"
+#include "host/guest.h"
 #include "host/libelf_loader.h"
+#include "host/lock.h"
 #include "registry/blame.h"
-#include "registry/registry.h"
+#include "registry/handles.h"
 #include "report/log.h"
 
 #include <limits.h>
@@ -19,17 +21,17 @@
 
 struct remembered_image remembered_images[REMEMBERED_IMAGES];
 
-/* Under the lock. A file's module is remembered with the address of its cell here as its image. */
+/* LOCK_NOTES. A file's module is remembered with the address of its cell here as its image. */
 static char *remembered_files[REMEMBERED_FILES];
 
 void explain_note_file(const void *handle, const char *path)
 {
     char **cell = &remembered_files[handle_hash(handle) % REMEMBERED_FILES], *copy = strdup(path);
 
-    shim_lock();
+    lock_take(LOCK_NOTES);
     free(*cell);
     *cell = copy;
-    shim_unlock();
+    lock_drop(LOCK_NOTES);
     explain_note_image(handle, cell);
 }
 
@@ -52,10 +54,10 @@ static bool recall_image(struct arena *arena, const void *source, struct span *b
     if ((uintptr_t)source - (uintptr_t)remembered_files < sizeof remembered_files) {
         char *path = ARENA_NEW(arena, char, PATH_MAX);
 
-        shim_lock();
+        lock_take(LOCK_NOTES);
         if (*(char *const *)source)
             strncpy(path, *(char *const *)source, PATH_MAX - 1);
-        shim_unlock();
+        lock_drop(LOCK_NOTES);
         return file_read(arena, path, LIMIT_IMAGE_BYTES, bytes, NULL, err);
     }
     /* The program may have freed it since. */
@@ -149,7 +151,7 @@ static bool is_refusal_of_code(CUresult result)
 void explain_failed_look_up(const char *call, CUresult result, const void *module, const char *name)
 {
     const struct host_state host = host_state_save();
-    const struct handle *handle = registry_find_module(module);
+    const struct handle *handle = handle_of_module(module);
     struct error err;
 
     if (is_refusal_of_code(result))
@@ -162,7 +164,7 @@ void explain_failed_look_up(const char *call, CUresult result, const void *modul
 /* Gives the splice that may be to blame instead, or NULL. */
 static const struct outcome *explain_or_find_splice(const char *call, CUresult result, const void *function)
 {
-    const struct handle *handle = registry_find_kernel(function);
+    const struct handle *handle = handle_of_kernel(function);
     CUlibrary library = handle ? handle->module->handle : NULL;
     struct error err;
 

@@ -1,26 +1,29 @@
 #include "report/events.h"
 
-#include "base/file.h"
+#include "base/clock.h"
 #include "base/hash.h"
-#include "host/tally.h"
+#include "host/counters.h"
+#include "host/guest.h"
+#include "host/lock.h"
 #include "report/log.h"
-#include "timing/results.h"
 
 #include <errno.h>
 #include <limits.h>
-#include <time.h>
 #include <unistd.h>
 
 #define REPEATS_WRITTEN_SINGLY 16u
+#define REMEMBERED_EVENTS 8192u
 #define MOST_BYTES (UINT64_C(64) << 20) /* a process's share; its final results come on top */
 
-static struct tally_cell written[16384];
+static struct counters written; /* LOCK_NOTES */
 static _Atomic uint64_t bytes_written;
 
 struct event {
     const char *kind;
     void (*fill)(struct json event, const void *context);
     const void *context;
+    bool is_result;
+    struct event_place *place; /* of a provisional one */
 };
 
 bool events_wanted(void)
@@ -33,8 +36,9 @@ bool events_wanted(void)
 /* An event that keeps coming is written at each power of two, and then stands for all since the last. */
 static uint64_t times_to_write(uint64_t hash)
 {
-    struct tally_cell *cell = TALLY_FIND(written, hash, true);
-    const uint64_t count = cell ? ++cell->value : 1;
+    lock_take(LOCK_NOTES);
+    const uint64_t count = counters_count_repeat(&written, hash, REMEMBERED_EVENTS);
+    lock_drop(LOCK_NOTES);
 
     return count <= REPEATS_WRITTEN_SINGLY ? 1 : (count & (count - 1)) == 0 ? count / 2 : 0;
 }
@@ -44,42 +48,56 @@ static bool write_event(struct arena *arena, void *context, struct error *err)
     const struct event *event = context;
     const struct json object = json_new(arena);
     char host[HOST_NAME_MAX + 1] = "";
-    struct timespec now;
 
     json_add_integer(object, "v", EVENT_FORMAT_VERSION);
     json_add_text(object, "event", event->kind);
     json_add_integer(object, "pid", (uint64_t)getpid());
     event->fill(object, event->context);
 
-    const uint64_t times = times_to_write(hash_bytes(span_of_text(json_format(object, false))));
-    const bool final =
-        json_get(object.value, "provisional") && !json_object_get_boolean(json_get(object.value, "provisional"));
+    const uint64_t times = event->is_result ? 1 : times_to_write(hash_bytes(span_of_text(json_format(object, false))));
     if (!times)
         return true;
-    if (bytes_written > MOST_BYTES && !final)
-        return invalid(err, "this process has written %u MiB of them, which is the limit",
-                       (unsigned)(MOST_BYTES >> 20));
     if (times > 1)
         json_add_integer(object, "times", times);
     gethostname(host, sizeof host - 1);
-    clock_gettime(CLOCK_REALTIME, &now);
     json_add_text(object, "host", host);
-    json_add_integer(object, "time_ms", (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000);
+    json_add_integer(object, "time_ms", (uint64_t)clock_ns(CLOCK_REALTIME) / 1000000);
 
     const struct span line = span_of_text(json_format(object, false));
     const char *path = process_path(arena, process_if_started()->settings.of[OPTION_REPORT].path);
+    if (event->place && event_file_overwrite(arena, path, line, event->place))
+        return true;
+    if (bytes_written > MOST_BYTES && (!event->is_result || event->place))
+        return invalid(err, "this process has written %u MiB of them, which is the limit",
+                       (unsigned)(MOST_BYTES >> 20));
     bytes_written += line.size;
-    return file_append(path, line, err) ||
-           (file_make_directory(arena, path_directory(arena, path), 0700, err) && file_append(path, line, err));
+    return event_file_append(arena, path, line, event->place, err);
+}
+
+static bool emit(struct event *event)
+{
+    struct error err;
+
+    if (!events_wanted() || run_without_signals(write_event, event, &err))
+        return true;
+    say_once(LOG_WARN, "events are being lost: %s", err.text);
+    return false;
 }
 
 void event_write(const char *kind, void (*fill)(struct json event, const void *context), const void *context)
 {
-    struct event event = {kind, fill, context};
-    struct error err;
+    emit(&(struct event){kind, fill, .context = context});
+}
 
-    if (events_wanted() && !run_without_signals(write_event, &event, &err))
-        say_once(LOG_WARN, "events are being lost: %s", err.text);
+static void fill_result(struct json event, const void *result)
+{
+    result_to_json(event, result);
+}
+
+bool event_result(const struct kernel_result *result, struct event_place *place)
+{
+    return emit(&(struct event){result->file ? "ab" : "profile", fill_result, result, true,
+                                result->provisional ? place : NULL});
 }
 
 static void fill_start(struct json event, const void *context)
@@ -114,6 +132,8 @@ static void fill_outcome(struct json event, const void *context)
     const struct outcome *outcome = context;
 
     json_add_text(event, "file", outcome->file);
+    if (outcome->file_hash)
+        json_add_hash(event, "file_hash", outcome->file_hash);
     json_add_text(event, "function", outcome->function);
     json_add_text(event, "arch", outcome->arch.sm ? arch_name(outcome->arch).text : NULL);
     json_add_text(event, "reason", outcome->reason);
@@ -126,6 +146,25 @@ static void fill_outcome(struct json event, const void *context)
 void event_outcome(const char *kind, const struct outcome *outcome)
 {
     event_write(kind, fill_outcome, outcome);
+}
+
+struct change {
+    const struct outcome *outcome;
+    uint64_t number;
+};
+
+static void fill_change(struct json event, const void *context)
+{
+    const struct change *change = context;
+
+    fill_outcome(event, change->outcome);
+    if (change->number)
+        json_add_integer(event, "change", change->number);
+}
+
+void event_change(const char *kind, const struct outcome *outcome, uint64_t number)
+{
+    event_write(kind, fill_change, &(struct change){outcome, number});
 }
 
 static void fill_note(struct json event, const void *text)

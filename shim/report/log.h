@@ -3,13 +3,11 @@
 
 #include "rules/options.h"
 
-/* The same line comes at most a few times. */
-void say(enum log_level level, const char *format, ...) __attribute__((format(printf, 2, 3)));
-void say_once(enum log_level level, const char *format, ...) __attribute__((format(printf, 2, 3)));
+#define MOST_REPEATS 16u
 
-/* Call when the process starts. */
-void log_note_stderr(void);
+/* The same line about the same `subject`, such as a file's hash, comes at most that many times. */
+void say_up_to(unsigned most, uint64_t subject, enum log_level level, const char *format, ...)
+    __attribute__((format(printf, 4, 5)));
 
-/* Runs work that writes files. A closed pipe or a size limit then gives an error, and not a signal that kills the host.
- */
-bool run_without_signals(arena_work *work, void *context, struct error *err);
+#define say(...) say_up_to(MOST_REPEATS, 0, __VA_ARGS__)
+#define say_once(...) say_up_to(1, 0, __VA_ARGS__)

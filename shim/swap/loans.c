@@ -1,47 +1,45 @@
 #include "swap/loans.h"
 
-#include "base/text.h"
 #include "cubin/names.h"
 
-const struct loan *loan_of(struct arena *arena, const loan_list *loans, const char *variable)
+static void offer(struct arena *arena, struct table *lendable, const char *name, struct second_image *lender)
 {
-    for (size_t i = 0; i < loans->count; i++)
-        if (text_equal(name_key(arena, loans->items[i].name), name_key(arena, variable)))
-            return &loans->items[i];
-    return NULL;
+    const struct loan loan = {name_key(arena, name), name, lender};
+    void **slot = table_slot(arena, lendable, span_of_text(loan.key));
+
+    if (!*slot)
+        *slot = arena_copy(arena, span_of(&loan, sizeof loan));
 }
 
-static bool another_file_adds(struct arena *arena, const outcome_list *planned, uint64_t file, const char *variable)
+void loans_offer_image(struct arena *arena, struct table *lendable, struct second_image *image)
 {
-    for (const struct outcome *o = planned->items; o < planned->items + planned->count; o++)
-        for (size_t i = 0; o->file_hash != file && i < o->new_variables.count; i++)
-            if (text_equal(name_key(arena, o->new_variables.items[i]), name_key(arena, variable)))
-                return true;
-    return false;
-}
+    for (size_t i = 0; i < image->loans.count; i++)
+        offer(arena, lendable, image->loans.items[i].name, image->loans.items[i].lender);
+    for (size_t i = 0; i < image->excerpts.count; i++) {
+        const struct excerpt *excerpt = &image->excerpts.items[i].excerpt;
 
-/* The plan has spliced both files into one module, which shows that they define the variable alike. */
-loan_list loans_for_plan(struct arena *arena, struct module *module, const outcome_list *planned)
-{
-    loan_list loans = {0};
-
-    for (const struct outcome *o = planned->items; o && o < planned->items + planned->count; o++) {
-        if (!outcome_splices_kernel(o) || !o->new_variables.count)
-            continue;
-
-        const struct kernel *kernel = module_kernel(module, o->function);
-        if (!kernel)
-            arena_exhausted(arena);
-
-        const struct variant *variant = kernel->variant;
-        const struct outcome *running = variant ? &variant->outcome : kernel->splice;
-        for (size_t i = 0; running && running->file_hash == o->file_hash && i < running->new_variables.count; i++) {
-            const struct loan own = {running->new_variables.items[i], variant ? variant->version : NULL};
-            const struct loan *borrowed = variant ? loan_of(arena, &variant->version->loans, own.name) : NULL;
-
-            if (another_file_adds(arena, planned, o->file_hash, own.name) && !loan_of(arena, &loans, own.name))
-                LIST_PUSH(arena, loans, borrowed ? *borrowed : own);
-        }
+        for (size_t j = 0; j < excerpt->variables.count; j++)
+            if (excerpt->variables.items[j].added && !excerpt->variables.items[j].constant)
+                offer(arena, lendable, excerpt->variables.items[j].name, image);
     }
-    return loans;
+}
+
+void loans_offer_splices(struct arena *arena, struct table *lendable, const outcome_list *spliced_at_load)
+{
+    for (size_t i = 0; i < spliced_at_load->count; i++)
+        for (size_t j = 0; j < spliced_at_load->items[i].new_variables.count; j++)
+            offer(arena, lendable, spliced_at_load->items[i].new_variables.items[j], NULL);
+}
+
+bool loans_reach_second_module(struct arena *arena, const struct table *lendable, const outcome_list *outcomes)
+{
+    for (size_t i = 0; i < outcomes->count; i++)
+        for (size_t j = 0; j < outcomes->items[i].new_variables.count; j++) {
+            const struct loan *loan =
+                table_get(lendable, span_of_text(name_key(arena, outcomes->items[i].new_variables.items[j])));
+
+            if (loan && loan->lender)
+                return true;
+        }
+    return false;
 }

@@ -1,10 +1,11 @@
-/* Keeps a variable that two files add one variable, though each file runs from a module of its own. */
+/* Keeps a variable that several kernels' replacements add one variable, though each runs from a module of its own. */
 #pragma once
 
-#include "swap/variants.h"
+#include "swap/second_image.h"
 
-/* The variables that the files of a plan have in common, where one of those files runs already and goes on running. */
-loan_list loans_for_plan(struct arena *arena, struct module *module, const outcome_list *planned);
+/* Each adds to a table from names' keys to loans. The first offer of a variable stands. */
+void loans_offer_image(struct arena *arena, struct table *lendable, struct second_image *image);
+void loans_offer_splices(struct arena *arena, struct table *lendable, const outcome_list *spliced_at_load);
 
-/* NULL if the variable is not among them. */
-const struct loan *loan_of(struct arena *arena, const loan_list *loans, const char *variable);
+/* Whether one of the variables that those add is offered from a second module. */
+bool loans_reach_second_module(struct arena *arena, const struct table *lendable, const outcome_list *outcomes);

@@ -1,212 +1,170 @@
+#include "timing/measures.h"
+
+#include "base/clock.h"
 #include "base/hash.h"
+#include "host/guest.h"
+#include "host/lock.h"
+#include "host/process.h"
+#include "registry/examine.h"
 #include "report/log.h"
-#include "swap/variants.h"
-#include "timing/measure_records.h"
+#include "timing/draw.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
-#define WARM_UP_PAIRS 3u /* of each shape: cold caches, and the variant's own lazy load */
+static struct measure *measures; /* LOCK_TIMING */
 
-struct measure *_Atomic all_measures;
-
-static struct measure *by_key;
-
-static void free_measure(struct measure *measure)
+static void tell_no_memory(void)
 {
-    free(measure->function);
-    free(measure->file);
-    free(measure->library);
+    say_once(LOG_WARN, "some launches are not timed: out of memory");
+}
+
+/* Another for each run, or running a program again would repeat a false alarm. */
+static uint64_t fresh_seed(uint64_t key)
+{
+    return draw_bits(key ^ (uint64_t)clock_ns(CLOCK_REALTIME), (uint64_t)getpid());
+}
+
+struct description {
+    const char *function, *library;
+    uint64_t code, cubin;
+    const struct outcome *replacement; /* NULL for the profile */
+    struct measure *measure;
+};
+
+static bool describe(struct arena *arena, void *context, struct error *err)
+{
+    const struct description *d = context;
+    const char *dump = process_if_started()->settings.of[OPTION_DUMP].path;
+    struct kernel_result *subject = &d->measure->subject;
+
+    (void)err;
+    subject->function = arena_strdup(arena, d->function);
+    subject->code = d->code ? arena_printf(arena, HASH_FORMAT, d->code) : NULL;
+    subject->library = d->library ? arena_strdup(arena, d->library) : NULL;
+    subject->dump = dump && d->cubin ? arena_printf(arena, "%s/" HASH_FORMAT ".cubin", dump, d->cubin) : NULL;
+    if (!d->replacement)
+        return true;
+    subject->file = arena_strdup(arena, d->replacement->file);
+    subject->file_hash = arena_printf(arena, HASH_FORMAT, d->measure->file_hash);
+    subject->began_us = (uint64_t)clock_ns(CLOCK_REALTIME) / 1000;
+    subject->control = d->replacement->control;
+    return true;
+}
+
+void measure_free(struct measure *measure)
+{
+    timings_free(&measure->timings);
+    arena_release(&measure->arena);
     free(measure);
 }
 
-static struct measure *add_measure(const struct measure *draft)
+static struct measure *find_or_add(struct description *d)
 {
-    struct measure *measure = calloc(1, sizeof *measure);
+    struct measure *made = d->measure = calloc(1, sizeof *made), *measure;
+    struct error err;
 
-    if (!measure)
+    if (!made)
         return NULL;
-    *measure = *draft;
-    measure->function = strdup(draft->function);
-    measure->file = draft->file ? strdup(draft->file) : NULL;
-    measure->library = draft->library ? strdup(draft->library) : NULL;
-    if (measure->function && (measure->file || !draft->file))
-        HASH_ADD(hh, by_key, key, sizeof measure->key, measure);
-    if (!measure->hh.tbl) {
-        free_measure(measure);
-        return NULL;
+    made->file_hash = d->replacement ? d->replacement->file_hash : 0;
+    made->key = hash_more(draw_bits(d->code, made->file_hash), span_of_text(d->function));
+    made->timings = (struct timings){.compares = d->replacement, .seed = fresh_seed(made->key)};
+
+    const bool described = arena_run(&made->arena, describe, d, &err);
+    lock_take(LOCK_TIMING);
+    HASH_FIND(hh, measures, &made->key, sizeof made->key, measure);
+    if (!measure && described) {
+        HASH_ADD(hh, measures, key, sizeof made->key, made);
+        measure = made->hh.tbl ? made : NULL;
     }
-    measure->next = all_measures;
-    all_measures = measure;
+    if (measure)
+        measure->references++;
+    lock_drop(LOCK_TIMING);
+    if (measure != made)
+        measure_free(made);
     return measure;
 }
 
-/* A module that is loaded again and again adds to the same measures. */
-static struct measure *find_measure(struct measure *draft)
+struct measure *measure_comparison(const struct outcome *outcome)
 {
-    struct measure *measure;
-
-    draft->key = hash_more(hash_more(draft->code, span_of(&draft->file_hash, sizeof draft->file_hash)),
-                           span_of_text(draft->function));
-    shim_lock();
-    HASH_FIND(hh, by_key, &draft->key, sizeof draft->key, measure);
-    if (!measure)
-        measure = add_measure(draft);
-    shim_unlock();
-    return measure;
+    return find_or_add(&(struct description){outcome->function, .code = outcome->code_before, .replacement = outcome});
 }
 
-struct measure *measure_for_trial(const struct outcome *outcome)
+void measure_release(struct measure *comparison)
 {
-    return find_measure(&(struct measure){.is_trial = true,
-                                          .control = outcome->control,
-                                          .code = outcome->code_before,
-                                          .file_hash = outcome->file_hash,
-                                          .function = (char *)outcome->function,
-                                          .file = (char *)outcome->file});
+    lock_take(LOCK_TIMING);
+    comparison->references--;
+    lock_drop(LOCK_TIMING);
 }
 
-void measure_resume(struct measure *measure, const struct kernel *kernel)
+struct measure *measure_profile(struct kernel *kernel)
 {
-    measure->ended = measure->concluded = false;
-    if (kernel->in_graph)
-        measure->in_graph = true;
-}
+    struct measure *measure = kernel->profile;
 
-void measure_end(struct measure *measure)
-{
-    measure->ended = true;
-}
+    if (measure)
+        return measure;
 
-__attribute__((noinline)) static struct measure *start_profile(struct kernel *kernel)
-{
     const struct host_state host = host_state_save();
-    const struct module *module = kernel->module;
     const uint64_t name = hash_bytes(span_of_text(kernel->name));
-    struct measure draft = {.function = kernel->name, .library = (char *)module->origin};
-
+    struct module *module = kernel->module;
+    struct description d = {kernel->name, .library = module->origin};
+    module_examine_once(module);
     for (size_t i = 0; i < module->code_hashes.count; i++)
         if (module->code_hashes.items[i].name == name) {
-            draft.code = module->code_hashes.items[i].code;
-            draft.cubin = module->code_hashes.items[i].cubin;
+            d.code = module->code_hashes.items[i].code;
+            d.cubin = module->code_hashes.items[i].cubin;
         }
-
-    struct measure *measure = find_measure(&draft);
-    kernel->profile = measure;
-    if (!measure)
-        say_once(LOG_WARN, "some launches are not timed: out of memory");
+    if (!(kernel->profile = measure = find_or_add(&d)))
+        tell_no_memory();
     host_state_restore(host);
     return measure;
 }
 
-/* SplitMix64's finaliser. */
-static uint64_t scramble(uint64_t x)
+struct draw measure_draw(struct measure *measure, const struct launch_shape *shape, CUdevice device)
 {
-    x = (x ^ x >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
-    x = (x ^ x >> 27) * UINT64_C(0x94d049bb133111eb);
-    return x ^ x >> 31;
+    struct draw draw = {0};
+
+    if (!measure)
+        return draw;
+    lock_take(LOCK_TIMING);
+    draw.measure = timings_draw(&measure->timings, shape, device, &draw.ticket) ? measure : NULL;
+    lock_drop(LOCK_TIMING);
+    if (!draw.measure)
+        tell_no_memory();
+    return draw;
 }
 
-__attribute__((noinline)) static struct shape_measure *add_shape(struct measure *measure, size_t cell,
-                                                                 const struct launch_shape *shape, CUcontext context)
+void measure_cancel(struct draw *draw)
 {
-    const struct host_state host = host_state_save();
-    const bool compared = measure->is_trial && cell < MOST_SHAPES;
-    struct shape_measure *added = calloc(1, sizeof *added + (compared ? sizeof(struct trial_data) : 0)), *other = NULL;
-
-    if (added) {
-        if (cell < MOST_SHAPES)
-            added->shape = *shape;
-        added->context = context;
-        added->seed = scramble(measure->key + cell);
-        added->trial = compared ? (struct trial_data *)(added + 1) : NULL;
-        if (!atomic_compare_exchange_strong(&measure->shapes[cell], &other, added))
-            free(added);
-    } else {
-        say_once(LOG_WARN, "some launches are not timed: out of memory");
-    }
-    host_state_restore(host);
-    return measure->shapes[cell];
-}
-
-static struct shape_measure *find_shape(struct measure *measure, const struct launch_shape *shape, CUcontext context)
-{
-    const uint64_t start = scramble((uint64_t)shape->grid[0] << 32 ^ (uint64_t)shape->grid[1] << 16 ^ shape->grid[2] ^
-                                    (uint64_t)shape->block[0] << 48 ^ (uint64_t)shape->dynamic_shared << 8);
-
-    for (size_t probe = 0; probe <= MOST_SHAPES; probe++) {
-        const size_t cell = probe < MOST_SHAPES ? (start + probe) % MOST_SHAPES : MOST_SHAPES;
-        struct shape_measure *found = atomic_load_explicit(&measure->shapes[cell], memory_order_acquire);
-
-        if (!found)
-            found = add_shape(measure, cell, shape, context);
-        if (!found || cell == MOST_SHAPES ||
-            (found->context == context && memcmp(&found->shape, shape, sizeof *shape) == 0))
-            return found;
-    }
-    return NULL;
-}
-
-void measure_draw(struct measure *measure, const struct launch *launch, CUcontext context, struct sample *sample)
-{
-    struct shape_measure *shape = find_shape(measure, &launch->shape, context);
-
-    if (launch->config && launch_has_attribute(launch, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION))
-        atomic_store_explicit(&measure->overlaps, true, memory_order_relaxed);
-    if (!shape)
+    if (!draw->measure)
         return;
-
-    const uint64_t number = shape->launches++;
-    sample->pair = number / 2;
-    sample->is_replacement = (number ^ scramble(shape->seed + sample->pair)) & 1;
-    sample->trial = shape->trial && sample->pair >= WARM_UP_PAIRS ? shape : NULL;
+    lock_take(LOCK_TIMING);
+    timings_cancel(&draw->measure->timings, &draw->ticket);
+    lock_drop(LOCK_TIMING);
+    *draw = (struct draw){0};
 }
 
-struct shape_measure *measures_count_profiled(struct kernel *kernel, const struct launch_shape *shape)
+struct measure *measures_first(void)
 {
-    struct measure *measure = kernel->profile ? kernel->profile : start_profile(kernel);
-    struct shape_measure *found = measure ? find_shape(measure, shape, NULL) : NULL;
-
-    if (found)
-        found->launches++;
-    return found;
+    assert_locked(LOCK_TIMING);
+    return measures;
 }
 
-void measures_note_graph(struct kernel *kernel)
+bool measure_detach(struct measure *comparison)
 {
-    struct measure *profile = process_if_started()->profile ? start_profile(kernel) : NULL;
-    const struct variant *variant = kernel->variant;
-
-    if (profile)
-        profile->in_graph = true;
-    if (variant && variant->measure)
-        variant->measure->in_graph = true;
+    assert_locked(LOCK_TIMING);
+    if (!comparison->references)
+        HASH_DEL(measures, comparison);
+    return !comparison->references;
 }
 
-static void add_to_trial(const struct sample *sample, float us)
+void measures_restart(void)
 {
-    struct trial_data *trial = sample->trial->trial;
-    const size_t cell = sample->pair % OPEN_PAIRS;
-
-    if (trial->open[cell].pair != sample->pair + 1) {
-        trial->open[cell].pair = sample->pair + 1;
-        trial->open[cell].us = us;
-        return;
+    for (struct measure *measure = measures_first(); measure; measure = measure->hh.next) {
+        timings_free(&measure->timings);
+        measure->timings = (struct timings){.compares = measure->timings.compares, .seed = fresh_seed(measure->key)};
+        measure->inherited = true;
+        measure->reported = measure->appended = 0;
+        measure->place = (struct event_place){0};
     }
-
-    /* Reservoir sampling: every pair so far is equally likely to be among those kept. */
-    const uint64_t count = trial->pair_count++;
-    const uint64_t place = count < KEPT_PAIRS ? count : scramble(~sample->trial->seed + count) % (count + 1);
-    if (place < KEPT_PAIRS)
-        trial->pairs[place] = sample->is_replacement ? (struct timed_pair){trial->open[cell].us, us}
-                                                     : (struct timed_pair){us, trial->open[cell].us};
-}
-
-void measures_add(const struct sample *sample, float microseconds)
-{
-    if (sample->profile) {
-        sample->profile->timed++;
-        sample->profile->total_us += microseconds;
-    }
-    if (sample->trial && microseconds > 0)
-        add_to_trial(sample, microseconds);
 }

@@ -1,33 +1,61 @@
-/* What the timers find, for each kernel and launch shape, in bounded memory. Measures outlive their modules. */
+/* What the timers find for each kernel. Measures outlive their modules, so one that is loaded again adds to them. */
 #pragma once
 
-#include "launch/launch.h"
-#include "registry/registry.h"
+#include "registry/records.h"
+#include "report/event_file.h"
+#include "timing/timings.h"
+
+struct measure {
+    uint64_t key;
+    struct arena arena;
+    struct kernel_result subject; /* without shapes */
+    uint64_t file_hash;
+    atomic_bool overlaps, in_graph;
+
+    /* LOCK_TIMING. */
+    struct timings timings;
+    unsigned references; /* of a comparison: from arms, and from launches that are still being timed */
+    bool inherited;      /* from the process that forked this one */
+    UT_hash_handle hh;
+
+    /* The reporter's. */
+    uint64_t reported, appended; /* counts of launches and times */
+    struct event_place place;
+};
+
+/* One launch's place in a measure. */
+struct draw {
+    struct measure *measure; /* NULL for none */
+    struct ticket ticket;
+};
 
 /* Where one launch's time goes. */
 struct sample {
-    struct shape_measure *profile, *trial; /* either may be NULL */
-    uint64_t pair;
-    bool is_replacement;
+    struct draw profile, comparison;
 };
 
-/* The A/B comparison of one replacement with one original. NULL if memory runs out. */
-struct measure *measure_for_trial(const struct outcome *outcome);
+static inline bool sample_wants_time(const struct sample *sample)
+{
+    return sample->profile.ticket.to_time || sample->comparison.ticket.to_time;
+}
 
-/* A trial runs while its variant does. When that ends, the next report tells its result. */
-void measure_resume(struct measure *measure, const struct kernel *kernel);
-void measure_end(struct measure *measure);
+/* These give NULL if memory runs out. The comparison of a replacement with its original comes with a reference. */
+struct measure *measure_comparison(const struct outcome *outcome);
+struct measure *measure_profile(struct kernel *kernel);
+void measure_release(struct measure *comparison);
 
-/* Counts a launch, and picks its side: of each two in a row of one shape, one is the replacement. */
-void measure_draw(struct measure *measure, const struct launch *launch, CUcontext context, struct sample *sample);
+/* Counts a launch. `measure` may be NULL, and the ticket then has none either; so too if memory runs out. */
+struct draw measure_draw(struct measure *measure, const struct launch_shape *shape, CUdevice device);
 
-/* Counts a launch for the profile. NULL if memory runs out. */
-struct shape_measure *measures_count_profiled(struct kernel *kernel, const struct launch_shape *shape);
+/* The launch did not happen as it was drawn. */
+void measure_cancel(struct draw *draw);
 
-void measures_note_graph(struct kernel *kernel);
+/* The rest need LOCK_TIMING. */
+struct measure *measures_first(void); /* oldest first, and on by `hh.next` */
 
-/* Only for the one who collects timers. */
-void measures_add(const struct sample *sample, float microseconds);
+/* False if something still refers to it. Otherwise the caller owns it, and frees it with measure_free(). */
+bool measure_detach(struct measure *comparison);
+void measure_free(struct measure *measure);
 
-/* Writes provisional results where enough is new, or tells the final ones. */
-void measures_report(bool final);
+/* A forked child starts from nothing. */
+void measures_restart(void);

@@ -1,229 +1,206 @@
 #include "timing/timers.h"
 
 #include "driver/driver.h"
-#include "graphs/graphs.h"
+#include "driver/stream.h"
+#include "host/lock.h"
+#include "registry/contexts.h"
 #include "report/log.h"
 
-#include <sched.h>
 #include <stdlib.h>
+#include <utlist.h>
 
-#define TIMERS 4096u /* in flight, in one context */
-#define WORD_BITS 64u
-#define COLLECTED_PER_LAUNCH 2u
+#define MOST_TIMERS 16384u /* in flight, in one context */
+#define STARTS_BETWEEN_COLLECTIONS 128u
+#define MOST_BUSY_STREAMS 32u
 
 struct timer {
-    struct pool *pool;
-    CUevent start, end; /* made at first use */
+    CUevent start, end;
+    uintptr_t stream;
     struct sample sample;
+    struct timer *next, *prev;
 };
 
-struct pool {
-    CUcontext _Atomic context; /* NULL once it is destroyed; the pool is then used again */
-    /* The lowest free timer is taken, so that there are only as many events as launches in flight. */
-    _Atomic uint64_t taken[TIMERS / WORD_BITS];
-    struct timer timers[TIMERS];
-    /* Stopped timers, oldest first. There is a cell for each, so it cannot overflow. */
-    struct timer *_Atomic queue[TIMERS];
-    _Atomic uint64_t queued;
-    uint64_t collected;
-    struct pool *next;
+struct timers {
+    struct timer *idle, *running; /* the second, oldest first */
+    unsigned count, starts;
 };
 
-static struct pool *_Atomic pools;
-
-/* Whoever sets this may collect. A launch that finds it set goes on without. */
-static atomic_flag collecting = ATOMIC_FLAG_INIT;
-
-/* While a context is destroyed, the runtime's callbacks can come back into our hooks on the same thread. */
-static _Thread_local unsigned pauses __attribute__((tls_model("initial-exec")));
-
-__attribute__((noinline)) static struct pool *add_pool(CUcontext context)
+static void tell_failure(CUresult result)
 {
-    const struct host_state host = host_state_save();
-    struct pool *pool, *unused = NULL;
-
-    shim_lock();
-    const bool first = !pools;
-    for (pool = pools; pool && pool->context != context; pool = pool->next)
-        unused = pool->context ? unused : pool;
-    if (!pool && (pool = unused ? unused : calloc(1, sizeof *pool))) {
-        pool->context = context;
-        if (!unused) {
-            pool->next = pools;
-            pools = pool;
-        }
-    }
-    shim_unlock();
-    /* Registered after the driver's own handler, so it runs before the driver shuts down. */
-    if (first)
-        atexit(timers_collect_all);
-    if (!pool)
-        say_once(LOG_WARN, "some launches are not timed: out of memory");
-    host_state_restore(host);
-    return pool;
+    if (result != CUDA_ERROR_DEINITIALIZED)
+        say_once(LOG_WARN, "some launches are not timed: the driver answered an event call with %s",
+                 driver_error_name(result));
 }
 
-static struct timer *take_timer(struct pool *pool)
+static struct timer *take_timer(struct context *context, bool *collection_is_due)
 {
-    for (size_t word = 0; word < TIMERS / WORD_BITS; word++)
-        for (uint64_t taken = pool->taken[word]; taken != UINT64_MAX;) {
-            const unsigned bit = (unsigned)__builtin_ctzll(~taken);
+    struct timer *timer = NULL;
 
-            if (atomic_compare_exchange_weak(&pool->taken[word], &taken, taken | UINT64_C(1) << bit))
-                return &pool->timers[word * WORD_BITS + bit];
-        }
-    return NULL;
+    lock_take(LOCK_TIMING);
+    struct timers *timers = context->timers = context->timers ? context->timers : calloc(1, sizeof *timers);
+    if (timers && (timer = timers->idle))
+        timers->idle = timer->next;
+    else if (timers && timers->count < MOST_TIMERS && (timer = calloc(1, sizeof *timer)))
+        timers->count++;
+    *collection_is_due = timers && ++timers->starts % STARTS_BETWEEN_COLLECTIONS == 0;
+
+    const bool at_limit = timers && timers->count == MOST_TIMERS;
+    lock_drop(LOCK_TIMING);
+    if (!timer)
+        say_once(LOG_WARN, "some launches are not timed: %s",
+                 at_limit ? "16,384 are in flight in one context, which is the limit" : "out of memory");
+    return timer;
 }
 
-static void free_timer(struct pool *pool, const struct timer *timer)
+/* `us` is 0 if it is not known. */
+static void put_back(struct context *context, struct timer *timer, float us)
 {
-    const size_t index = (size_t)(timer - pool->timers);
+    const struct draw *draws[] = {&timer->sample.profile, &timer->sample.comparison};
 
-    pool->taken[index / WORD_BITS] &= ~(UINT64_C(1) << index % WORD_BITS);
+    lock_take(LOCK_TIMING);
+    for (size_t i = 0; us > 0 && i < COUNT_OF(draws); i++)
+        if (draws[i]->ticket.to_time)
+            timings_add(&draws[i]->measure->timings, &draws[i]->ticket, us);
+    if (timer->sample.comparison.measure)
+        timer->sample.comparison.measure->references--;
+    timer->sample = (struct sample){0};
+    LL_PREPEND(context->timers->idle, timer);
+    lock_drop(LOCK_TIMING);
 }
 
-__attribute__((noinline)) static void tell_failure(CUresult result)
+static CUresult make_events(struct timer *timer)
 {
-    say_once(LOG_WARN, "some launches are not timed: the driver answered an event call with %s",
-             driver_error_name(result));
-}
-
-__attribute__((noinline)) static CUresult make_events(struct pool *pool, struct timer *timer)
-{
-    struct driver_scope scope = driver_enter(pool->context);
+    struct driver_scope scope = driver_enter(NULL);
     CUevent *events[] = {&timer->start, &timer->end};
     CUresult result = CUDA_SUCCESS;
 
     for (size_t i = 0; result == CUDA_SUCCESS && i < COUNT_OF(events); i++)
         if (!*events[i] && (result = DRIVER(cuEventCreate)(events[i], CU_EVENT_DEFAULT)) != CUDA_SUCCESS)
             *events[i] = NULL;
-    timer->pool = pool;
     driver_leave(&scope);
     return result;
 }
 
-static void collect(struct pool *pool, uint64_t most)
+struct timer *timer_start(struct context *context, CUstream stream)
 {
-    for (struct timer *timer; most-- && (timer = pool->queue[pool->collected % TIMERS]);) {
-        CUresult result = DRIVER(cuEventQuery)(timer->end);
-        float milliseconds = 0;
+    bool collection_is_due;
+    struct timer *timer = take_timer(context, &collection_is_due);
 
-        if (result == CUDA_ERROR_NOT_READY)
-            return;
-        if (result == CUDA_SUCCESS &&
-            (result = DRIVER(cuEventElapsedTime)(&milliseconds, timer->start, timer->end)) == CUDA_SUCCESS)
-            measures_add(&timer->sample, milliseconds * 1000);
-        else if (result != CUDA_ERROR_DEINITIALIZED)
-            tell_failure(result);
-        atomic_store_explicit(&pool->queue[pool->collected++ % TIMERS], NULL, memory_order_relaxed);
-        free_timer(pool, timer);
-    }
-}
-
-/* From a launch, whose context is current. The relaxed mode covers a capture that begins meanwhile. */
-static void collect_some(struct pool *pool)
-{
-    if (graphs_capturing() || atomic_flag_test_and_set_explicit(&collecting, memory_order_acquire))
-        return;
-
-    struct driver_scope scope = driver_enter(NULL);
-    collect(pool, COLLECTED_PER_LAUNCH);
-    driver_leave(&scope);
-    atomic_flag_clear_explicit(&collecting, memory_order_release);
-}
-
-struct timer *timer_start(CUcontext context, CUstream stream)
-{
-    struct pool *pool = atomic_load_explicit(&pools, memory_order_acquire);
-
-    while (pool && pool->context != context)
-        pool = pool->next;
-    if (!pool && !(pool = add_pool(context)))
+    if (collection_is_due)
+        timers_collect(context);
+    if (!timer)
         return NULL;
 
-    struct timer *timer = take_timer(pool);
-    if (!timer) {
-        collect_some(pool);
-        return NULL;
-    }
-
-    CUresult result = timer->end ? CUDA_SUCCESS : make_events(pool, timer);
+    CUresult result = timer->end ? CUDA_SUCCESS : make_events(timer);
     if (result == CUDA_SUCCESS && (result = DRIVER(cuEventRecord)(timer->start, stream)) == CUDA_SUCCESS)
         return timer;
     tell_failure(result);
-    free_timer(pool, timer);
+    put_back(context, timer, 0);
     return NULL;
 }
 
-void timer_stop(struct timer *timer, CUstream stream, const struct sample *sample)
+void timer_stop(struct context *context, struct timer *timer, CUstream stream, const struct sample *sample)
 {
-    struct pool *pool = timer->pool;
     const CUresult result = sample ? DRIVER(cuEventRecord)(timer->end, stream) : CUDA_SUCCESS;
 
     if (result != CUDA_SUCCESS)
         tell_failure(result);
     if (!sample || result != CUDA_SUCCESS) {
-        free_timer(pool, timer);
+        put_back(context, timer, 0);
         return;
     }
-    /* Earlier timers first: this one has only just started. */
-    collect_some(pool);
     timer->sample = *sample;
-    atomic_store_explicit(&pool->queue[pool->queued++ % TIMERS], timer, memory_order_release);
+    timer->stream = stream_identity(stream);
+    lock_take(LOCK_TIMING);
+    if (sample->comparison.measure)
+        sample->comparison.measure->references++;
+    DL_APPEND(context->timers->running, timer);
+    lock_drop(LOCK_TIMING);
 }
 
-void timers_pause(bool collect_first)
+/* The streams on which a timer was found still running, so that those behind it need not be asked. */
+struct busy_streams {
+    uintptr_t items[MOST_BUSY_STREAMS];
+    size_t count;
+};
+
+static bool has_finished(const struct timer *timer, struct busy_streams *busy, float *us)
 {
-    if (pauses++)
+    float milliseconds = 0;
+
+    for (size_t i = 0; i < busy->count; i++)
+        if (busy->items[i] == timer->stream)
+            return false;
+
+    CUresult result = DRIVER(cuEventQuery)(timer->end);
+    if (result == CUDA_ERROR_NOT_READY) {
+        if (busy->count < MOST_BUSY_STREAMS)
+            busy->items[busy->count++] = timer->stream;
+        return false;
+    }
+    if (result == CUDA_SUCCESS)
+        result = DRIVER(cuEventElapsedTime)(&milliseconds, timer->start, timer->end);
+    if (result != CUDA_SUCCESS)
+        tell_failure(result);
+    *us = result == CUDA_SUCCESS ? milliseconds * 1000 : 0;
+    return true;
+}
+
+void timers_collect(struct context *context)
+{
+    struct timer *running = NULL, *left = NULL;
+    struct busy_streams busy = {.count = 0};
+    float us;
+
+    lock_take(LOCK_TIMING);
+    if (context->timers) {
+        running = context->timers->running;
+        context->timers->running = NULL;
+    }
+    lock_drop(LOCK_TIMING);
+    if (!running)
         return;
 
-    const struct host_state host = host_state_save();
-    while (atomic_flag_test_and_set_explicit(&collecting, memory_order_acquire))
-        sched_yield();
-    for (struct pool *pool = pools; collect_first && pool && !graphs_capturing(); pool = pool->next) {
-        if (!pool->context || !pool->queue[pool->collected % TIMERS])
-            continue;
-
-        struct driver_scope scope = driver_enter(pool->context);
-        if (scope.entered)
-            collect(pool, TIMERS);
-        driver_leave(&scope);
+    struct driver_scope scope = driver_enter(context->handle);
+    for (struct timer *timer = running, *next; timer; timer = next) {
+        next = timer->next;
+        if (scope.entered && has_finished(timer, &busy, &us))
+            put_back(context, timer, us);
+        else
+            DL_APPEND(left, timer);
     }
-    host_state_restore(host);
+    driver_leave(&scope);
+    lock_take(LOCK_TIMING);
+    DL_CONCAT(left, context->timers->running);
+    context->timers->running = left;
+    lock_drop(LOCK_TIMING);
 }
 
-static void empty_pool(struct pool *pool)
+static void collect_in(struct context *context, void *unused)
 {
-    for (size_t i = 0; i < TIMERS; i++) {
-        pool->taken[i / WORD_BITS] = 0;
-        pool->queue[i] = NULL;
-        pool->timers[i].start = pool->timers[i].end = NULL;
-    }
-    pool->collected = 0;
-    pool->queued = 0;
-    pool->context = NULL;
+    (void)unused;
+    timers_collect(context);
 }
 
-void timers_resume(CUcontext destroyed)
+void timers_collect_everywhere(void)
 {
-    for (struct pool *pool = pools; destroyed && pool; pool = pool->next)
-        if (pool->context == destroyed)
-            empty_pool(pool);
-    if (--pauses == 0)
-        atomic_flag_clear_explicit(&collecting, memory_order_release);
+    contexts_visit(collect_in, NULL);
 }
 
-void timers_collect_all(void)
+void timers_free(struct context *context)
 {
-    if (!pools)
+    struct timers *timers = context->timers;
+
+    if (!timers)
         return;
-    timers_pause(true);
-    timers_resume(NULL);
-}
-
-void timers_forget(void)
-{
-    for (struct pool *pool = pools; pool; pool = pool->next)
-        empty_pool(pool);
-    atomic_flag_clear(&collecting);
+    for (struct timer *timer = timers->running, *next; timer; timer = next) {
+        next = timer->next;
+        put_back(context, timer, 0);
+    }
+    for (struct timer *timer = timers->idle, *next; timer; timer = next) {
+        next = timer->next;
+        free(timer);
+    }
+    free(timers);
+    context->timers = NULL;
 }

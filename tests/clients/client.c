@@ -7,10 +7,12 @@
 #include <dirent.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static char line[8192];
 static char extra[256];  /* more of the answer */
@@ -91,18 +93,26 @@ static CUresult launch(void)
     CUlaunchAttribute attribute = {.id = (CUlaunchAttributeID)number("attribute", 0), .value.cooperative = 1};
     CUlaunchConfig c = {
         grid, 1, 1, number("block", 128), 1, 1, number("shared", 0), handle("stream"), &attribute, attribute.id != 0};
+    const unsigned rare_every = number("rare_every", 0);
+    double us[2];
+    void *given[] = {us}, **parameters = text("us", NULL) ? given : NULL;
     CUresult result = CUDA_SUCCESS;
 
     for (unsigned i = 0; i < count && result == CUDA_SUCCESS; i++) {
+        const char *times = text(rare_every && i % rare_every == 0 ? "rare_us" : "us", "0,0");
+        char *second;
+
+        us[0] = strtod(times, &second);
+        us[1] = strtod(second + 1, NULL);
         c.gridDimX = grid + 3 * (i % shapes);
         if (configured)
-            result = ((__typeof__(cuLaunchKernelEx) *)function)(&c, kernel, NULL, NULL);
+            result = ((__typeof__(cuLaunchKernelEx) *)function)(&c, kernel, parameters, NULL);
         else if (cooperative)
             result = ((__typeof__(cuLaunchCooperativeKernel) *)function)(kernel, c.gridDimX, 1, 1, c.blockDimX, 1, 1,
-                                                                         c.sharedMemBytes, c.hStream, NULL);
+                                                                         c.sharedMemBytes, c.hStream, parameters);
         else
             result = ((__typeof__(cuLaunchKernel) *)function)(kernel, c.gridDimX, 1, 1, c.blockDimX, 1, 1,
-                                                              c.sharedMemBytes, c.hStream, NULL, NULL);
+                                                              c.sharedMemBytes, c.hStream, parameters, NULL);
     }
     return result;
 }
@@ -149,6 +159,22 @@ static CUresult count_threads(void)
     return CUDA_SUCCESS;
 }
 
+static pthread_t ending_thread;
+static const char *ending_call;
+
+static void *end_context(void *context)
+{
+    REQUIRE((strstr(ending_call, "Primary") ? ((__typeof__(cuDevicePrimaryCtxReset_v2) *)route_find(ending_call))(0)
+                                            : CALL(cuCtxDestroy_v2)(context)) == CUDA_SUCCESS);
+    return NULL;
+}
+
+static CUresult end_meanwhile(void)
+{
+    ending_call = strdup(text("call", ""));
+    return (CUresult)pthread_create(&ending_thread, NULL, end_context, handle("context"));
+}
+
 static CUresult obey(const char *command)
 {
     CUgraph graph;
@@ -160,6 +186,9 @@ static CUresult obey(const char *command)
     ON("launch", launch());
     ON("set_variable", set_variable());
     ON("occupancy", ask_occupancy());
+    ON("end_meanwhile", end_meanwhile());
+    ON("join", (CUresult)pthread_join(ending_thread, NULL));
+    ON("_exit", (_exit((int)number("status", 0)), CUDA_SUCCESS));
     ON("threads", count_threads());
     ON("unload", handle("library") ? CALL(cuLibraryUnload)(handle("library")) : CALL(cuModuleUnload)(handle("module")));
     ON("get_function", CALL(cuModuleGetFunction)((CUfunction *)&made, handle("module"), text("name", "")));
@@ -184,6 +213,7 @@ static CUresult obey(const char *command)
     ON("release_primary", CALL(cuDevicePrimaryCtxRelease_v2)(0));
     ON("reset_primary", CALL(cuDevicePrimaryCtxReset_v2)(0));
     ON("new_stream", CALL(cuStreamCreate)((CUstream *)&made, 0));
+    ON("destroy_stream", CALL(cuStreamDestroy_v2)(handle("stream")));
     ON("begin_capture", CALL(cuStreamBeginCapture_v2)(handle("stream"), CU_STREAM_CAPTURE_MODE_GLOBAL));
     ON("end_capture", CALL(cuStreamEndCapture)(handle("stream"), &graph));
     ON("add_node", CALL(cuGraphAddKernelNode)((CUgraphNode *)&made, NULL, NULL, 0,

@@ -167,7 +167,7 @@ static void closes_stderr(void)
 {
     close(STDERR_FILENO);
     use_once(NULL);
-    REQUIRE(open(arguments[3], O_WRONLY | O_CREAT | O_CLOEXEC, 0600) == STDERR_FILENO);
+    REQUIRE(open(arguments[3], O_WRONLY | O_CREAT, 0600) == STDERR_FILENO);
     use_once(NULL);
 }
 
@@ -177,7 +177,9 @@ static void broken_stderr(void)
 
     signal(SIGPIPE, SIG_DFL);
     REQUIRE(pipe(ends) == 0 && dup2(ends[1], STDERR_FILENO) >= 0 && close(ends[0]) == 0);
-    use_once(NULL);
+    /* The shim writes only to the stderr that a program starts with. */
+    arguments[1] = "once";
+    REQUIRE(execv(arguments[0], arguments) == 0);
 }
 
 static void file_size_limit(void)
@@ -253,27 +255,90 @@ static size_t count_reverts(void)
     return count;
 }
 
+static void change_file(int change)
+{
+    char draft[4096];
+
+    snprintf(draft, sizeof draft, "%s.tmp", arguments[3]);
+    if (change % 3 == 2)
+        unlink(arguments[3]);
+    else
+        REQUIRE(link(arguments[4 + change % 3], draft) == 0 && rename(draft, arguments[3]) == 0);
+}
+
 /* The directory changes among two replacements and none, while threads launch and another loads and unloads. A busy
  * machine's watcher sees few of 1,000 changes, so they go on until it has reverted often enough. */
 static void swap_storm(void)
 {
     pthread_t launchers[THREADS], loader;
-    char draft[4096];
     CUmodule module;
 
-    snprintf(draft, sizeof draft, "%s.tmp", arguments[3]);
     start_threads(launchers, THREADS, launch_until_stopped, load(&module));
     start_threads(&loader, 1, use_until_stopped, NULL);
     for (int change = 0; change < 1000 || count_reverts() <= 5; change++) {
-        if (change % 3 == 2)
-            unlink(arguments[3]);
-        else
-            REQUIRE(link(arguments[4 + change % 3], draft) == 0 && rename(draft, arguments[3]) == 0);
+        change_file(change);
         usleep(3000);
     }
     join_threads(launchers, THREADS);
     join_threads(&loader, 1);
     REQUIRE(CALL(cuModuleUnload)(module) == CUDA_SUCCESS);
+}
+
+static void *live_in_contexts(void *kernel)
+{
+    for (unsigned round = 0; !stop; round++) {
+        const bool primary = round % 2;
+        CUcontext own;
+        CUmodule module;
+        CUfunction function;
+
+        REQUIRE((primary ? CALL(cuDevicePrimaryCtxRetain)(&own, 1) : CALL(cuCtxCreate_v2)(&own, 0, 0)) == CUDA_SUCCESS);
+        REQUIRE(!CALL(cuCtxSetCurrent)(own) && !CALL(cuModuleLoadData)(&module, image) &&
+                !CALL(cuModuleGetFunction)(&function, module, "work"));
+        for (int i = 0; i < 20; i++)
+            REQUIRE(!CALL(cuLaunchKernel)(i % 2 ? function : kernel, 1, 1, 1, 32, 1, 1, 0, NULL, NULL, NULL));
+        if (round % 3 == 0)
+            REQUIRE(!CALL(cuModuleUnload)(module));
+        REQUIRE((primary ? CALL(cuDevicePrimaryCtxRelease_v2)(1) : CALL(cuCtxDestroy_v2)(own)) == CUDA_SUCCESS);
+        usleep(300);
+    }
+    return NULL;
+}
+
+/* Threads make and end contexts on two devices, and use a library and modules in them, while the directory changes. */
+static void churn(void)
+{
+    pthread_t all[4];
+    CUlibrary library;
+    CUkernel kernel;
+
+    REQUIRE(!CALL(cuLibraryLoadData)(&library, image, NULL, NULL, 0, NULL, NULL, 0) &&
+            !CALL(cuLibraryGetKernel)(&kernel, library, "work"));
+    start_threads(all, 4, live_in_contexts, kernel);
+    for (int change = 0; change < strtol(arguments[6], NULL, 10); change++) {
+        change_file(change);
+        usleep(11000);
+    }
+    join_threads(all, 4);
+    REQUIRE(!CALL(cuLibraryUnload)(library));
+}
+
+static void exit_from_handler(int number)
+{
+    _exit(number);
+}
+
+static void exits_in_a_handler(void)
+{
+    several_launches();
+    signal(SIGTERM, exit_from_handler);
+    raise(SIGTERM);
+}
+
+static void ends_its_thread(void)
+{
+    use_once(NULL);
+    pthread_exit(NULL);
 }
 
 /* Prints the bytes in use after a few loads and after many. */
@@ -311,6 +376,9 @@ int main(int argc, char **argv)
                  HOST(waits_for_signal),
                  HOST(image_at_a_cliff),
                  HOST(swap_storm),
+                 HOST(churn),
+                 HOST(exits_in_a_handler),
+                 HOST(ends_its_thread),
                  HOST(many_loads)};
 
     REQUIRE(argc >= 3);

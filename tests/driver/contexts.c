@@ -1,5 +1,6 @@
 #include "driver.h"
 
+#include <sched.h>
 #include <stdio.h>
 
 #define MOST_DEVICES 8
@@ -81,12 +82,24 @@ static CUresult destroy(CUcontext context)
 {
     modules_destroy_in(context);
     context->alive = false;
+    record("destroyed", "\"device\": %d", context->device);
     return CUDA_SUCCESS;
 }
 
+/* The handle is free again before the call returns, and another thread can be made to use that moment. */
+static void linger(const unsigned *loads_before)
+{
+    while (getenv("TEST_DRIVER_ENDS_AWAIT_A_LOAD") && modules_loaded() == *loads_before)
+        sched_yield();
+}
+
+#define BEGIN_ENDING                                                                 \
+    const unsigned loads_before __attribute__((cleanup(linger))) = modules_loaded(); \
+    BEGIN_CALL
+
 API cuCtxDestroy_v2(CUcontext context)
 {
-    BEGIN_CALL;
+    BEGIN_ENDING;
     return destroy(context);
 }
 
@@ -118,13 +131,19 @@ API cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
 
 API cuDevicePrimaryCtxRelease_v2(CUdevice device)
 {
-    BEGIN_CALL;
-    return --primary[device].references ? CUDA_SUCCESS : destroy(&primary[device]);
+    {
+        BEGIN_CALL;
+        if (--primary[device].references)
+            return CUDA_SUCCESS;
+        if (!getenv("TEST_DRIVER_ENDS_AWAIT_A_LOAD"))
+            return destroy(&primary[device]);
+    }
+    return cuCtxDestroy_v2(&primary[device]);
 }
 
 API cuDevicePrimaryCtxReset_v2(CUdevice device)
 {
-    BEGIN_CALL;
+    BEGIN_ENDING;
     return destroy(&primary[device]);
 }
 

@@ -106,7 +106,8 @@ API cuOccupancyMaxActiveClusters(int *clusters, CUfunction function, const CUlau
 }
 
 /* What the kernel would see: the first word of each variable in bank 4, and of bank 3. */
-static void record_launch(const char *call, CUfunction function, CUstream stream, const void *parameters)
+static void record_launch(const char *call, CUfunction function, CUstream stream, const void *parameters,
+                          bool by_kernel)
 {
     const struct CUmod_st *module = function->module;
     char globals[512] = "";
@@ -120,11 +121,11 @@ static void record_launch(const char *call, CUfunction function, CUstream stream
     record(call,
            "\"launch\": \"%016" PRIx64
            "\", \"module\": %u, \"device\": %d, \"captured\": %d, \"addresses\": [%s], \"constant\": %d, "
-           "\"dynamic_limit\": %d, \"carve_out\": %d, \"cache\": %d, \"parameters\": %" PRIuPTR,
+           "\"dynamic_limit\": %d, \"carve_out\": %d, \"cache\": %d, \"by_kernel\": %d, \"parameters\": %" PRIuPTR,
            function->code_hash, module->id, function->context->device, stream->capturing, globals, constant,
            attribute_of(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES),
            attribute_of(function, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT),
-           function->cache ? function->cache : function->kernel->cache, (uintptr_t)parameters);
+           function->cache ? function->cache : function->kernel->cache, by_kernel, (uintptr_t)parameters);
 }
 
 static CUresult launch(const char *call, CUfunction function, unsigned blocks, unsigned threads, unsigned shared,
@@ -138,6 +139,8 @@ static CUresult launch(const char *call, CUfunction function, unsigned blocks, u
         return violation("a kernel of an unloaded module was launched");
     if (function->kernel && (function->context != context || context != current_context()))
         return CUDA_ERROR_INVALID_HANDLE;
+
+    const bool by_kernel = !function->kernel;
     function = in_context(function, context);
 
     const unsigned opted_in = (unsigned)attribute_of(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
@@ -151,12 +154,13 @@ static CUresult launch(const char *call, CUfunction function, unsigned blocks, u
     if (strstr(call, "Cooperative") && blocks > 48 * blocks_that_fit(function, threads))
         return CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE;
     if (recording())
-        record_launch(call, function, stream, parameters);
+        record_launch(call, function, stream, parameters, by_kernel);
     /* So that a client can count its own launches. */
-    if (parameters && getenv("TEST_DRIVER_COUNTS_LAUNCHES"))
+    const bool counts = parameters && getenv("TEST_DRIVER_COUNTS_LAUNCHES");
+    if (counts)
         ++*(uint64_t *)parameters[0];
     if (!stream->capturing)
-        clock_advance(function, blocks);
+        clock_advance(function, blocks, parameters && !counts ? parameters[0] : NULL, stream);
     return CUDA_SUCCESS;
 }
 

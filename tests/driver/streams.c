@@ -36,6 +36,14 @@ API cuStreamCreate(CUstream *stream, unsigned flags)
     return CUDA_SUCCESS;
 }
 
+API cuStreamDestroy_v2(CUstream stream)
+{
+    BEGIN_CALL;
+    open_captures -= stream->capturing;
+    *stream = (struct CUstream_st){0};
+    return CUDA_SUCCESS;
+}
+
 API cuStreamGetCtx(CUstream stream, CUcontext *context)
 {
     BEGIN_CALL;
@@ -102,7 +110,7 @@ static double uniform(void)
 }
 
 /* A kernel's time follows its code size and its grid, unless TEST_DRIVER_SCALED_CODE makes all code equal but one. */
-void clock_advance(const struct CUfunc_st *function, unsigned blocks)
+void clock_advance(const struct CUfunc_st *function, unsigned blocks, const double *given_us, CUstream stream)
 {
     static double noise, drift, outliers, scale, tick;
     static uint64_t scaled_code;
@@ -119,7 +127,13 @@ void clock_advance(const struct CUfunc_st *function, unsigned blocks)
         scaled_code = scaled ? strtoull(scaled, NULL, 16) : 0;
     }
 
-    const double work = !scaled_code                         ? function->code_size / 16.0
+    if (given_us && given_us[0] < 0) {
+        stream->stuck = true;
+        return;
+    }
+
+    const double work = given_us                             ? given_us[function->code_hash == scaled_code] / blocks
+                        : !scaled_code                       ? function->code_size / 16.0
                         : function->code_hash == scaled_code ? 20 * scale
                                                              : 20;
     const double normal = sqrt(-2 * log(uniform())) * cos(2 * M_PI * uniform());
@@ -154,7 +168,7 @@ API cuEventRecord(CUevent event, CUstream given)
            : stream == &thread_stream ? "per-thread"
                                       : "own");
     event->time_us = now_us;
-    event->ready_after = launches + (uint64_t)lag;
+    event->ready_after = stream->stuck ? UINT64_MAX : launches + (uint64_t)lag;
     return CUDA_SUCCESS;
 }
 

@@ -119,7 +119,7 @@ static bool run(struct arena *arena, void *context, struct error *err)
         printf("%s\"%s\"", i ? ", " : "", outcome_text(arena, &plan.outcomes.items[i]));
     printf("]}\n");
     for (size_t i = 0; i < kernels.count; i++) {
-        const struct excerpt_request request = {&image,           &host, words[5] ? &plan : NULL,
+        const struct excerpt_request request = {&image,           &host, &plan,
                                                 kernels.items[i], sm,    .original = getenv("ORIGINAL")};
 
         if (!make_one(arena, &request, arena_printf(arena, "%s/%zu.cubin", words[3], i), err))

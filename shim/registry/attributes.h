@@ -1,0 +1,11 @@
+/* The calls that configure a kernel are recorded, not read back, so that attributes we never heard of carry over too.
+ */
+#pragma once
+
+#include "registry/records.h"
+
+/* `function` is a CUfunction's record, or NULL if the call is for every context on `call->device`. */
+void attributes_record(struct kernel *kernel, struct handle *function, const struct attribute_call *call);
+
+/* Configures `other` as the program has configured that kernel in this context. */
+CUresult attributes_replay(const struct kernel *kernel, const struct context *context, CUfunction other);

@@ -1,0 +1,7 @@
+/* At the end, tells of the replacements that never applied. */
+#pragma once
+
+#include "host/process.h"
+
+void misses_report(void);
+void misses_report_no_loads(const struct process *process);

@@ -1,0 +1,16 @@
+/* Readies a second module for one launch. Where it cannot be, the program's module runs in that context from then on.
+ */
+#pragma once
+
+#include "driver/launch_call.h"
+#include "swap/second_image.h"
+
+/* Gives it the program's attributes, and checks its occupancy. `handle` is the one that is being launched. */
+bool second_module_fits(struct second_module *second, struct second_image *image, struct handle *handle,
+                        const struct launch_call *call);
+
+bool second_module_copy_constants(struct second_module *second, struct second_image *image, CUstream stream);
+
+/* `result` may be CUDA_SUCCESS if `reason` says it all. Always false. */
+bool second_module_give_up(struct second_module *second, struct second_image *image, const char *reason,
+                           CUresult result);
