@@ -109,3 +109,10 @@ def test_other_sections_marked_as_code(tmp_path, section):
     at = elf.by_name[section].header_at
     elf.put(at + 8, "<Q", elf.by_name[section].flags | 4).put(at + 44, "<I", 0x7000000).save(tmp_path / "marked")
     assert "marked as code" in cubinshim("inspect", tmp_path / "marked", status=2).stderr
+
+
+def test_a_variable_that_lies_in_a_mercury_section(tmp_path):
+    elf = Elf(cubin(stateful()))
+    at = elf.by_name[".symtab"].offset + 24 * elf.symbol("counter").index + 6
+    elf.put(at, "<H", elf.by_name[".nv.merc.nv.global.init"].index).save(tmp_path / "moved")
+    assert "counter lies in the Mercury section" in cubinshim("inspect", tmp_path / "moved", status=2).stderr

@@ -135,11 +135,18 @@ def test_timing_goes_on_while_one_kernel_never_ends(bench, start):
 def test_the_profile_counts_all_and_times_a_fair_sample(bench, start):
     client, function = start(ab=None, profile=1)
     client.do("launch", function=function, count=100, us="1,1")
-    client.do("launch", function=function, count=320000, us="2,2", rare_us="18,18", rare_every=2)
+    client.do("launch", function=function, count=1280000, us="2,2", rare_us="18,18", rare_every=2)
     client.finish()
     (work,) = report(bench.directory / "events")["profile"]
-    assert (work["launches"], work["total_us"]) == (320100, pytest.approx(3.2e6, rel=0.08))
+    assert (work["launches"], work["total_us"]) == (1280100, pytest.approx(12.8e6, rel=0.08))
     assert 4000 < work["timed"] < 6500
+
+
+def test_a_lazy_load_is_not_timed(bench):
+    client = bench.start(profile=1, report="events", TEST_DRIVER_NOISE=0)
+    client.launch(client.kernel(cubin(module())), us="5,5")
+    client.finish()
+    assert report(bench.directory / "events")["profile"][0]["total_us"] == pytest.approx(5)
 
 
 def test_a_launch_that_fails_is_not_counted(bench, start):

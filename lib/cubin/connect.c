@@ -323,6 +323,15 @@ static bool check_records(struct cubin *cubin, struct error *err)
         if ((section->relocations[FORM_REL] || section->relocations[FORM_RELA]) && !check_relocations(cubin, id))
             return invalid(err, "a relocation of " NAME_FORMAT " names a symbol that does not exist", section->name);
     }
+    for (uint32_t id = 1; id < cubin->symbols.count; id++) {
+        const struct symbol *symbol = symbol_at(cubin, id);
+        const struct section *home = symbol_section(cubin, symbol);
+
+        if (home->side == MERCURY && symbol_type(symbol) != STT_SECTION && home->role >= ROLE_CONSTANTS &&
+            home->role <= ROLE_GLOBAL)
+            return invalid(err, "variable " NAME_FORMAT " lies in the Mercury section " NAME_FORMAT, symbol->name,
+                           home->name);
+    }
     return check_call_graph(cubin) || invalid(err, "its call graph is malformed");
 }
 

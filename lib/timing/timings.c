@@ -10,8 +10,8 @@
 #define SIZE_CLASS_BITS 3u /* eight classes for each doubling */
 /* Timing a launch more than doubles its cost on the host, so the profile times a shape's launches ever more rarely. */
 #define ALWAYS_TIMED_LAUNCHES 32.0
-#define ALWAYS_TIMED_US 4000.0
-#define RAREST_TIMING (1.0 / 64)
+#define ALWAYS_TIMED_US 10000.0
+#define RAREST_TIMING (1.0 / 256)
 
 struct group_key {
     struct launch_shape shape; /* all zeros for a class of sizes */

@@ -13,4 +13,5 @@ bench-programs: test-programs
 	$(BENCH_COMPILE) $(if $(PEER),-w -DPEER='"$(abspath $(PEER))"') scripts/bench/splice.c $(BUILD)/libcubinsplice.a \
 		$(BUNDLED) -lelf $(JIT_LINK) -Wl,-rpath,$(abspath $(dir $(JIT_LINK))) -o $(BUILD)/bench/splice
 	$(BENCH_COMPILE) scripts/bench/host.c $(INTERNAL) -Wl,--gc-sections $(BUNDLED) -lelf -o $(BUILD)/bench/host
+	$(BENCH_COMPILE) scripts/bench/running.c -o $(BUILD)/bench/running
 	$(CC) -shared -x c /dev/null -o $(BUILD)/bench/empty.so

@@ -5,7 +5,6 @@
 
 #include <dlfcn.h>
 #include <malloc.h>
-#include <unistd.h>
 
 static LIST(struct image) images;
 
@@ -61,40 +60,17 @@ static bool libraries(struct arena *arena, void *paths, struct error *err)
     return true;
 }
 
-/* A file that is there at the load is spliced in, and only a later one makes the shim redirect launches. */
-static void deliver_late(const char *path)
-{
-    const char *directory = getenv("CUBINSHIM_DIR");
-
-    MUST(directory && chdir(directory) == 0 && link(path, "late.cubin") == 0);
-    sleep(3);
-}
-
 static void repeat(const char *what, const char *image, long count)
 {
-    __typeof__(cuLaunchKernel) *launch = CALL(cuLaunchKernel);
     __typeof__(cuModuleLoadData) *load = CALL(cuModuleLoadData);
-    __typeof__(cuCtxSynchronize) *synchronize = CALL(cuCtxSynchronize);
-    const char *late = getenv("BENCH_LATE_FILE");
     void *libc = dlopen("libc.so.6", RTLD_NOW);
     const size_t before = heap_in_use();
     const double start = now();
-    CUfunction function;
     CUmodule module;
 
-    MUST(!load(&module, image) && !CALL(cuModuleGetFunction)(&function, module, "work"));
-    if (late)
-        deliver_late(late);
-    for (long i = 0; i < count; i++) {
-        /* As a program does, or the simulated GPU would fall so far behind that most launches go untimed. */
-        if (i % 50 == 0 && strcmp(what, "launch") == 0)
-            synchronize();
-        MUST(strcmp(what, "launch") == 0 ? !launch(function, 1, 1, 1, 32, 1, 1, 0, NULL, NULL, NULL)
-             : strcmp(what, "load") == 0 ? !load(&module, image)
-                                         : dlsym(libc, "qsort") != NULL);
-    }
-    if (late)
-        unlink("late.cubin");
+    MUST(!load(&module, image));
+    for (long i = 0; i < count; i++)
+        MUST(strcmp(what, "load") == 0 ? !load(&module, image) : dlsym(libc, "qsort") != NULL);
     printf("time %g\nkept %zu\n", now() - start, heap_in_use() - before);
 }
 

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import edits
 import preload
+import running
 import splices
 
-for name, part in {"splices": splices.run, "preload": preload.run, "edits": edits.run}.items():
+for name, part in {"splices": splices.run, "preload": preload.run, "running": running.run, "edits": edits.run}.items():
     if name in sys.argv[1:] or not sys.argv[1:]:
         with tempfile.TemporaryDirectory() as scratch:
             part(Path(scratch))

@@ -12,7 +12,10 @@ Environment = Mapping[str, object]
 Command = list[object]
 
 
-def row(work: str, value: float, relation: str, bar: float, unit: str) -> None:
+def row(work: str, value: float, relation: str, bar: float | None, unit: str) -> None:
+    if bar is None:
+        print(f"{work:<62}{value:>10.2f}         {unit}", flush=True)
+        return
     met = value <= bar if relation == "<=" else value >= bar
     print(f"{work:<62}{value:>10.2f} {relation} {bar:<5g}{unit:<26}{'' if met else 'MISSED'}", flush=True)
 

@@ -41,34 +41,7 @@ def per_call(what: str, environment: Environment, count: Callable[[str], int]) -
     return (many - few) / 20000
 
 
-def instruction_counts(scratch: Path) -> None:
-    edit = directory(scratch / "edit", 1, "work")
-    row(
-        "a launch with nothing to swap",
-        per_call(
-            "launch",
-            BARE | IDLE | {"CUBINSHIM_LIVE": 1, "CUBINSHIM_DIR": directory(scratch / "other", 1)["CUBINSHIM_DIR"]},
-            shim_instructions,
-        ),
-        "<=",
-        30,
-        "instructions",
-    )
-    late = {"CUBINSHIM_LIVE": 1, "BENCH_LATE_FILE": scratch / "edit/0.cubin"}
-    row(
-        "a swapped launch",
-        per_call("launch", BARE | directory(scratch / "late", 0) | late, shim_instructions),
-        "<=",
-        150,
-        "instructions",
-    )
-    row(
-        "a launch under A/B",
-        per_call("launch", BARE | edit | {"CUBINSHIM_AB": 1}, shim_instructions),
-        "<=",
-        600,
-        "instructions",
-    )
+def instruction_counts() -> None:
     row(
         "a load with nothing configured",
         per_call("load", UNCHECKED | IDLE, shim_instructions),
@@ -153,7 +126,7 @@ def growth(scratch: Path) -> None:
 
 
 def run(scratch: Path) -> None:
-    instruction_counts(scratch)
+    instruction_counts()
     library_loads(scratch)
     start_up()
     growth(scratch)

@@ -12,7 +12,9 @@ static void (*_Atomic next_exit)(int status);
 /* Now, because _exit may be called where the loader's lock cannot be taken. */
 __attribute__((constructor)) static void find_next_exit(void)
 {
-    next_exit = plain_dlsym(RTLD_NEXT, "_exit");
+    dlsym_function *look_up = dlvsym(RTLD_NEXT, "dlsym", FIRST_DLSYM_VERSION);
+
+    next_exit = look_up(RTLD_NEXT, "_exit");
 }
 
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-inconsistent-declaration-parameter-name)

@@ -109,6 +109,11 @@ static double uniform(void)
     return ((double)(random_state >> 11) + 0.5) / 9007199254740992.0;
 }
 
+void clock_pass_lazy_load(void)
+{
+    now_us += 5000;
+}
+
 /* A kernel's time follows its code size and its grid, unless TEST_DRIVER_SCALED_CODE makes all code equal but one. */
 void clock_advance(const struct CUfunc_st *function, unsigned blocks, const double *given_us, CUstream stream)
 {

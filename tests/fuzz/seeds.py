@@ -61,6 +61,7 @@ def seeds(scratch):
     simple = cubin(kernel("barriers"))
     return {
         "cubin": [path.read_bytes() for path in cubins],
+        "excerpt": [path.read_bytes() for path in cubins],
         "attributes": [parts(Elf(simple).data(".nv.info.work"), simple.read_bytes())],
         "fatbin": [path.read_bytes() for path in fatbins],
         "scan": [path.read_bytes() for path in [*fatbins, *cubins[:4], ptx(kernel("shorter"))]],

@@ -1,5 +1,5 @@
 /*
- * One libFuzzer target for each of our parsers, and one for the splice. The program's name picks the target.
+ * One libFuzzer target for each of our parsers, the splice and the excerpt. The program's name picks the target.
  * Whatever they are given, they must neither crash nor break a promise that the rest of the code relies on.
  */
 #include "code/trial.h"
@@ -12,8 +12,11 @@
 #include "fatbin/scan.h"
 #include "manifest/manifest.h"
 #include "report/event_log.h"
+#include "report/timing_tables.h"
 #include "rules/config.h"
+#include "rules/excerpt.h"
 #include "rules/fix_smem.h"
+#include "timing/wording.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -68,6 +71,35 @@ static void fuzz_cubin(struct arena *arena, struct span input, struct error *err
     manifest_write(arena, cubin, &(manifest_files){0});
     if (cubin_write(arena, cubin, &written, err) && cubin->layout_understood)
         require(cubin_read(arena, written, err), "what we write can be read", err);
+}
+
+static void fuzz_excerpt(struct arena *arena, struct span input, struct error *err)
+{
+    static const struct rules none;
+    const struct cubin *cubin = cubin_read(arena, input, err);
+    const unsigned sm = cubin ? cubin->arch.sm : 0;
+    const struct plan_host host = {&sm, 1, .for_excerpts = true};
+    struct excerpt excerpt;
+    struct image image;
+    struct plan plan;
+    struct span bound;
+
+    if (!sm || !image_open(arena, input, &image, err) || !plan_image(arena, &image, &none, &host, &plan, err))
+        return;
+    for (uint32_t id = 1; id < cubin->functions.count && id < 4; id++) {
+        const struct excerpt_request request = {&image, &host, &plan, function_at(cubin, id)->name, sm, true};
+
+        if (!function_at(cubin, id)->kernel || !excerpt_make(arena, &request, &excerpt, err) || !excerpt.cubin.data)
+            continue;
+
+        uint64_t *addresses = ARENA_NEW(arena, uint64_t, excerpt.variables.count);
+        for (size_t i = 0; i < excerpt.variables.count; i++) {
+            require(excerpt.variables.items[i].alignment, "a variable has an alignment", err);
+            addresses[i] = excerpt.variables.items[i].constant ? 0 : (i + 1) << 16;
+        }
+        if (excerpt_bind(arena, &excerpt, addresses, &bound, err) && cubin->layout_understood)
+            require(cubin_read(arena, bound, err), "an excerpt can be read", err);
+    }
 }
 
 static void fuzz_attributes(struct arena *arena, struct span input, struct error *err)
@@ -162,9 +194,12 @@ static void fuzz_events(struct arena *arena, struct span input, struct error *er
         const result_list results = event_log_results(&log, ab);
 
         for (size_t i = 0; i < results.count; i++) {
-            const struct judgement judgement = result_judge(arena, &results.items[i]);
+            const struct shape_result overall = result_overall(arena, &results.items[i]);
+            const struct judgement judgement = judge(&overall.estimate);
 
             judgement_text(arena, &judgement);
+            evidence_text(arena, &overall);
+            comparison_to_json(json_new(arena), &results.items[i]);
             result_profile_line(arena, &results.items[i], "kernel", 1);
         }
     }
@@ -188,8 +223,9 @@ static bool run_target(struct arena *arena, void *input, struct error *err)
         const char *name;
         void (*fuzz)(struct arena *, struct span, struct error *);
     } targets[] = {
-        {"cubin", fuzz_cubin},       {"attributes", fuzz_attributes}, {"fatbin", fuzz_fatbin}, {"scan", fuzz_scan},
-        {"manifest", fuzz_manifest}, {"config", fuzz_config},         {"events", fuzz_events}, {"splice", fuzz_splice},
+        {"cubin", fuzz_cubin},   {"attributes", fuzz_attributes}, {"fatbin", fuzz_fatbin},
+        {"scan", fuzz_scan},     {"manifest", fuzz_manifest},     {"config", fuzz_config},
+        {"events", fuzz_events}, {"splice", fuzz_splice},         {"excerpt", fuzz_excerpt},
     };
 
     for (size_t i = 0; i < COUNT_OF(targets); i++) {
