@@ -5,6 +5,7 @@ dir: patches            # the watched directory of replacements; none by default
 fix_smem: auto          # auto, always or never: define the reserved shared-memory symbols
 strict: false           # a refused replacement fails the load
 # dump: dump            # save each cubin that the device can run
+dump_all: false         # under profile, also dump modules that launch nothing
 # report: events.%p.jsonl
 live: false             # changes reach kernels that are already loaded
 ab: false               # alternate original and replacement, and time both

@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define BATCH 512
+#define BATCH 256
 #define BATCHES 400
 #define MARK 1234.5f /* an immediate of the replacement, which each save changes */
 

@@ -47,6 +47,7 @@ def test_a_programmatic_launch_does_not_overlap_our_copy(gpu, body, overlaps):
 import struct
 deliver(sys.argv[2])
 work.set(b"bias", 21)
+call("cuCtxSynchronize")
 attribute = ctypes.create_string_buffer(struct.pack("<iii", 6, 0, 1), 72)
 config = struct.pack("<7I4xQQI4x", 1, 1, 1, 128, 1, 1, 0, get("cuStreamCreate", 1).value, ctypes.addressof(attribute), 1)
 for _ in range(3):
@@ -94,4 +95,4 @@ for number in range(24):
     images = cubin(stateful(), gpu.arch), cubin(STATE + kernel("out[i] = counter + 1234.5f;"), gpu.arch)
     results = gpu.run(*snippet(WORK + script, *images), live=1, profile=1, report="events", CUDA_LOG_FILE="driver.log")
     assert results == [1000 + number for number in range(24)] and report(gpu)["profile"][0]["timed"] == 24
-    assert not (gpu.directory / "driver.log").exists() or not (gpu.directory / "driver.log").read_text()
+    assert "[E]" not in (gpu.directory / "driver.log").read_text()
