@@ -6,8 +6,9 @@
 struct excerpt_variable {
     const char *name;
     uint64_t size, alignment;
-    bool constant; /* __constant__ data cannot be shared, so the excerpt has room for a copy */
-    bool added;    /* by a replacement: the program's own code has none of this name */
+    uint64_t definition; /* of an added one: the same where two files define it alike */
+    bool constant;       /* __constant__ data cannot be shared, so the excerpt has room for a copy */
+    bool added;          /* by a replacement: the program's own code has none of this name */
 };
 
 struct excerpt {
@@ -21,7 +22,8 @@ struct excerpt_request {
     const struct plan *plan; /* made for them under `host->for_excerpts` */
     const char *kernel;
     unsigned sm;
-    bool original; /* the program's own code, without the plan's changes */
+    bool original;      /* the program's own code, without the plan's changes */
+    uint64_t file_hash; /* whose changes, under `host->apart` */
 };
 
 /*

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cubin/function.h"
+#include "rules/own_shape.h"
 #include "splice/splice.h"
 
 enum outcome_kind { OUTCOME_SPLICED, OUTCOME_REFUSED, OUTCOME_MISSED };
@@ -20,6 +21,8 @@ struct outcome {
     struct resources before, after;
     uint64_t code_before, code_after; /* hashes */
     text_list new_variables;          /* in global memory, that the file defines and the program does not */
+    struct own_shape shape;           /* of a kernel that the file itself replaces */
+    struct dimensions required_block; /* of the new code */
     bool kernel;
     bool indirect;    /* a kernel whose own code stays, but which calls a replaced function */
     bool control;     /* the same as the original */

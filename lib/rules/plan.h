@@ -14,6 +14,8 @@ struct plan_host {
     bool pinned;       /* the user named this very image, so every name identifies its code */
     bool can_pad;      /* it can compile the replacement again, so it pays to learn whether padding would help */
     bool for_excerpts; /* single kernels will be taken from the plan, so it has no image, nor any idle outcome */
+    bool redirects;    /* a file with a launch shape of its own is left out of the image, for a second module */
+    bool apart;        /* with `for_excerpts`: each file is spliced alone, so several may replace one kernel */
     void *context;
 
     /* Gives the cubin that the driver makes. Where this is set, the driver's compiler serves replacements too. */
@@ -42,7 +44,8 @@ struct plan {
     LIST(struct device_plan) devices; /* only under `for_excerpts` */
     outcome_list outcomes;
     bool refused;
-    bool hit; /* a name matched */
+    bool needs_redirection; /* under `redirects`, such a file was left out */
+    bool hit;               /* a name matched */
 };
 
 /*

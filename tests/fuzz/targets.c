@@ -87,7 +87,8 @@ static void fuzz_excerpt(struct arena *arena, struct span input, struct error *e
     if (!sm || !image_open(arena, input, &image, err) || !plan_image(arena, &image, &none, &host, &plan, err))
         return;
     for (uint32_t id = 1; id < cubin->functions.count && id < 4; id++) {
-        const struct excerpt_request request = {&image, &host, &plan, function_at(cubin, id)->name, sm, true};
+        const struct excerpt_request request = {&image, &host,           &plan, function_at(cubin, id)->name,
+                                                sm,     .original = true};
 
         if (!function_at(cubin, id)->kernel || !excerpt_make(arena, &request, &excerpt, err) || !excerpt.cubin.data)
             continue;
