@@ -58,8 +58,9 @@ void dry_run_begin(struct dry_run *run, struct arena *arena, const struct snapsh
     struct error no_driver;
 
     *run = (struct dry_run){arena, snapshot,
-                            .host = {devices->items, devices->count, .context = run,
-                                     .compile = jit_open(&no_driver) ? compile : NULL,
+                            .host = {devices->items, devices->count,
+                                     .apart = snapshot->config->settings.of[OPTION_AB].number, .only_judges = true,
+                                     .context = run, .compile = jit_open(&no_driver) ? compile : NULL,
                                      .other_body_seen = other_body_seen, .saw_function = saw_function}};
 }
 

@@ -107,15 +107,15 @@ static bool check_launch(const char *path, json_object *program, json_object *re
     return true;
 }
 
-struct parameter {
+struct argument {
     const char *name, *type;
     unsigned long divisor; /* of every value that the kernel was compiled for */
 };
 
-typedef LIST(struct parameter) parameter_list;
+typedef LIST(struct argument) argument_list;
 
 /* `text` is such as `%rows: !tt.ptr<f32> {tt.divisibility = 16 : i32} loc(...)`, without its first character. */
-static struct parameter read_parameter(char *text)
+static struct argument read_parameter(char *text)
 {
     static const char divisibility[] = "tt.divisibility = ", *const after_type[] = {" {", " loc(", ")"};
     const char *hint = strstr(text, divisibility);
@@ -125,14 +125,14 @@ static struct parameter read_parameter(char *text)
     for (size_t i = 0; text && i < COUNT_OF(after_type); i++)
         if (strstr(text, after_type[i]))
             *strstr(text, after_type[i]) = '\0';
-    return (struct parameter){name, text ? text + strspn(text, " ") : "", max64(divisor, 1)};
+    return (struct argument){name, text ? text + strspn(text, " ") : "", max64(divisor, 1)};
 }
 
 /* From Triton's IR; none if that is missing. */
-static parameter_list read_parameters(struct arena *arena, const char *path)
+static argument_list read_parameters(struct arena *arena, const char *path)
 {
     char *text = file_beside(arena, path, ".ttir"), *line = text ? strstr(text, "tt.func public @") : NULL;
-    parameter_list parameters = {0};
+    argument_list parameters = {0};
 
     for (char *start = line ? strchr(strsep(&line, "\n"), '%') : NULL, *next; start; start = next) {
         if ((next = strstr(start, ", %"))) {
@@ -149,10 +149,10 @@ static parameter_list read_parameters(struct arena *arena, const char *path)
 /* A kernel's specialisations have one name, and often parameters of the same sizes. */
 static bool check_specialisation(struct arena *arena, const char *target, const char *replacement, struct error *err)
 {
-    const parameter_list given = read_parameters(arena, target), needed = read_parameters(arena, replacement);
+    const argument_list given = read_parameters(arena, target), needed = read_parameters(arena, replacement);
 
     for (size_t i = 0; given.count == needed.count && i < given.count; i++) {
-        const struct parameter *ours = &needed.items[i], *theirs = &given.items[i];
+        const struct argument *ours = &needed.items[i], *theirs = &given.items[i];
 
         if (!text_equal(ours->type, theirs->type))
             return refuse(err, "%s: it takes %.100s as %.100s, but the program passes %.100s; " OTHER_SPECIALISATION,

@@ -60,7 +60,7 @@ static bool list_pairs(struct request *r, struct pairing *pairing, struct cubin 
         }
         LIST_PUSH(pairing->arena, *pairs,
                   (struct splice_pair){namesake, id, replacement->flags & CUBINSPLICE_EXACT_SIZE,
-                                       replacement->flags & CUBINSPLICE_SEPARATE});
+                                       .separate = replacement->flags & CUBINSPLICE_SEPARATE});
     }
     if (!pairs->count)
         r->status = CUBINSPLICE_NOT_FOUND;

@@ -283,15 +283,31 @@ static void add_symbol(struct reach *r, uint32_t id)
         add_contents(r, entry->section, entry->value, bytes);
 }
 
+static struct reach begin_reach(struct identifier *identifier)
+{
+    if (!identifier->banks)
+        identifier->banks = index_banks(identifier->arena, identifier->cubin);
+    return (struct reach){
+        .arena = arena_child(identifier->arena), .cubin = identifier->cubin, .banks = identifier->banks};
+}
+
+uint64_t variable_identity(struct identifier *identifier, uint32_t symbol)
+{
+    struct reach r = begin_reach(identifier);
+
+    add_mention(&r, symbol);
+    for (size_t turn = 0; turn < r.symbols.count; turn++)
+        add_symbol(&r, r.symbols.items[turn]);
+    arena_release(r.arena);
+    return r.hash;
+}
+
 struct identity function_identity(struct identifier *identifier, uint32_t id)
 {
     const struct cubin *cubin = identifier->cubin;
     const struct function *function = function_at(cubin, id);
+    struct reach r = begin_reach(identifier);
 
-    if (!identifier->banks)
-        identifier->banks = index_banks(identifier->arena, cubin);
-
-    struct reach r = {.arena = arena_child(identifier->arena), .cubin = cubin, .banks = identifier->banks};
     /* It takes the first turn, without its name. */
     add_mention(&r, function->symbol);
     add_contract(&r, function);

@@ -23,6 +23,9 @@ struct identifier {
 /* It decodes every instruction that the function can reach, so compare names and code hashes first. */
 struct identity function_identity(struct identifier *identifier, uint32_t function);
 
+/* Of a variable's name, size and initialiser, and of all that this points to. */
+uint64_t variable_identity(struct identifier *identifier, uint32_t symbol);
+
 /* Whether the function has that code and, if `wanted` says, that reach. */
 bool function_has_identity(struct identifier *identifier, uint32_t function, struct identity wanted);
 

@@ -1,6 +1,8 @@
 #include "rules/excerpt.h"
 
+#include "base/hash.h"
 #include "base/large_pages.h"
+#include "cubin/identity.h"
 #include "cubin/names.h"
 #include "cubin/write.h"
 #include "splice/cut.h"
@@ -30,6 +32,22 @@ static bool read_program(struct arena *arena, const struct excerpt_request *requ
     return cubin;
 }
 
+static const struct cubin *spliced_alone(const struct device_plan *code, uint64_t file_hash)
+{
+    for (size_t i = 0; i < code->alone.count; i++)
+        if (code->alone.items[i].file_hash == file_hash)
+            return code->alone.items[i].spliced;
+    return NULL;
+}
+
+static bool is_spliced_alone(const struct plan *plan, uint64_t file_hash)
+{
+    for (size_t i = 0; i < plan->devices.count; i++)
+        if (spliced_alone(&plan->devices.items[i], file_hash))
+            return true;
+    return false;
+}
+
 /* `code->program` stays NULL if the device has no code. */
 static bool find_code(struct arena *arena, const struct excerpt_request *request, struct device_plan *code,
                       struct error *err)
@@ -42,6 +60,10 @@ static bool find_code(struct arena *arena, const struct excerpt_request *request
         return refuse(err, "no replacement was planned for sm_%u devices", request->sm);
     if (request->original)
         code->spliced = NULL;
+    else if (request->host->apart && !is_spliced_alone(request->plan, request->file_hash))
+        return refuse(err, "the file changes nothing in this module");
+    else if (request->host->apart)
+        code->spliced = spliced_alone(code, request->file_hash);
     return code->program || read_program(arena, request, code, err);
 }
 
@@ -60,15 +82,23 @@ static int compare_places(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
-static void add_variable(struct arena *arena, const struct cubin *cubin, const struct cubin *program, uint32_t id,
+static void add_variable(struct arena *arena, struct identifier *identifier, const struct cubin *program, uint32_t id,
                          struct excerpt *excerpt)
 {
+    const struct cubin *cubin = identifier->cubin;
     const struct symbol *symbol = symbol_at(cubin, id);
+    struct excerpt_variable variable = {.name = arena_strdup(arena, symbol->name),
+                                        .size = symbol->entry[SASS].size,
+                                        .alignment = variable_alignment(cubin, symbol),
+                                        .constant = state_is_constant(cubin, id),
+                                        .added = !state_is_programs(cubin, id, program)};
 
-    LIST_PUSH(arena, excerpt->variables,
-              (struct excerpt_variable){arena_strdup(arena, symbol->name), symbol->entry[SASS].size,
-                                        variable_alignment(cubin, symbol), state_is_constant(cubin, id),
-                                        !state_is_programs(cubin, id, program)});
+    if (variable.added) {
+        const uint64_t place[] = {variable.alignment, variable.constant};
+
+        variable.definition = hash_more(variable_identity(identifier, id), span_of(place, sizeof place));
+    }
+    LIST_PUSH(arena, excerpt->variables, variable);
 }
 
 /* `wanted` goes by symbol id, and is NULL for all. */
@@ -76,6 +106,7 @@ static void list_variables(struct arena *arena, struct arena *scratch, const str
                            const struct cubin *program, const bool *wanted, struct excerpt *excerpt)
 {
     LIST(uint64_t) constants = {0}; /* offset and symbol */
+    struct identifier identifier = {.arena = scratch, .cubin = cubin};
 
     for (uint32_t id = 1; id < cubin->symbols.count; id++) {
         const struct symbol_entry *entry = &symbol_at(cubin, id)->entry[SASS];
@@ -85,12 +116,12 @@ static void list_variables(struct arena *arena, struct arena *scratch, const str
         if (state_is_constant(cubin, id))
             LIST_PUSH(scratch, constants, entry->value << 32 | id);
         else if (state_is_global(cubin, id) && !(entry->other & STO_CUDA_MANAGED))
-            add_variable(arena, cubin, program, id, excerpt);
+            add_variable(arena, &identifier, program, id, excerpt);
     }
     if (constants.count)
         qsort(constants.items, constants.count, sizeof *constants.items, compare_places);
     for (size_t i = 0; i < constants.count; i++)
-        add_variable(arena, cubin, program, (uint32_t)constants.items[i], excerpt);
+        add_variable(arena, &identifier, program, (uint32_t)constants.items[i], excerpt);
 }
 
 static bool make(struct arena *arena, struct arena *scratch, const struct excerpt_request *request,
@@ -125,6 +156,18 @@ bool excerpt_make(struct arena *arena, const struct excerpt_request *request, st
     *excerpt = (struct excerpt){0};
 
     const bool ok = make(arena, scratch, request, excerpt, err);
+    arena_release(scratch);
+    return ok;
+}
+
+bool excerpt_check(struct arena *arena, const struct cubin *whole, const struct cubin *program, const char *kernel,
+                   struct error *err)
+{
+    struct arena *scratch = arena_child(arena);
+    const struct reach reach = reach_of_kernel(scratch, whole, program, find_kernel(whole, kernel));
+    const struct cubin *part = cut_to_reach(scratch, whole, program, &reach), *cubin = part ? part : whole;
+    const bool ok = state_check_shareable(scratch, cubin, find_kernel(cubin, kernel), err);
+
     arena_release(scratch);
     return ok;
 }

@@ -33,6 +33,10 @@ struct excerpt_request {
 bool excerpt_make(struct arena *arena, const struct excerpt_request *request, struct excerpt *excerpt,
                   struct error *err);
 
+/* Only that refusal, for a kernel of `whole`, which is `program` after a splice. */
+bool excerpt_check(struct arena *arena, const struct cubin *whole, const struct cubin *program, const char *kernel,
+                   struct error *err);
+
 /*
  * The image to load. `addresses` go by position in `variables`. Each is 0 for a constant, and for an added variable
  * that is to live in this module.

@@ -43,6 +43,10 @@ void match_report(struct arena *arena, const struct planner *p, const struct mat
 {
     const struct site *site = match->refused_at;
 
+    if (match_is_redirected(p, match)) {
+        plan->needs_redirection = true;
+        return;
+    }
     for (size_t i = 0; !site && i < match->splices.count; i++)
         report(arena, plan, match, match->splices.items[i]);
     for (size_t i = 0; !site && !match->splices.count && i < p->sites.count; i++)

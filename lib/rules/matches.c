@@ -113,11 +113,13 @@ static bool has_verdict(const struct planner *p, const struct match *match, enum
 /* Whether a file for that site's architecture replaces a function that `match` has too. */
 static bool is_supplied(struct planner *p, const struct match *match, size_t site)
 {
+    if (p->host->apart || match_has_shape(p, match))
+        return false;
     for (size_t i = 0; i < p->matches.count; i++) {
         const struct selection *other = &p->matches.items[i].selections[site];
         text_list names = {0};
 
-        for (size_t j = 0; match_is_active(&p->matches.items[i], site) && j < other->pairs.count; j++)
+        for (size_t j = 0; match_is_active(&p->matches.items[i], site) && !other->shaped && j < other->pairs.count; j++)
             LIST_PUSH(p->arena, names, function_at(p->sites.items[site].cubin, other->pairs.items[j].target)->name);
         if (names.count && rule_first_namesake(p->arena, match->rule, &names, &p->sites.items[site], p->host))
             return true;
@@ -184,12 +186,18 @@ static void check_conflicts(struct planner *p, size_t index)
 
             if (!claim->match)
                 *claim = (struct claim){match, pair->donor};
-            if (claim->match == match ||
-                same_body(p, &claim->match->selections[index], claim->donor_function, selection, pair->donor))
+            if (claim->match == match)
                 continue;
 
-            const char *reason = arena_printf(p->arena, "%s and %s have different new bodies for it; keep one",
-                                              claim->match->rule->replacement->name, match->rule->replacement->name);
+            const struct selection *first = &claim->match->selections[index];
+            const bool alike = same_body(p, first, claim->donor_function, selection, pair->donor);
+            if (alike && own_shape_equal(&first->shapes[claim->donor_function], &selection->shapes[pair->donor]))
+                continue;
+
+            const char *reason =
+                arena_printf(p->arena, "%s and %s have different %s for it; keep one, or compare them with --ab",
+                             claim->match->rule->replacement->name, match->rule->replacement->name,
+                             alike ? "launch shapes" : "new bodies");
             match_refuse(p, claim->match, index, function_at(cubin, pair->target)->name, reason);
             match_refuse(p, match, index, function_at(cubin, pair->target)->name, reason);
         }
@@ -204,9 +212,12 @@ bool matches_find(struct planner *p)
         for (size_t i = 0; i < p->matches.count; i++)
             if (!match_site(p, &p->matches.items[i], index))
                 return false;
-        check_conflicts(p, index);
+        if (!p->host->apart)
+            check_conflicts(p, index);
     }
-    for (size_t i = 0; i < p->matches.count; i++)
+    for (size_t i = 0; i < p->matches.count; i++) {
         drop_idle_selections(p, &p->matches.items[i]);
+        match_check_shapes(p, &p->matches.items[i]);
+    }
     return true;
 }

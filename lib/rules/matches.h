@@ -13,6 +13,7 @@ struct match {
     bool recompiling_may_help;
     bool moved_first; /* it did not fit after the other files, and now goes before them */
     outcome_list splices;
+    const struct cubin **alone; /* under `apart`, by site: the program's cubin with only this file's changes, or NULL */
 };
 
 struct planner {
@@ -47,6 +48,26 @@ bool match_check_architectures(struct planner *p, struct match *match);
 
 /* The first reason stands. `index` is the site's. */
 void match_refuse(struct planner *p, struct match *match, size_t index, const char *function, const char *reason);
+
+/* ---- match_shapes.c ---- */
+
+/* Whether it gives a launch shape to code that can run. */
+bool match_has_shape(const struct planner *p, const struct match *match);
+
+/* Whether it is left out of the image for that. */
+bool match_is_redirected(const struct planner *p, const struct match *match);
+
+bool match_is_spliced_at(const struct planner *p, const struct match *match, size_t site);
+
+/* Refuses a shape that the host cannot apply, or that would hold on only some devices. */
+void match_check_shapes(struct planner *p, struct match *match);
+
+/* After a splice, since linking can raise a kernel's registers. `pairs` are the selection's, with ids in `before`. */
+bool match_check_blocks(const struct selection *selection, const struct splice_pair *pairs, const struct cubin *before,
+                        const struct cubin *after, size_t *culprit, struct error *err);
+
+/* Under `only_judges`, refuses as excerpt_make() would the kernels of the splice that the site has just had. */
+bool match_check_second_module(struct planner *p, struct match *match, size_t site, size_t first_outcome);
 
 /* ---- match_report.c ---- */
 

@@ -16,6 +16,7 @@ static void add_splice(struct arena *arena, outcome_list *outcomes, struct outco
     outcome.after = function_resources(after, new);
     outcome.code_before = function_code_hash(before, old);
     outcome.code_after = function_code_hash(after, new);
+    outcome.required_block = function_dimensions(after, new, ATTR_REQNTID);
     LIST_PUSH(arena, *outcomes, outcome);
 }
 
@@ -86,7 +87,9 @@ static const char *splice_text(struct arena *arena, const struct outcome *outcom
                                      : "replaced",
                   arch_name(outcome->arch).text, outcome->from_ptx ? ", compiled from PTX" : "", before->code_size,
                   after->code_size, before->registers, after->registers, before->shared, after->shared);
-    if (after->largest_block < before->largest_block)
+    if (own_shape_is_given(&outcome->shape))
+        buffer_printf(arena, &text, "; its launches are redirected, with %s", own_shape_text(arena, &outcome->shape));
+    if (!extent_is_given(outcome->shape.block[0]) && after->largest_block < before->largest_block)
         buffer_printf(arena, &text, "; the largest block that fits falls from %u to %u threads", before->largest_block,
                       after->largest_block);
     return buffer_text(arena, &text);

@@ -55,7 +55,9 @@ static bool splice_match(struct planner *p, struct match *match, size_t index)
         pairing = pairing_begin(p->arena, target, selection->donor->cubin);
         result = splice_functions(&pairing, pairs, count, &culprit, &err);
     }
-    if (result && cubin_lay_out(p->arena, result, &(struct layout){0}, &err)) {
+    if (result && match_check_blocks(selection, pairs, target, result, &culprit, &err) &&
+        cubin_lay_out(p->arena, result, &(struct layout){0}, &err)) {
+        const size_t first = match->splices.count;
         const struct outcome common = {
             .arch = site_shown_arch(site),
             .new_variables = outcome_new_variables(p->arena, site->cubin, selection->donor->cubin, result),
@@ -67,7 +69,9 @@ static bool splice_match(struct planner *p, struct match *match, size_t index)
 
         site->spliced = result;
         outcomes_add_splices(p->arena, &match->splices, common, target, result, pairs, count);
-        return true;
+        for (size_t i = 0; i < count; i++)
+            match->splices.items[first + i].shape = selection->shapes[pairs[i].donor];
+        return match_check_second_module(p, match, index, first);
     }
     if (err.recompile_advice && site->spliced && !match->moved_first) {
         move_first(p, match);
@@ -94,7 +98,7 @@ static bool splice_sites(struct planner *p)
     for (size_t index = 0; index < p->sites.count; index++) {
         p->sites.items[index].spliced = NULL;
         for (size_t i = 0; i < p->matches.count; i++)
-            if (match_is_active(&p->matches.items[i], index) && !splice_match(p, &p->matches.items[i], index))
+            if (match_is_spliced_at(p, &p->matches.items[i], index) && !splice_match(p, &p->matches.items[i], index))
                 return false;
     }
     return true;
@@ -106,6 +110,22 @@ static bool check_one_kind(const struct planner *p, struct error *err)
     return (p->image->kind == IMAGE_FATBIN && !p->image->ptx_forced) || p->sites.count == 1 ||
            refuse(err, "the program loads bare or forced PTX for devices of several architectures; make one kind "
                        "visible with CUDA_VISIBLE_DEVICES");
+}
+
+static void splice_alone(struct planner *p, struct match *match)
+{
+    struct error err;
+
+    match->alone = ARENA_NEW(p->arena, const struct cubin *, p->sites.count);
+    match_check_architectures(p, match);
+    for (size_t index = 0; index < p->sites.count; index++) {
+        struct site *site = &p->sites.items[index];
+
+        if (match_is_spliced_at(p, match, index) && splice_match(p, match, index) &&
+            !(check_one_kind(p, &err) && (match->alone[index] = cubin_reconnect(p->arena, site->spliced, &err))))
+            match_refuse(p, match, index, NULL, err.text);
+        site->spliced = NULL;
+    }
 }
 
 static bool write_image(struct arena *arena, struct planner *p, struct plan *plan, struct error *err)
@@ -141,10 +161,18 @@ static bool plan_devices(struct arena *arena, struct planner *p, struct plan *pl
     for (size_t i = 0; i < p->host->device_count; i++) {
         const unsigned sm = p->host->devices[i];
         const struct site *site = site_for_device(&p->sites, p->image, sm);
+        struct device_plan device =
+            site ? (struct device_plan){sm, site->cubin, site->file, .spliced = ok ? site->spliced : NULL}
+                 : (struct device_plan){.sm = sm};
 
-        LIST_PUSH(arena, plan->devices,
-                  site ? (struct device_plan){sm, site->cubin, site->file, ok ? site->spliced : NULL}
-                       : (struct device_plan){.sm = sm});
+        for (size_t m = 0; site && p->host->apart && m < p->matches.count; m++) {
+            const struct match *match = &p->matches.items[m];
+            const struct cubin *spliced = match->alone[site - p->sites.items];
+
+            if (spliced && !match->refused_at)
+                LIST_PUSH(arena, device.alone, (struct lone_splice){match->rule->replacement->hash, spliced});
+        }
+        LIST_PUSH(arena, plan->devices, device);
     }
     return ok;
 }
@@ -175,7 +203,9 @@ bool plan_image(struct arena *arena, const struct image *image, const struct rul
     if (!matches_find(&p))
         return false;
     plan->hit = p.matches.count > 0;
-    while (!splice_sites(&p))
+    for (size_t i = 0; host->apart && i < p.matches.count; i++)
+        splice_alone(&p, &p.matches.items[i]);
+    while (!host->apart && !splice_sites(&p))
         continue;
     deliver(arena, &p, plan);
     for (size_t i = 0; i < p.matches.count; i++)

@@ -15,7 +15,8 @@ struct plan_host {
     bool can_pad;      /* it can compile the replacement again, so it pays to learn whether padding would help */
     bool for_excerpts; /* single kernels will be taken from the plan, so it has no image, nor any idle outcome */
     bool redirects;    /* a file with a launch shape of its own is left out of the image, for a second module */
-    bool apart;        /* with `for_excerpts`: each file is spliced alone, so several may replace one kernel */
+    bool apart;        /* each file is spliced alone, so several may replace one kernel; there is no image */
+    bool only_judges; /* nothing is loaded: files with a shape go into the image, if a second module could serve them */
     void *context;
 
     /* Gives the cubin that the driver makes. Where this is set, the driver's compiler serves replacements too. */
@@ -31,12 +32,18 @@ struct plan_host {
     const struct ptx_origin *dumped; /* if the image is a cubin that the driver made */
 };
 
+struct lone_splice {
+    uint64_t file_hash;
+    const struct cubin *spliced;
+};
+
 /* What one kind of device would run. */
 struct device_plan {
     unsigned sm;
-    const struct cubin *program; /* with its names indexed; NULL if the plan had no need to read it */
-    struct span file;            /* of `program` */
-    const struct cubin *spliced; /* NULL if nothing changes */
+    const struct cubin *program;    /* with its names indexed; NULL if the plan had no need to read it */
+    struct span file;               /* of `program` */
+    const struct cubin *spliced;    /* NULL if nothing changes, or under `apart` */
+    LIST(struct lone_splice) alone; /* under `apart`: one for each file that changes it */
 };
 
 struct plan {

@@ -86,10 +86,31 @@ static bool refuse_ambiguity(struct selector *s, const struct function *function
                           "build; give it one's exact name with `cubinshim build --as`");
 }
 
+static text_list kernel_names(struct arena *arena, const struct cubin *cubin)
+{
+    text_list names = {0};
+
+    for (uint32_t id = 1; id < cubin->functions.count; id++)
+        if (function_at(cubin, id)->kernel)
+            LIST_PUSH(arena, names, function_at(cubin, id)->name);
+    return names;
+}
+
+/* A shape alone changes a kernel, but only one that it is surely meant for: a file may hold unedited ones too. */
+static bool shapes_every_kernel(struct selector *s, const struct template *template)
+{
+    if (!own_shape_is_given(&template->shape))
+        return false;
+
+    const text_list kernels = kernel_names(s->arena, s->pairing.donor);
+    return template->functions.count || count_definitions(s->arena, &kernels) == 1;
+}
+
 static bool sort_candidates(struct selector *s, struct candidates *c)
 {
     const struct cubin *donor = s->pairing.donor;
     const struct pin *pin = &c->template.pin;
+    const bool reshapes = shapes_every_kernel(s, &c->template);
 
     for (uint32_t id = 1; id < donor->functions.count; id++) {
         const struct function *function = function_at(donor, id);
@@ -107,7 +128,8 @@ static bool sort_candidates(struct selector *s, struct candidates *c)
         if (namesake == AMBIGUOUS)
             return refuse_ambiguity(s, function);
 
-        const bool changed = pairing_compare(&s->pairing, id)->likeness == LIKENESS_CHANGED;
+        const bool changed =
+            (reshapes && function->kernel) || pairing_compare(&s->pairing, id)->likeness == LIKENESS_CHANGED;
         const enum fit fit = fit_pin(s, pin, id, NULL);
         id_list *list = fit >= FITS_CODE_HASH        ? (changed ? &c->changed : &c->same)
                         : fit == FITS_NOT && changed ? &c->unpinned
@@ -132,7 +154,7 @@ static const char *names_of(struct selector *s, const id_list *functions)
 static bool refuse_with_template(struct selector *s, const struct candidates *c, const id_list *functions,
                                  const char *function, const char *reason)
 {
-    struct template wanted = {.replacement = s->rule->replacement->name};
+    struct template wanted = {.replacement = s->rule->replacement->name, .shape = c->template.shape};
 
     memcpy(wanted.promised, c->template.promised, sizeof wanted.promised);
     for (size_t i = 0; i < functions->count; i++) {
@@ -263,20 +285,34 @@ static bool check_pins(struct selector *s, const struct candidates *c)
                                  target_pin(s, stray), names_of(s, &c->changed)));
 }
 
-static void take(struct selector *s, const struct template *template, const id_list *functions)
+static bool take(struct selector *s, const struct template *template, const id_list *functions)
 {
+    bool any_kernel = false;
+
     for (size_t i = 0; i < functions->count; i++) {
         const uint32_t id = functions->items[i];
+        const struct own_shape shape = target_of(s, id)->kernel ? template->shape : (struct own_shape){0};
 
+        if (s->taken[id] && !own_shape_equal(&s->result.shapes[id], &shape))
+            return conclude(s, VERDICT_REFUSED, target_of(s, id)->name,
+                            "two templates give it different launch shapes; let `functions` name it in only one");
+        any_kernel |= target_of(s, id)->kernel;
+        s->result.shapes[id] = shape;
         if (!s->taken[id])
             LIST_PUSH(s->arena, s->result.pairs,
                       (struct splice_pair){pairing_namesake(&s->pairing, id), id,
-                                           template->promised[PROMISE_EXACT_SIZE],
-                                           template->promised[PROMISE_SEPARATE]});
+                                           template->promised[PROMISE_EXACT_SIZE], template->promised[PROMISE_SEPARATE],
+                                           extent_is_given(shape.block[0])});
         s->taken[id] = true;
     }
+    if (own_shape_is_given(&template->shape) && !any_kernel)
+        return conclude(s, VERDICT_REFUSED, target_of(s, functions->items[0])->name,
+                        "it is a device function, and a launch shape is a kernel's; put the kernels that are to get "
+                        "the shape in the file, and in `functions`");
+    s->result.shaped |= own_shape_is_given(&template->shape);
     s->result.independent &= template->promised[PROMISE_INDEPENDENT];
     s->result.verdict = VERDICT_SELECTED;
+    return true;
 }
 
 static bool nothing_differs(struct selector *s)
@@ -294,11 +330,8 @@ static bool take_control(struct selector *s, const struct candidates *c)
     for (size_t i = 0; i < c->same.count; i++)
         if (target_of(s, c->same.items[i])->kernel)
             LIST_PUSH(s->arena, kernels, c->same.items[i]);
-    if (kernels.count) {
-        take(s, &c->template, &kernels);
-        s->result.control = true;
-    }
-    return true;
+    s->result.control |= kernels.count > 0;
+    return !kernels.count || take(s, &c->template, &kernels);
 }
 
 /* `build` has tried every way to compile its own files, so it is no way out for them. */
@@ -349,6 +382,10 @@ static bool apply_template(struct selector *s, const struct template *configured
     }
     if (!check_modules(s, first))
         return false;
+    if (!c.changed.count && own_shape_is_given(&c.template.shape))
+        return conclude(s, VERDICT_MISSED, first,
+                        "there is no difference from the program's code; name the kernels that are to get the launch "
+                        "shape in `functions`");
     if (!c.changed.count)
         return s->rules->control && nothing_differs(s)
                    ? take_control(s, &c)
@@ -362,20 +399,7 @@ static bool apply_template(struct selector *s, const struct template *configured
                          "than the program's; use the same flags, or keep those that you mean "
                          "and put this in",
                          c.changed.count, names_of(s, &c.changed)));
-    if (!check_names(s, &c, &c.changed) || !check_loose_pins(s, &c))
-        return false;
-    take(s, &c.template, &c.changed);
-    return true;
-}
-
-static text_list kernel_names(struct arena *arena, const struct cubin *cubin)
-{
-    text_list names = {0};
-
-    for (uint32_t id = 1; id < cubin->functions.count; id++)
-        if (function_at(cubin, id)->kernel)
-            LIST_PUSH(arena, names, function_at(cubin, id)->name);
-    return names;
+    return check_names(s, &c, &c.changed) && check_loose_pins(s, &c) && take(s, &c.template, &c.changed);
 }
 
 /* The rest of an edit must not apply without the kernel whose mangled name it changed. */
@@ -413,9 +437,11 @@ struct selection select_functions(struct arena *arena, const struct rule *rule, 
     s.result = (struct selection){.donor = donor, .independent = true};
     s.pairing = pairing_begin(arena, site->cubin, s.result.donor->cubin);
     s.taken = ARENA_NEW(arena, bool, s.result.donor->cubin->functions.count);
+    s.result.shapes = ARENA_NEW(arena, struct own_shape, s.result.donor->cubin->functions.count);
     for (size_t i = 0; i < max64(rule->templates.count, 1); i++)
         if (!apply_template(&s, rule->templates.count ? rule->templates.items[i] : NULL))
             break;
+    s.result.control &= !s.result.shaped;
     check_signatures(&s);
     return s.result;
 }

@@ -17,6 +17,8 @@ struct selection {
     const char *function, *reason; /* unless selected; `function` may be NULL */
     const struct donor *donor;
     LIST(struct splice_pair) pairs;
+    struct own_shape *shapes; /* by donor function id */
+    bool shaped;              /* one of those is given */
     bool control, independent;
     bool other_code; /* it was missed because of its pin */
 };

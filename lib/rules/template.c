@@ -15,7 +15,17 @@
 
 const char *const promise_keys[PROMISES] = {"exact_size", "separate", "same_captures", "independent"};
 
-enum { KEY_NAME = PROMISES, KEY_REPLACEMENT, KEY_FUNCTIONS, KEY_CUBIN, KEY_CODE, KEY_MODULE, KEY_ARCH, KEYS };
+enum {
+    KEY_NAME = PROMISES,
+    KEY_REPLACEMENT,
+    KEY_FUNCTIONS,
+    KEY_CUBIN,
+    KEY_CODE,
+    KEY_MODULE,
+    KEY_ARCH,
+    FIRST_SHAPE_KEY
+};
+enum { KEYS = FIRST_SHAPE_KEY + SHAPE_KEYS };
 
 static bool parse_functions(struct arena *arena, const struct yaml_file *file, const yaml_node_t *node,
                             text_list *globs)
@@ -59,6 +69,26 @@ static bool parse_code(struct arena *arena, const struct yaml_file *file, const 
         LIST_PUSH(arena, pin->hashes, identity);
     }
     return items.count || yaml_invalid(file, node, "code is empty; give a hash, or `any`");
+}
+
+static bool parse_shape(const struct yaml_file *file, const yaml_node_t *node, enum shape_key key,
+                        struct own_shape *shape)
+{
+    yaml_node_list items = {0};
+    struct buffer joined = {0};
+    struct error cause;
+
+    if (!yaml_items(file, node, &items))
+        return false;
+    for (size_t i = 0; i < items.count; i++) {
+        const char *text = yaml_text(file, items.items[i], shape_keys[key]);
+
+        if (!text)
+            return false;
+        buffer_printf(file->arena, &joined, "%s%s", i ? "," : "", text);
+    }
+    return own_shape_parse(shape, key, buffer_text(file->arena, &joined), &cause) ||
+           yaml_invalid(file, node, "%s", cause.text);
 }
 
 static bool parse_value(struct arena *arena, const struct yaml_file *file, const yaml_node_t *node, int key,
@@ -110,12 +140,16 @@ bool template_parse(struct arena *arena, const struct yaml_file *file, const yam
     const yaml_node_t *values[KEYS];
 
     memcpy(keys, promise_keys, sizeof promise_keys);
+    memcpy(keys + FIRST_SHAPE_KEY, shape_keys, sizeof shape_keys);
     *template = (struct template){.line = node->start_mark.line + 1};
     if (!yaml_fields(file, node, keys, KEYS, values))
         return false;
     if (values[KEY_CUBIN] && values[KEY_CODE])
         return yaml_invalid(file, values[KEY_CODE], "give either cubin or code, not both");
-    for (int key = 0; key < KEYS; key++) {
+    for (enum shape_key key = 0; key < SHAPE_KEYS; key++)
+        if (values[FIRST_SHAPE_KEY + key] && !parse_shape(file, values[FIRST_SHAPE_KEY + key], key, &template->shape))
+            return false;
+    for (int key = 0; key < FIRST_SHAPE_KEY; key++) {
         const char *text;
 
         if (values[key] && key != KEY_FUNCTIONS && key != KEY_CODE &&
@@ -214,6 +248,7 @@ struct template template_merge(const struct template *under, const struct templa
 
     struct template merged = *over;
     merged.from_build = under->from_build;
+    merged.shape = own_shape_merge(under->shape, &over->shape);
     if (!over->functions.count)
         merged.functions = under->functions;
     if (over->pin.kind == PIN_NONE)
@@ -273,6 +308,12 @@ const char *template_text(struct arena *arena, const struct template *template)
     buffer_printf(arena, &text, "]");
     if (template->pin.module)
         buffer_printf(arena, &text, ", module: \"" HASH_FORMAT "\"", template->pin.module);
+    for (enum shape_key key = 0; key < SHAPE_KEYS; key++) {
+        const char *value = own_shape_value(arena, &template->shape, key);
+
+        if (value)
+            buffer_printf(arena, &text, ", %s: \"%s\"", shape_keys[key], value);
+    }
     for (int promise = 0; promise < PROMISES; promise++)
         if (template->promised[promise])
             buffer_printf(arena, &text, ", %s: true", promise_keys[promise]);

@@ -3,6 +3,7 @@
 
 #include "base/table.h"
 #include "cubin/identity.h"
+#include "rules/own_shape.h"
 #include "rules/yaml_file.h"
 
 enum promise { PROMISE_EXACT_SIZE, PROMISE_SEPARATE, PROMISE_SAME_CAPTURES, PROMISE_INDEPENDENT, PROMISES };
@@ -28,6 +29,7 @@ struct template
     text_list functions; /* globs */
     struct pin pin;
     struct arch arch;
+    struct own_shape shape;
     bool promised[PROMISES];
     bool promise_given[PROMISES];
     bool from_build;
@@ -63,7 +65,7 @@ bool template_selects(struct arena *arena, const struct template *template, cons
 /* A glob that matches only this name. */
 const char *glob_for_name(struct arena *arena, const char *name);
 
-/* Its replacement, functions, hashes and promises, on one line, as an item of `templates:`. */
+/* Its replacement, functions, hashes, shape and promises, on one line, as an item of `templates:`. */
 const char *template_text(struct arena *arena, const struct template *template);
 
 /* The template that `build` left in a cubin; `*template` is NULL if there is none. */

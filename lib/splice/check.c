@@ -115,14 +115,29 @@ static bool check_dimensions(struct splice *s, const struct function *ours, cons
                   what, describe_dimensions(s->arena, b), describe_dimensions(s->arena, a));
 }
 
-static bool check_launch_contract(struct splice *s, const struct function *ours, const struct function *theirs)
+static bool check_block(struct splice *s, const struct function *ours, const struct function *theirs)
+{
+    const uint32_t our_limit = function_thread_limit(s->target, ours),
+                   their_limit = function_thread_limit(s->donor, theirs);
+
+    if (!check_dimensions(s, ours, theirs, ATTR_REQNTID, "required block size")) {
+        error_add_way_out(s->err, "or give it a block of its own with `cubinshim build --block`");
+        return false;
+    }
+    return their_limit >= our_limit ||
+           refuse(s->err,
+                  "its thread limit is %u, but the program may launch up to %u in a block; keep the "
+                  "original's __launch_bounds__, or give it a block of its own with `cubinshim build --block`",
+                  their_limit, our_limit);
+}
+
+static bool check_clusters(struct splice *s, const struct function *ours, const struct function *theirs)
 {
     static const uint8_t cluster_modes[] = {ATTR_EXPLICIT_CLUSTER, ATTR_BLOCKS_ARE_CLUSTERS};
     const uint32_t our_info = ours->own[SASS][ROLE_INFO], their_info = theirs->own[SASS][ROLE_INFO];
     struct attribute unused;
 
-    if (!check_dimensions(s, ours, theirs, ATTR_REQNTID, "required block size") ||
-        !check_dimensions(s, ours, theirs, ATTR_CTA_PER_CLUSTER, "cluster shape"))
+    if (!check_dimensions(s, ours, theirs, ATTR_CTA_PER_CLUSTER, "cluster shape"))
         return false;
     for (size_t i = 0; i < COUNT_OF(cluster_modes); i++)
         if (attribute_find(s->target, our_info, cluster_modes[i], &unused) !=
@@ -137,14 +152,6 @@ static bool check_launch_contract(struct splice *s, const struct function *ours,
                       "it allows only %u blocks in a cluster, which is fewer than the original; keep the "
                       "original's __launch_bounds__",
                       their_rank);
-
-    const uint32_t our_limit = function_thread_limit(s->target, ours),
-                   their_limit = function_thread_limit(s->donor, theirs);
-    if (their_limit < our_limit)
-        return refuse(s->err,
-                      "its thread limit is %u, but the program may launch up to %u in a block; keep the "
-                      "original's __launch_bounds__",
-                      their_limit, our_limit);
     return true;
 }
 
@@ -161,7 +168,8 @@ static bool check_pair(struct splice *s, const struct splice_pair *pair)
     if (pair->exact_size && our_size != their_size)
         return refuse(s->err, "its code has %zu bytes and the original's %zu; drop exact_size to allow that",
                       their_size, our_size);
-    return !ours->kernel || (check_parameters(s, ours, theirs) && check_launch_contract(s, ours, theirs));
+    return !ours->kernel || (check_parameters(s, ours, theirs) && check_clusters(s, ours, theirs) &&
+                             (pair->own_block || check_block(s, ours, theirs)));
 }
 
 bool check_pairs(struct splice *s)

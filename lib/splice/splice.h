@@ -8,7 +8,8 @@
 struct splice_pair {
     uint32_t target, donor; /* function ids */
     bool exact_size;
-    bool separate; /* a device function's callers were compiled in other files */
+    bool separate;  /* a device function's callers were compiled in other files */
+    bool own_block; /* the kernel will not be launched with the program's block, so the caller checks its bounds */
 };
 
 /* Refuses two modules between which no function can move. */

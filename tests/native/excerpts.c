@@ -4,6 +4,7 @@
  *
  * OUT/N.cubin is the Nth one, bound. A variable's address is $ADDRESS_<name>; without that, the program's get
  * 0x10000 times their place in the list, from 1. $ORIGINAL asks for the program's code in spite of the plan.
+ * $APART plans each file alone, and is the name of the one whose kernels are wanted. $REDIRECTS plans as a load does.
  */
 #include "base/file.h"
 #include "base/limits.h"
@@ -33,9 +34,9 @@ static void print_variables(const struct excerpt *excerpt, const uint64_t *addre
         const struct excerpt_variable *variable = &excerpt->variables.items[i];
 
         printf("%s{\"name\": \"%s\", \"size\": %" PRIu64 ", \"alignment\": %" PRIu64
-               ", \"constant\": %d, \"added\": %d, \"address\": %" PRIu64 "}",
+               ", \"constant\": %d, \"added\": %d, \"address\": %" PRIu64 ", \"definition\": %" PRIu64 "}",
                i ? ", " : "", variable->name, variable->size, variable->alignment, variable->constant, variable->added,
-               addresses[i]);
+               addresses[i], variable->definition);
     }
 }
 
@@ -87,6 +88,14 @@ static bool read_rules(struct arena *arena, char **paths, struct rules *rules, s
     return true;
 }
 
+static uint64_t hash_of_file(const struct rules *rules, const char *name)
+{
+    for (size_t i = 0; name && i < rules->list.count; i++)
+        if (strcmp(rules->list.items[i].replacement->name, name) == 0)
+            return rules->list.items[i].replacement->hash;
+    return 0;
+}
+
 static bool compile(void *context, struct arena *arena, const struct device_code *code, unsigned sm, struct span *cubin,
                     struct error *err)
 {
@@ -100,7 +109,13 @@ static bool run(struct arena *arena, void *context, struct error *err)
 {
     char **words = context;
     const unsigned sm = (unsigned)strtoul(words[1], NULL, 10);
-    const struct plan_host host = {&sm, 1, .pinned = true, .for_excerpts = true, .compile = compile};
+    const struct plan_host host = {&sm,
+                                   1,
+                                   .pinned = true,
+                                   .for_excerpts = !getenv("REDIRECTS"),
+                                   .redirects = getenv("REDIRECTS"),
+                                   .apart = getenv("APART"),
+                                   .compile = compile};
     struct rules rules = {0};
     text_list kernels = {0};
     struct span file;
@@ -114,13 +129,19 @@ static bool run(struct arena *arena, void *context, struct error *err)
     const double start = cpu_seconds();
     if (!plan_image(arena, &image, &rules, &host, &plan, err))
         return false;
-    printf("{\"seconds\": %f, \"image\": %zu, \"outcomes\": [", cpu_seconds() - start, plan.image.size);
+    printf("{\"seconds\": %f, \"image\": %zu, \"needs_redirection\": %d, \"outcomes\": [", cpu_seconds() - start,
+           plan.image.size, plan.needs_redirection);
     for (size_t i = 0; i < plan.outcomes.count; i++)
         printf("%s\"%s\"", i ? ", " : "", outcome_text(arena, &plan.outcomes.items[i]));
     printf("]}\n");
-    for (size_t i = 0; i < kernels.count; i++) {
-        const struct excerpt_request request = {&image,           &host, &plan,
-                                                kernels.items[i], sm,    .original = getenv("ORIGINAL")};
+    for (size_t i = 0; host.for_excerpts && i < kernels.count; i++) {
+        const struct excerpt_request request = {&image,
+                                                &host,
+                                                &plan,
+                                                kernels.items[i],
+                                                sm,
+                                                .original = getenv("ORIGINAL"),
+                                                .file_hash = hash_of_file(&rules, getenv("APART"))};
 
         if (!make_one(arena, &request, arena_printf(arena, "%s/%zu.cubin", words[3], i), err))
             return false;
