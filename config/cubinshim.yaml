@@ -21,6 +21,9 @@ templates:
 #    cubin: dump/3f9a51c07be2d846.cubin  # only where the function's code is as in this cubin; or else
 #    code: 9c1e44d0a7b35f12              # by hash or pin, as `cubinshim inspect` prints them: one, a list, or `any`
 #    arch: sm_120
+#    grid: x1/2                          # its own launch shape: numbers, or factors on the program's
+#    block: [16, 16]
+#    shared: 4096                        # dynamic, in bytes
 #    exact_size: true                    # refuse a body of another length
 #    separate: true                      # the device functions' callers were compiled in other files
 #    same_captures: true                 # the edit left each lambda's captures and ordinal as they were

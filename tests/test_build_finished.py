@@ -1,5 +1,6 @@
 """build takes finished code, and every route heeds what Triton's cache says of a launch."""
 
+import json
 import shutil
 import sys
 
@@ -64,16 +65,17 @@ def sums(rows, out, TILE: tl.constexpr, GAIN: tl.constexpr, BOTH: tl.constexpr):
     total = tl.sum(tl.sort(values) if BOTH else values)
     tl.store(out + tl.program_id(0), total * GAIN)
 
-def store(name, rows="*fp32", hints=None, **changes):
+def store(name, rows="*fp32", hints=None, warps=4, **changes):
     constants = dict(TILE=256, GAIN=2.0, BOTH=0) | changes
     signature = {"rows": rows, "out": "*fp32"} | dict.fromkeys(constants, "constexpr")
-    made = triton.compile(triton.compiler.ASTSource(sums, signature, constants, hints), target=GPUTarget("cuda", 90, 32))
+    made = triton.compile(triton.compiler.ASTSource(sums, signature, constants, hints), target=GPUTarget("cuda", 90, 32), options={"num_warps": warps})
     shutil.copytree(os.path.dirname(made.metadata_group["sums.cubin"]), f"{sys.argv[1]}/{name}")
 
 store("old")
 store("same", GAIN=3.0)
 store("tiled", TILE=128)
 store("hungry", BOTH=1)
+store("wide", warps=8)
 store("integers", rows="*i32")
 store("aligned", hints={(0,): [["tt.divisibility", 16]]})
 """
@@ -103,7 +105,25 @@ def test_every_route_reads_tritons_files(cache, tmp_path, route):
 
     assert "warning" not in take("same", 0)
     assert "block sizes and offsets are 128, and the program's are 256" in take("tiled", 0)
-    assert "bytes of dynamic shared memory" in take("hungry", 1)
+    if not route.startswith("build"):
+        assert "bytes of dynamic shared memory" in take("hungry", 1)
+
+
+def test_build_takes_the_shape_from_tritons_files(cache, tmp_path):
+    def take(edit, *flags, status=0):
+        done = pin(tmp_path, cache / edit / "sums.cubin", cache / "old/sums.cubin", *flags, status=status)
+        return done.stdout + done.stderr
+
+    def shared(edit):
+        return json.loads((cache / edit / "sums.json").read_text())["shared"]
+
+    assert "redirected" not in take("same")
+    assert f"with shared {shared('hungry')}\n" in take("hungry")
+    assert f"with block 256, shared {shared('wide')}\n" in take("wide")
+    assert "with block 256, shared 9000" in take("wide", "--shared", "9000")
+    assert "its `shared` is 1" in take("wide", "--shared", "1", status=1)
+    assert "requires a block of 256,1,1" in take("wide", "--block", "128", status=1)
+    assert "--grid" in take("tiled") and "warning" not in take("tiled", "--grid", "x2")
 
 
 def test_a_shared_size_that_cannot_be_checked_is_refused(cache, tmp_path):
@@ -130,4 +150,4 @@ def test_a_dumped_kernel_is_found_in_inductors_cache(cache, tmp_path):
     for edit in ("old", "hungry"):
         shutil.copytree(cache / edit, tmp_path / edit / "triton/0/KEY")
     shutil.copy(cache / "old/sums.cubin", tmp_path / "dumped.cubin")
-    assert "launches it with" in pin(tmp_path, "hungry/triton/0/KEY/sums.cubin", "dumped.cubin", status=1).stderr
+    assert "with shared" in pin(tmp_path, "hungry/triton/0/KEY/sums.cubin", "dumped.cubin").stdout

@@ -1,10 +1,13 @@
 """A replacement's own launch shape, and several candidates for one kernel, as the rules judge them."""
 
+import json
+
 import pytest
 
 from support.excerpts import excerpt
 from support.kernels import kernel, module
-from support.programs import cubinshim
+from support.oracle import disassembly
+from support.programs import PROGRAMS, cubinshim, execute
 from support.toolkit import cubin
 
 POINTERS = """
@@ -111,3 +114,56 @@ def test_each_candidate_has_its_own_excerpt(tmp_path):
         found.append(together.variables[0]["definition"])
     assert found[0] == found[1] != found[2]
     assert "changes nothing" in excerpt(tmp_path, 90, target, *files, APART="absent").refusal
+
+
+@pytest.mark.plain
+def test_new_code_never_meets_the_old_shape(tmp_path, refusal):
+    target, edit, built = cubin(module(), "sm_90"), cubin(kernel("longer"), "sm_90"), tmp_path / "built.cubin"
+    assert "with block 64" in cubinshim("build", edit, "--against", target, "--block", "64", "-o", built).stdout
+    assert "an image cannot hold" in refusal(target, built)
+    through_library = execute(PROGRAMS / "api_checks", "reports", target, built, tmp_path / "out")
+    assert through_library.returncode == 1 and not (tmp_path / "out").exists()
+
+    plan = json.loads(
+        execute(PROGRAMS / "excerpts", 90, target, tmp_path, "work", built, env={"REDIRECTS": "1"}).stdout
+    )
+    assert (plan["image"], plan["outcomes"], plan["needs_redirection"]) == (0, [], 1)
+    made = excerpt(tmp_path, 90, target, built)
+    assert disassembly(made.path) == disassembly(edit) and made.outcomes[0].endswith("with block 64")
+
+    again = cubinshim("build", built, "--against", target, "--grid", "x2", "-o", built)
+    assert "with grid x2, block 64" in again.stdout
+
+
+LAUNCHED = """
+#define BLOCK %d
+__global__ void __launch_bounds__(BLOCK) fill(float *out) { out[blockIdx.x * BLOCK + threadIdx.x] = 1; }
+void start(float *out, int n) { fill<<<(n + BLOCK - 1) / BLOCK, BLOCK>>>(out); }
+int limit() { return %d; }
+"""
+
+
+@pytest.mark.plain
+def test_a_launch_constant_may_change_with_a_shape(build):
+    original = LAUNCHED % (256, 1)
+    target, shape = cubin(original, "sm_90"), ("--block", "128", "--grid", "x2")
+    assert "give the new one with --grid" in build(LAUNCHED % (128, 1), target, original=original, status=1).stderr
+    done = build(LAUNCHED % (128, 1), target, *shape, original=original)
+    assert "with grid x2, block 128" in done.stdout and "start(float*, int), where kernels are launched" in done.stderr
+    assert "only a rebuild" in build(LAUNCHED % (128, 2), target, *shape, original=original, status=1).stderr
+    assert "with grid x2\n" in build(original, target, "--grid", "x2", original=original).stdout
+
+
+@pytest.mark.plain
+def test_build_says_which_kernels_get_the_shape(tmp_path):
+    def pin(source, target, *flags, status=0):
+        return cubinshim(
+            "build", source, "--against", target, "--block", "64", *flags, "-o", tmp_path / "o", status=status
+        )
+
+    target = cubin(module())
+    assert "with -f" in pin(target, target, status=1).stderr
+    assert pin(target, target, "-f", "work").stdout.count("with block 64") == 1
+    assert "--independent" in pin(target, target, "-f", "work", "-f", "after").stderr
+    target, edit = (cubin(POINTERS + kernel(f"out[i] = steps[n](in[i]) + {k};")) for k in (1, 2))
+    assert "function pointers" in pin(edit, target, status=1).stderr

@@ -147,6 +147,15 @@ def test_note_1_with_a_module(tmp_path, module, status):
     cubinshim("splice", packed(tmp_path / "original"), edit, "-o", tmp_path / "out.cubin", status=status)
 
 
+def test_note_1_with_a_launch_shape_and_note_6(tmp_path):
+    note = b'{functions: ["work"], code: any, grid: "x1/2,3", block: "16,4", shared: "512"}'
+    edit = with_notes(tmp_path, packed(tmp_path / "edit", CODE[::-1]), (1, note), (6, b""))
+    (tmp_path / "patches").mkdir()
+    edit.rename(tmp_path / "patches/edit.cubin")
+    done = cubinshim("check", packed(tmp_path / "original"), "--dir", tmp_path / "patches")
+    assert "with grid x1/2,3, block 16,4, shared 512" in done.stdout
+
+
 @pytest.mark.plain
 def test_note_2(bench, tmp_path):
     """Its PTX is what runs, with its options, and not its cubin."""

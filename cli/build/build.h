@@ -39,8 +39,9 @@ struct build {
     text_list kernels;    /* the source's, all of them */
     bool picked;          /* by the user */
     bool has_kernels;
-    const char *stand_in; /* under --as, the source's name for it */
-    bool same_captures;
+    const char *stand_in;   /* under --as, the source's name for it */
+    struct own_shape shape; /* of the flags */
+    bool host_compared, same_captures;
     struct table served_ptx; /* the names of the virtual architectures for which PTX has been stored */
     struct table said;
 };
@@ -75,6 +76,7 @@ struct job {
     struct target_module module;
     const struct translation *sides[SOURCE_ROLES]; /* NULL for finished code, or where there is no original */
     struct ptx_outline outlines[SOURCE_ROLES];
+    const struct cubin *edited;
     const struct cubin *original;             /* or NULL */
     const struct cubin *reference;            /* the original, or else the edit */
     struct reproduction reproduced;           /* by that */
@@ -84,6 +86,8 @@ struct job {
     text_list new_kernels; /* new or changed, and not in the module */
     text_list homeless;    /* device functions that the edit changed, and that the module lacks */
     bool separate;         /* that promise is known to hold */
+    struct own_shape shape;
+    bool only_reshapes; /* no code changes, and `changed` holds the functions that get the shape */
 };
 
 static inline bool build_wants(const struct build *b, const char *function)
@@ -146,6 +150,14 @@ bool build_check_signatures(struct build *b, const struct listed_module *module)
 
 /* Refuses variables that are not as the edit declares them, given the module as it is after the splice. */
 bool build_check_variables(const struct job *j, const struct cubin *result);
+
+/* ---- shape.c ---- */
+
+/* That of the flags, over that which a finished file has already. */
+struct own_shape build_given_shape(const struct build *b, struct arch arch);
+
+/* Refuses a shape if it is unclear which kernels it is for. */
+bool build_check_shape(const struct job *j);
 
 /* ---- headers.c ---- */
 

@@ -302,6 +302,25 @@ static void explain_changes_without_original(struct job *j, const struct cubin *
     }
 }
 
+/* A shape changes the kernels that were picked, or else the only ones there are, even where their code stays. */
+static void list_reshaped(struct job *j)
+{
+    j->only_reshapes = !j->changed.count;
+    for (size_t i = 0; (j->only_reshapes || j->b->picked) && i < j->b->functions.count; i++) {
+        const char *name = j->b->functions.items[i];
+        const struct namesake *found = cubin_namesakes(j->b->arena, j->module.unit.cubin, name);
+        bool listed = false;
+
+        for (size_t k = 0; k < j->changed.count; k++)
+            listed |= text_equal(name_key(j->b->arena, j->changed.items[k]), name_key(j->b->arena, name));
+        if (listed || !found ||
+            !function_at(j->module.unit.cubin, symbol_function(j->module.unit.cubin, found->symbol))->kernel)
+            continue;
+        LIST_PUSH(j->b->arena, j->changed, name);
+        LIST_PUSH(j->b->arena, j->changed_kernels, name);
+    }
+}
+
 bool build_find_changes(struct job *j, const struct build_site *site)
 {
     struct build *b = j->b;
@@ -329,6 +348,7 @@ bool build_find_changes(struct job *j, const struct build_site *site)
             error_add_way_out(b->err, b->err->recompile_advice);
         return failed_in(b->err, "%s", b->source);
     }
+    j->edited = edited;
     j->reference = j->original ? j->original : edited;
     if (!suffix_in_doubt || compiles_again)
         j->reproduced = count_reproduced(b, j->module.unit.cubin, j->reference);
@@ -337,7 +357,9 @@ bool build_find_changes(struct job *j, const struct build_site *site)
     if (j->original && !report_reproduction(j))
         return false;
     list_changes(j, j->original ? j->original : j->module.unit.cubin, edited, &suspects);
-    if (!j->original)
+    if (own_shape_is_given(&j->shape))
+        list_reshaped(j);
+    if (!j->original && !j->only_reshapes)
         explain_changes_without_original(j, edited);
     j->separate = build_callers_are_separate(j, edited);
     return true;

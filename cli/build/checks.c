@@ -33,24 +33,37 @@ bool build_check_signatures(struct build *b, const struct listed_module *module)
     return true;
 }
 
-static bool check_host_code(struct build *b)
+static bool check_host_code(const struct job *j)
 {
+    struct build *b = j->b;
     const struct translation *sides[SOURCE_ROLES];
     struct host_difference difference;
 
-    if (b->same_captures || !b->original || b->finished || source_is_ptx(b->source))
+    if (b->host_compared || !b->original || b->finished || source_is_ptx(b->source))
         return true;
     if (!translator_get_host_sides(&b->translator, sides, b->err) ||
         !host_code_compare(b->arena, sides[ORIGINAL]->host_object, sides[EDITED]->host_object, &difference, b->err))
         return false;
+    b->host_compared = true;
     b->same_captures = !difference.names.count;
     if (b->same_captures)
         return true;
+    if (own_shape_is_given(&j->shape) && !difference.beyond_launches) {
+        build_say_once(b,
+                       "warning: the edit changes the host's code in %s, where kernels are launched, and that is not "
+                       "applied. The new kernels get %s; all else stays the program's: the rest of the shape, the "
+                       "arguments and their layout, the sizes of buffers, and other kernels' launches",
+                       readable_names(b->arena, &difference.names), own_shape_text(b->arena, &j->shape));
+        return true;
+    }
     b->tools.output = host_listing(&b->translator, sides, &difference);
     return refuse(b->err,
                   "%s: the edit changes the host's code, in %s, and only a rebuild can apply that; keep launches, "
-                  "parameter structs, and the captures and order of lambdas as they were%s",
+                  "parameter structs, and the captures and order of lambdas as they were%s%s",
                   b->source, readable_names(b->arena, &difference.names),
+                  difference.beyond_launches
+                      ? ""
+                      : ". If only a launch's shape changed, give the new one with --grid, --block or --shared",
                   sides[EDITED]->keeps_lines ? ". This file makes names of __LINE__, so the numbers of the host's "
                                                "lines count too; a #line after the edit keeps them"
                                              : "");
@@ -81,13 +94,28 @@ static bool check_inlining_into_other_files(const struct job *j)
     return true;
 }
 
+/* Of its first kernel, which is the only one in a file of Triton's; 0 if it requires no block. */
+static uint32_t required_threads(const struct cubin *cubin)
+{
+    for (uint32_t id = 1; id < cubin->functions.count; id++)
+        if (function_at(cubin, id)->kernel)
+            return function_dimensions(cubin, function_at(cubin, id), ATTR_REQNTID).x;
+    return 0;
+}
+
 bool build_check_edit(struct job *j)
 {
     struct build *b = j->b;
-    const struct triton_pair triton = {j->module.running.located->path, j->module.running.contents, b->original,
-                                       b->source, .must_know = true};
+    const struct triton_pair triton = {j->module.running.located->path,
+                                       j->module.running.contents,
+                                       b->original,
+                                       b->source,
+                                       .shape = &j->shape,
+                                       .must_know = true};
 
-    if (!check_host_code(b) || (!b->stand_in && !build_check_signatures(b, j->module.listed)) ||
+    triton_complete_shape(b->arena, &triton, required_threads(j->module.unit.cubin), required_threads(j->edited),
+                          &j->shape);
+    if (!check_host_code(j) || (!b->stand_in && !build_check_signatures(b, j->module.listed)) ||
         !check_inlining_into_other_files(j) || !triton_check(b->arena, &triton, b->err))
         return false;
     if (j->new_kernels.count)

@@ -114,6 +114,15 @@ static uint64_t first_difference(const struct part *a, const struct part *b)
     return at;
 }
 
+static bool launches_alike(const struct part *before, const struct part *after)
+{
+    bool alike = before && after && before->launches && before->references.count == after->references.count;
+
+    for (size_t i = 0; alike && i < before->references.count; i++)
+        alike = before->references.items[i].hash == after->references.items[i].hash;
+    return alike;
+}
+
 static void add_difference(struct arena *arena, struct host_difference *difference, const struct part *before,
                            const struct part *after)
 {
@@ -123,10 +132,14 @@ static void add_difference(struct arena *arena, struct host_difference *differen
 
     if (offset == UINT64_MAX)
         return;
+    difference->beyond_launches |= !launches_alike(before, after);
     /* One that both have shows most. */
     if (!difference->names.count || (before && after && !(difference->sections[0] && difference->sections[1])))
-        *difference = (struct host_difference){
-            difference->names, {before ? before->name : NULL, after ? after->name : NULL}, offset, part->is_code};
+        *difference = (struct host_difference){difference->names,
+                                               {before ? before->name : NULL, after ? after->name : NULL},
+                                               offset,
+                                               part->is_code,
+                                               difference->beyond_launches};
     LIST_PUSH(arena, difference->names,
               strstr(part->name, INITIALISER) || strstr(part->name, "__static_initialization")
                   ? "the initialisers of its variables"

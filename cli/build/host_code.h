@@ -10,6 +10,9 @@ struct host_difference {
     const char *sections[2];
     uint64_t offset;
     bool is_code;
+
+    /* Without this, each is a function that launches kernels, and still calls and refers to the same things. */
+    bool beyond_launches;
 };
 
 /* The objects have a section for each function and variable. What the edit only adds is no difference, unless it runs.

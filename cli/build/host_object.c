@@ -137,6 +137,13 @@ static uint64_t hash_target(const struct object *o, const char *name, const GElf
     return hash_more((uint64_t)addend, span_of_text(key_of(o->arena, name)));
 }
 
+/* What <<<>>> becomes, and the runtime's and the driver's calls, which may be wrapped in templates. */
+static bool starts_a_launch(const char *name)
+{
+    return strstr(name, "cudaPushCallConfiguration") || strstr(name, "LaunchKernel") ||
+           strstr(name, "LaunchCooperativeKernel");
+}
+
 static void add_references(struct object *o, Elf_Scn *section, const GElf_Shdr *header, const struct symbols *symbols)
 {
     struct part *part = &o->parts[header->sh_info];
@@ -154,6 +161,7 @@ static void add_references(struct object *o, Elf_Scn *section, const GElf_Shdr *
         if (name && (subject.sh_type == SHT_INIT_ARRAY || subject.sh_type == SHT_FINI_ARRAY))
             o->parts[home].runs_at_start = true;
         part->calls_exit |= name && text_equal(name, "exit");
+        part->launches |= name && starts_a_launch(name);
         if (name && part->name)
             LIST_PUSH(o->arena, part->references,
                       (struct reference){relocation.r_offset,

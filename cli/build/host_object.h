@@ -17,7 +17,7 @@ struct part {
     const char *name, *key; /* NULL unless it is compared */
     struct span bytes;      /* no data if they are zeros */
     bool is_code, strong, weak, runs_at_start;
-    bool calls_exit;
+    bool calls_exit, launches;
     LIST(struct reference) references;
     bool is_read;       /* it holds a lambda's entry point, and the host reaches code that loads it */
     bool behind_lambda; /* a lambda's entry point reaches it */

@@ -29,10 +29,10 @@ static const char *why_left_out(const struct build *b, struct arch arch)
 /* No data if the edit leaves that architecture alone. */
 static bool build_for_site(struct build *b, const struct build_site *site, struct span *replacement)
 {
-    struct job j = {.b = b};
+    struct job j = {.b = b, .shape = build_given_shape(b, site->arch)};
 
     *replacement = span_of(NULL, 0);
-    if (!build_find_changes(&j, site) || !build_check_edit(&j))
+    if (!build_find_changes(&j, site) || !build_check_edit(&j) || !build_check_shape(&j))
         return false;
     build_find_twins(&j);
     j.pins_module = build_must_pin_module(&j);

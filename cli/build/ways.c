@@ -115,6 +115,7 @@ static struct cubin *pinned_to(const struct job *j, const struct cubin *module, 
     struct template template = template_of_call(b->call, &j->changed);
     struct cubin *cubin = cubin_read(b->arena, attempt->cubin, b->err);
 
+    template.shape = j->shape;
     template.promised[PROMISE_SEPARATE] |= j->separate;
     template.promised[PROMISE_SAME_CAPTURES] |= b->same_captures;
     template.pin.module = j->pins_module ? cubin_kernels_hash(b->arena, module) : 0;
@@ -148,8 +149,8 @@ static bool try_splice(const struct job *j, struct attempt *attempt)
         return false;
 
     const struct replacement replacement = replacement_from_bytes(b->arena, b->source, tried);
-    if (!trial_splice(b->arena, j->module.unit.contents, &replacement, NULL, &(struct plan_host){.can_pad = true},
-                      &attempt->plan, b->err))
+    if (!trial_splice(b->arena, j->module.unit.contents, &replacement, NULL,
+                      &(struct plan_host){.can_pad = true, .only_judges = true}, &attempt->plan, b->err))
         return false;
     if (!plan->outcomes.count)
         return refuse(b->err, "the trial splice found no function");

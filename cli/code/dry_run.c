@@ -87,8 +87,8 @@ static const bool *find_idle(struct dry_run *run, const struct input *input)
 static void check_launch_shape(struct dry_run *run, const struct located_image *located, const struct outcome *outcome)
 {
     const struct triton_pair pair = {located->path, located->image.bytes,
-                                     .replacement =
-                                         path_join(run->arena, run->snapshot->directory.path, outcome->file)};
+                                     .replacement = path_join(run->arena, run->snapshot->directory.path, outcome->file),
+                                     .shape = &outcome->shape};
     struct error err;
 
     if (outcome->kind != OUTCOME_SPLICED || triton_check(run->arena, &pair, &err))

@@ -11,6 +11,9 @@
 #include <glob.h>
 #include <stdlib.h>
 
+#define WARP_THREADS 32u
+#define TAKES_SHAPE "`cubinshim build` gives the file a launch shape of its own"
+
 /* NULL if there is none. */
 static char *file_beside(struct arena *arena, const char *path, const char *ending)
 {
@@ -77,12 +80,55 @@ static const char *find_target(struct arena *arena, const struct triton_pair *pa
     return name ? find_in_caches(arena, pair, name) : NULL;
 }
 
+static uint32_t threads_of(json_object *metadata, uint32_t required)
+{
+    /* Warps that are specialised may come on top of num_warps. */
+    return required ? required
+                    : (uint32_t)min64((uint64_t)json_get_integer(metadata, "num_warps"), UINT16_MAX) * WARP_THREADS;
+}
+
+void triton_complete_shape(struct arena *arena, const struct triton_pair *pair, uint32_t program_threads,
+                           uint32_t new_threads, struct own_shape *shape)
+{
+    json_object *replacement = read_metadata(arena, pair->replacement);
+    json_object *program = replacement ? read_metadata(arena, find_target(arena, pair, replacement)) : NULL;
+    struct own_shape found = {0};
+
+    if (!replacement)
+        return;
+
+    const uint32_t before = threads_of(program, program_threads), after = threads_of(replacement, new_threads);
+    if (before && after && before != after)
+        found = (struct own_shape){.block = {{.number = after}, {.number = 1}, {.number = 1}}};
+    if (program && json_get_integer(program, "shared") != json_get_integer(replacement, "shared")) {
+        found.has_shared = true;
+        found.shared = (uint32_t)min64((uint64_t)json_get_integer(replacement, "shared"), UINT32_MAX);
+    }
+    *shape = own_shape_merge(found, shape);
+}
+
+/* `program` may be NULL. */
+static bool check_shape(const char *path, json_object *program, json_object *replacement, const struct own_shape *shape,
+                        struct error *err)
+{
+    const size_t needed = json_get_integer(replacement, "shared"), warps = json_get_integer(replacement, "num_warps");
+    const size_t given = shape->has_shared ? shape->shared : (size_t)json_get_integer(program, "shared");
+
+    if ((program || shape->has_shared) && needed > given)
+        return refuse(err,
+                      "%s: Triton's metadata says that it needs %zu bytes of dynamic shared memory, but %s %zu; %s",
+                      path, needed, shape->has_shared ? "its `shared` is" : "the program launches it with", given,
+                      shape->has_shared ? "give at least that" : TAKES_SHAPE);
+    return !program || extent_is_given(shape->block[0]) || warps == (size_t)json_get_integer(program, "num_warps") ||
+           refuse(err, "%s: Triton's metadata has num_warps %zu, but the program launches it with %zu; " TAKES_SHAPE,
+                  path, warps, (size_t)json_get_integer(program, "num_warps"));
+}
+
 static bool check_launch(const char *path, json_object *program, json_object *replacement, struct error *err)
 {
-    static const char *const sizes[][2] = {{"shared", "dynamic shared memory"},
-                                           {"global_scratch_size", "global scratch memory"},
+    static const char *const sizes[][2] = {{"global_scratch_size", "global scratch memory"},
                                            {"profile_scratch_size", "the profiler's scratch memory"}};
-    static const char *const launch_keys[] = {"num_warps", "num_ctas", "launch_cooperative_grid", "tensordesc_meta"};
+    static const char *const launch_keys[] = {"num_ctas", "launch_cooperative_grid", "tensordesc_meta"};
 
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         const size_t given = json_get_integer(program, sizes[i][0]),
@@ -240,12 +286,12 @@ static void warn_of_the_grid(struct arena *arena, const char *target, const char
 
     if (!before || !after)
         print_message("warning: %s: without both kernels' .ttir files, nothing shows whether block sizes have changed; "
-                      "the grid stays the program's",
+                      "the grid stays the program's unless you give --grid",
                       replacement);
     else if (!text_equal(before, after))
         print_message("warning: %s: its block sizes and offsets are %s, and the program's are %s. The grid stays the "
                       "program's, so the "
-                      "results are wrong if one of those shapes it",
+                      "results are wrong if one of those shapes it; give the new one with `build --grid`",
                       replacement, after, before);
 }
 
@@ -253,18 +299,27 @@ bool triton_check(struct arena *arena, const struct triton_pair *pair, struct er
 {
     json_object *replacement = read_metadata(arena, pair->replacement);
     const char *target = replacement ? find_target(arena, pair, replacement) : NULL;
+    const struct own_shape *shape = pair->shape ? pair->shape : &(const struct own_shape){0};
 
     if (!replacement)
         return true;
-    if (!target && pair->must_know && json_get_integer(replacement, "shared"))
+    if (!target && pair->must_know && !shape->has_shared && json_get_integer(replacement, "shared"))
         return refuse(
             err,
             "%s needs %zu bytes of dynamic shared memory, and only Triton's cache tells how many the program gives; "
-            "name the program's file there with --original",
+            "name the program's file there with --original, or give --shared",
             pair->replacement, (size_t)json_get_integer(replacement, "shared"));
+    if (!check_shape(pair->replacement, read_metadata(arena, target), replacement, shape, err))
+        return false;
+    /* The host sizes that memory for its own grid. */
+    if (extent_is_given(shape->grid[0]) &&
+        (json_get_integer(replacement, "global_scratch_size") || json_get_integer(replacement, "profile_scratch_size")))
+        return refuse(err, "%s: it has scratch memory for each block of the program's grid; keep that grid",
+                      pair->replacement);
     if (target && (!check_launch(pair->replacement, read_metadata(arena, target), replacement, err) ||
                    !check_specialisation(arena, target, pair->replacement, err)))
         return false;
-    warn_of_the_grid(arena, target, pair->replacement);
+    if (!extent_is_given(shape->grid[0]))
+        warn_of_the_grid(arena, target, pair->replacement);
     return true;
 }

@@ -4,7 +4,28 @@
 
 #include <sys/stat.h>
 
-enum { FLAG_AGAINST, FLAG_OUTPUT, FLAG_ORIGINAL, FLAG_FUNCTION, FLAG_AS, FLAG_ARCH, FLAG_NVCC, FLAG_COMPILE_COMMANDS };
+enum {
+    FLAG_AGAINST,
+    FLAG_OUTPUT,
+    FLAG_ORIGINAL,
+    FLAG_FUNCTION,
+    FLAG_AS,
+    FLAG_ARCH,
+    FLAG_NVCC,
+    FLAG_COMPILE_COMMANDS,
+    FIRST_SHAPE_FLAG
+};
+
+static bool read_shape(struct build *b)
+{
+    for (enum shape_key key = 0; key < SHAPE_KEYS; key++) {
+        const char *text = flag_value(b->call, FIRST_SHAPE_FLAG + (int)key);
+
+        if (text && !own_shape_parse(&b->shape, key, text, b->err))
+            return false;
+    }
+    return true;
+}
 
 static bool open_toolchain(struct build *b)
 {
@@ -42,7 +63,7 @@ static bool build(const struct invocation *call, int *status)
     build_site_list sites = {0};
 
     (void)status;
-    if (output && flag_arch(call, FLAG_ARCH, &b.only_arch) && build_read_sources(&b) &&
+    if (output && flag_arch(call, FLAG_ARCH, &b.only_arch) && read_shape(&b) && build_read_sources(&b) &&
         input_open_running_code(call->arena, against, &b.target, call->err) && check_output(&b, output) &&
         open_toolchain(&b) && build_find_sites(&b, &sites) && build_all_sites(&b, &sites, output))
         return true;
@@ -66,6 +87,7 @@ const struct command build_command = {
         "Examples:\n"
         "  cubinshim build fast.cu --against dump -o patches/fast.cubin\n"
         "  cubinshim build copy.cu --against ./app --original app.cu -o patches/copy.cubin -- -O3 --use_fast_math\n"
+        "  cubinshim build wide.cu --against dump --block 256 --grid x1/2 -o patches/wide.cubin\n"
         "  cubinshim build new/add.cubin --against old/add.cubin -o patches/add.cubin\n"
         "  cubinshim build mine.cu --against dump --as '*layer_norm*' -o patches/mine.cubin\n",
     .flags = {{"against", 0, "TARGET", "the code that it must fit"},
@@ -75,7 +97,10 @@ const struct command build_command = {
               {"as", 0, "NAME", "let the source's one kernel stand in for this one of the target"},
               {"arch", 0, "SM", "only the code that this device runs"},
               {"nvcc", 0, "PATH", "the compiler, instead of the project's or the one on PATH"},
-              {"compile-commands", 0, "FILE", "where the flags are, or `none`"}},
+              {"compile-commands", 0, "FILE", "where the flags are, or `none`"},
+              {"grid", 0, "G", "its own grid: one to three numbers, or factors on the program's such as x1/2"},
+              {"block", 0, "B", "its own block, likewise: 256, or 16,16, or x2"},
+              {"shared", 0, "N", "its own bytes of dynamic shared memory"}},
     .takes_promises = true,
     .rest = PASSES_ON_FLAGS,
     .fewest_operands = 1,

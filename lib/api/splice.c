@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cubin/function.h"
 #include "cubin/names.h"
+#include "cubin/notes.h"
 #include "cubin/write.h"
 
 #define LEAST_RESERVED_BYTES (16u << 10)
@@ -88,6 +89,17 @@ static void fill_reports(const struct request *r, cubinsplice_replacement *repla
     }
 }
 
+static bool check_keeps_shape(const struct cubin *donor, struct error *err)
+{
+    struct span notes = cubin_own_notes(donor);
+
+    for (struct note note; note_next(&notes, &note);)
+        if (note.type == NOTE_TYPE_OWN_SHAPE)
+            return refuse(err, "it has a launch shape of its own, which an image cannot hold; apply it with "
+                               "`cubinshim run --dir`, or build it without one and change the launch yourself");
+    return true;
+}
+
 static const struct cubin *apply(struct arena *arena, struct request *r, const struct cubin *target,
                                  cubinsplice_replacement *replacement, struct error *err)
 {
@@ -96,7 +108,7 @@ static const struct cubin *apply(struct arena *arena, struct request *r, const s
     pair_list pairs = {0};
     size_t culprit;
 
-    if (!donor) {
+    if (!donor || !check_keeps_shape(donor, err)) {
         error_prefix(err, "the replacement");
         return NULL;
     }

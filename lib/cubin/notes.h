@@ -19,7 +19,8 @@ enum own_note {
     NOTE_TYPE_PTX = 2,
     NOTE_TYPE_CAPSULE_FIELDS = 3,
     NOTE_TYPE_SHARED_PLACES = 4,
-    NOTE_TYPE_UNEDITED = 5
+    NOTE_TYPE_UNEDITED = 5,
+    NOTE_TYPE_OWN_SHAPE = 6 /* empty: it tells a reader without YAML that the template has a launch shape */
 };
 
 /* Empty if it has none. */

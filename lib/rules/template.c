@@ -344,5 +344,7 @@ bool template_from_note(struct arena *arena, const struct cubin *cubin, const st
 
 bool template_add_note(struct cubin *cubin, const struct template *template, struct error *err)
 {
-    return cubin_add_own_note(cubin, NOTE_TYPE_TEMPLATE, span_of_text(template_text(cubin->arena, template)), err);
+    return cubin_add_own_note(cubin, NOTE_TYPE_TEMPLATE, span_of_text(template_text(cubin->arena, template)), err) &&
+           (!own_shape_is_given(&template->shape) ||
+            cubin_add_own_note(cubin, NOTE_TYPE_OWN_SHAPE, span_of_text(""), err));
 }
