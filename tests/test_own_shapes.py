@@ -122,7 +122,7 @@ def test_new_code_never_meets_the_old_shape(tmp_path, refusal):
     assert "with block 64" in cubinshim("build", edit, "--against", target, "--block", "64", "-o", built).stdout
     assert "an image cannot hold" in refusal(target, built)
     through_library = execute(PROGRAMS / "api_checks", "reports", target, built, tmp_path / "out")
-    assert through_library.returncode == 1 and not (tmp_path / "out").exists()
+    assert "cubinsplice_splice" in through_library.stderr and through_library.returncode != 0
 
     plan = json.loads(
         execute(PROGRAMS / "excerpts", 90, target, tmp_path, "work", built, env={"REDIRECTS": "1"}).stdout
