@@ -336,22 +336,16 @@ def test_captures_are_left_alone(bench, mode):
     client.do("end_capture", stream=stream)
     assert {call.launch for call in bench.calls("launch") if call.captured} == {code_id(cubin(stateful()))}
     assert code_id(edit) in {call.launch for call in bench.calls("launch")[-10:]}
-    assert client.finish().count("runs inside a CUDA graph, where it is neither swapped nor timed") == 1
+    client.finish()
 
 
-@pytest.mark.parametrize("how", ["capture", "node"])
-def test_a_graph_made_before_the_file_is_why_nothing_changes(bench, how):
-    client = bench.start(live=1)
+def test_a_load_that_runs_out_of_memory_is_tried_again(bench):
+    failure = {"TEST_DRIVER_FAIL_CALL": "cuModuleLoadData", "TEST_DRIVER_FAIL_NUMBER": 2, "TEST_DRIVER_FAIL_CODE": 2}
+    client = bench.start(live=1, **failure)
     function = client.function(cubin(module()))
-    if how == "node":
-        client.do("add_node", function=function)
-    else:
-        stream = client.do("new_stream")
-        client.do("begin_capture", stream=stream)
-        client.launch(function, stream=stream)
-        client.do("end_capture", stream=stream)
     bench.patch(cubin(kernel("longer")))
-    client.wait_for("runs inside a CUDA graph")
+    client.wait_for("swapped live")
+    assert client.launch(function).launch == body("longer") and "not swapped yet" in client.log()
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,8 @@ RUNS = 1000
 pytestmark = pytest.mark.plain
 
 
-def rates(kind, launches, factor):
-    lines = execute(PROGRAMS / "comparisons", kind, RUNS, launches, factor).stdout.splitlines()
+def rates(kind, launches, factor, ranks=1):
+    lines = execute(PROGRAMS / "comparisons", kind, RUNS, launches, factor, ranks).stdout.splitlines()
     runs = [(verdict, *map(float, (truth, low, high))) for truth, verdict, _, low, high in map(str.split, lines)]
     assert len(runs) == RUNS
     faster, slower = (sum(verdict == wanted for verdict, *_ in runs) / RUNS for wanted in ("faster", "slower"))
@@ -26,6 +26,11 @@ def rates(kind, launches, factor):
 @pytest.mark.parametrize("kind", ["steady", "outliers", "pareto", "arguments", "shapes"])
 def test_equal_kernels(kind):
     assert sum(rates(kind, 2000, 1)) <= 0.06
+
+
+@pytest.mark.parametrize("kind", ["steady", "arguments"])
+def test_eight_ranks_that_toss_the_same_coins(kind):
+    assert sum(rates(kind, 1000, 1, ranks=8)) <= 0.06
 
 
 @pytest.mark.parametrize(
@@ -53,7 +58,7 @@ def test_the_interval_is_fiellers(tmp_path):
     pairs = stats.lognorm.rvs(0.5, size=(200, 2), random_state=1) * [20, 30]
     a, b = 2 * pairs.T
     sums = [float(terms.sum()) for terms in (a, b, a * a, a * b, b * b)]
-    shape = {"grid": [1, 1, 1], "launches": 400, "timed": 400, "sums": sums}
+    shape = {"grid": [1, 1, 1], "launches": 400, "timed": 400, "samples": 400, "sums": sums}
     (tmp_path / "events").write_text(json.dumps({"v": 1, "event": "ab", "function": "k", "shapes": [shape]}))
     (result,) = json.loads(cubinshim("report", "--json", tmp_path / "events").stdout)["ab"]
 

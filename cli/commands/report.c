@@ -57,7 +57,7 @@ static void add_happening(struct json list, const struct happening *happening)
     json_add_integer(object, "processes", happening->processes);
 }
 
-static void print_as_json(const struct event_log *log, const result_list *ab, const result_list *profile)
+static void print_as_json(const struct event_log *log, const ranking_list *ab, const result_list *profile)
 {
     const struct json root = json_new(log->arena);
 
@@ -65,8 +65,7 @@ static void print_as_json(const struct event_log *log, const result_list *ab, co
 
     const struct json comparisons = json_add_array(root, "ab"), kernels = json_add_array(root, "profile");
     const struct json functions = json_add_array(root, "functions"), others = json_add_array(root, "other");
-    for (size_t i = 0; i < ab->count; i++)
-        comparison_to_json(json_add_object(comparisons, NULL), &ab->items[i]);
+    comparisons_to_json(comparisons, ab);
     for (size_t i = 0; i < profile->count; i++)
         result_to_json(json_add_object(kernels, NULL), &profile->items[i]);
     for (size_t i = 0; i < log->functions.count; i++) {
@@ -136,7 +135,8 @@ static bool report(const struct invocation *call, int *status)
         if (!read_events(&log, call->operands.items[i], &line, call->err))
             return false;
 
-    result_list ab = event_log_results(&log, true), profile = event_log_results(&log, false);
+    const ranking_list ab = rank_candidates(call->arena, event_log_results(&log, true));
+    result_list profile = event_log_results(&log, false);
     results_sort_by_time(&profile);
     if (flag_value(call, FLAG_JSON)) {
         print_as_json(&log, &ab, &profile);

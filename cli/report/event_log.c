@@ -66,11 +66,11 @@ static void add_happening(struct event_log *log, struct json event, const char *
 /* Two bodies with one name are two results, and so are two files for one body. */
 static const char *subject_of(struct arena *arena, const struct kernel_result *result)
 {
-    return arena_printf(arena, "%s\n%s\n%s\n%s", result->file ? "ab" : "profile", result->function,
-                        or_empty(result->code), or_empty(result->file));
+    return arena_printf(arena, "%s\n%s\n%s", result->file ? "ab" : "profile", result_body(arena, result),
+                        or_empty(result->file));
 }
 
-/* Each result of a process takes the place of its earlier ones. */
+/* Each result of a process takes the place of its earlier ones. A file that comes back begins another. */
 static void add_result(struct event_log *log, struct json event, bool compares, const char *process)
 {
     struct kernel_result result;
@@ -78,15 +78,16 @@ static void add_result(struct event_log *log, struct json event, bool compares, 
     if (!result_from_event(event.arena, event.value, compares, &result))
         return;
 
-    void **slot = slot_for(
-        log, &log->latest,
-        arena_printf(event.arena, "%s\n%s\n%s", process, subject_of(event.arena, &result), or_empty(result.file_hash)));
+    void **slot = slot_for(log, &log->latest,
+                           arena_printf(event.arena, "%s\n%s\n%s\n%" PRIu64, process, subject_of(event.arena, &result),
+                                        or_empty(result.file_hash), json_get_integer(event.value, "began_us")));
     if (!*slot) {
         *slot = ARENA_NEW(log->arena, struct kernel_result, 1);
         LIST_PUSH(log->arena, log->results, *slot);
     }
     result.function = keep(log, result.function);
     result.code = keep(log, result.code);
+    result.reach = keep(log, result.reach);
     result.library = keep(log, result.library);
     result.dump = keep(log, result.dump);
     result.file = keep(log, result.file);
@@ -146,6 +147,8 @@ static void add_to(struct arena *arena, struct kernel_result *sum, const struct 
 {
     sum->overlaps |= more->overlaps;
     sum->in_graph |= more->in_graph;
+    sum->stopped |= more->stopped;
+    estimate_add(&sum->graph, &more->graph);
     sum->provisional |= more->provisional;
     sum->began_us = max64(sum->began_us, more->began_us);
     for (size_t i = 0; i < more->shapes.count; i++)
@@ -177,6 +180,7 @@ result_list event_log_results(const struct event_log *log, bool ab)
         if (!*position) {
             LIST_PUSH(arena, merged, *result);
             merged.items[merged.count - 1].shapes = (shape_list){0};
+            merged.items[merged.count - 1].graph = (struct estimate){0};
             *position = (void *)(uintptr_t)merged.count;
         }
         add_to(arena, &merged.items[(uintptr_t)*position - 1], result);

@@ -11,14 +11,35 @@ static json_object *item(json_object *array, size_t index)
     return index < json_length(array) ? json_object_array_get_idx(array, index) : NULL;
 }
 
-static void read_comparison(json_object *object, struct shape_result *shape)
+static double number_at(json_object *object, const char *key, size_t index)
 {
-    struct sums *totals = &shape->estimate.totals;
-    double *const sums[] = {&totals->a, &totals->b, &totals->aa, &totals->ab, &totals->bb};
+    return json_object_get_double(item(json_get(object, key), index));
+}
 
-    shape->estimate.timed_us = json_get_number(object, "timed_us");
-    for (size_t i = 0; i < COUNT_OF(sums); i++)
-        *sums[i] = json_object_get_double(item(json_get(object, "sums"), i));
+static struct estimate read_estimate(json_object *object)
+{
+    json_object *sketch = json_get(object, "sketch");
+    struct estimate estimate = {
+        .launches = json_get_integer(object, "launches"),
+        .timed = json_get_integer(object, "timed"),
+        .unknown = json_get_integer(object, "unknown"),
+        .samples = json_get_integer(object, "samples"),
+        .timed_us = json_get_number(object, "timed_us"),
+        .totals = {number_at(object, "sums", 0), number_at(object, "sums", 1), number_at(object, "sums", 2),
+                   number_at(object, "sums", 3), number_at(object, "sums", 4)},
+        .sketch.apart = {0, 0, number_at(sketch, "apart", 0), number_at(sketch, "apart", 1),
+                         number_at(sketch, "apart", 2)},
+    };
+
+    for (size_t i = 0; sketch && i < SKETCH_CELLS; i++) {
+        estimate.sketch.a[i] = number_at(sketch, "a", i);
+        estimate.sketch.b[i] = number_at(sketch, "b", i);
+    }
+    return estimate;
+}
+
+static void read_quantiles(json_object *object, struct shape_result *shape)
+{
     for (enum arm_side side = ORIGINAL; side < ARM_SIDES; side++)
         for (uint64_t i = 0, before = 0, *ns = shape->quantiles[side].ns; i < QUANTILES; before = ns[i++])
             ns[i] = max64(json_item_integer(item(json_get(object, "quantiles_ns"), side), i), before);
@@ -39,7 +60,7 @@ static void read_trimmed_comparison(json_object *object, struct shape_result *sh
         estimate->unknown = estimate->launches;
         return;
     }
-    estimate->timed = min64(2 * pairs, estimate->launches);
+    estimate->timed = estimate->samples = min64(2 * pairs, estimate->launches);
     totals->a = json_get_number(object, "original_us") * (double)estimate->launches;
     totals->b = totals->a * exp(json_get_number(object, "log_ratio"));
     totals->bb = pow(totals->b * json_get_number(object, "standard_error"), 2);
@@ -58,9 +79,7 @@ static struct shape_result read_shape(json_object *object, bool compares)
 {
     struct shape_result shape = {
         .shape.dynamic_shared = (uint32_t)json_get_integer(object, "dynamic_shared"),
-        .estimate = {.launches = json_get_integer(object, "launches"),
-                     .timed = json_get_integer(object, "timed"),
-                     .unknown = json_get_integer(object, "unknown")},
+        .estimate = read_estimate(object),
     };
 
     for (size_t i = 0; i < COUNT_OF(shape.shape.grid); i++) {
@@ -70,7 +89,7 @@ static struct shape_result read_shape(json_object *object, bool compares)
     if (!compares)
         read_profile(object, &shape.estimate);
     else if (json_get(object, "sums"))
-        read_comparison(object, &shape);
+        read_quantiles(object, &shape);
     else
         read_trimmed_comparison(object, &shape);
     return shape;
@@ -88,6 +107,7 @@ bool result_from_event(struct arena *arena, json_object *event, bool compares, s
     *result = (struct kernel_result){
         .function = json_get_text(event, "function"),
         .code = json_get_text(event, "code"),
+        .reach = json_get_text(event, "reach"),
         .library = json_get_text(event, "library"),
         .dump = json_get_text(event, "dump"),
         .file = compares ? text_or_empty(event, "file") : NULL,
@@ -97,9 +117,12 @@ bool result_from_event(struct arena *arena, json_object *event, bool compares, s
         .control = json_object_get_boolean(json_get(event, "control")),
         .overlaps = json_object_get_boolean(json_get(event, "programmatic_launch")),
         .in_graph = json_object_get_boolean(json_get(event, "in_graph")),
+        .stopped = json_object_get_boolean(json_get(event, "stopped")),
+        .graph = read_estimate(json_get(event, "graph")),
         .provisional = json_object_get_boolean(json_get(event, "provisional")),
     };
     for (size_t i = 0; i < json_length(shapes); i++)
         LIST_PUSH(arena, result->shapes, read_shape(item(shapes, i), compares));
+    result_set_candidates(result, (uint32_t)min64(json_get_integer(event, "candidates"), UINT32_MAX));
     return result->function;
 }

@@ -1,10 +1,10 @@
 /* The profile and the A/B results, as `report` shows them. */
 #pragma once
 
-#include "timing/results.h"
+#include "report/ranking.h"
 
 void print_profile(struct arena *arena, const result_list *profile);
-void print_comparisons(struct arena *arena, const result_list *comparisons);
+void print_comparisons(struct arena *arena, const ranking_list *rankings);
 
-/* As in the event file, with a histogram for each shape. */
-void comparison_to_json(struct json object, const struct kernel_result *result);
+/* Each as in the event file, with its ranks, and a histogram for each shape. */
+void comparisons_to_json(struct json array, const ranking_list *rankings);

@@ -6,5 +6,5 @@
 
 bool thread_start(pthread_t *thread, void *(*work)(void *context), void *context);
 
-/* Waits for the work. For NVIDIA's compiler and linker, which need more stack than a host's thread may have. */
+/* Waits for the work. For NVIDIA's compiler, which needs more stack than a host's thread may have. */
 bool run_on_large_stack(void *(*work)(void *context), void *context);

@@ -2,16 +2,13 @@
 
 #include "timing/draw.h"
 
-static void give_up_waiting(struct pairs *pairs, struct half_pair *half)
+static void add_if_waiting(struct lone_times *lone, const struct half_pair *half)
 {
-    struct arm_times *arm = &pairs->arms[half->side];
-
     if (!half->waiting)
         return;
-    half->waiting = false;
-    arm->lone++;
-    arm->lone_sum += half->us;
-    arm->lone_squares += (double)half->us * half->us;
+    lone->count++;
+    lone->sum += half->us;
+    lone->squares += (double)half->us * half->us;
 }
 
 void pairs_add(struct pairs *pairs, uint64_t pair, enum arm_side side, float microseconds)
@@ -23,7 +20,7 @@ void pairs_add(struct pairs *pairs, uint64_t pair, enum arm_side side, float mic
     if (place < KEPT_TIMES)
         arm->kept[place] = microseconds;
     if (!half->waiting || half->pair != pair || half->side == side) {
-        give_up_waiting(pairs, half);
+        add_if_waiting(&pairs->arms[half->side].lone, half);
         *half = (struct half_pair){pair, microseconds, (uint8_t)side, .waiting = true};
         return;
     }
@@ -31,6 +28,8 @@ void pairs_add(struct pairs *pairs, uint64_t pair, enum arm_side side, float mic
     const double a = side == ORIGINAL ? microseconds : half->us, b = side == ORIGINAL ? half->us : microseconds;
     half->waiting = false;
     pairs->whole++;
+    pairs->sketch.a[pair / OPEN_PAIRS % SKETCH_CELLS] += pair >> 63 ? a : -a;
+    pairs->sketch.b[pair / OPEN_PAIRS % SKETCH_CELLS] += pair >> 63 ? b : -b;
     sums_add(&pairs->of_whole, (struct sums){a, b, a * a, a * b, b * b}, 1);
 }
 
@@ -38,38 +37,56 @@ void pairs_add(struct pairs *pairs, uint64_t pair, enum arm_side side, float mic
  * A lone launch counts as half a pair of this shape's means, plus what it differs from its own arm's. That is right on
  * average whatever the means are, and they are 0 where there is no pair. `a` is the arm that ran.
  */
-static struct sums sums_of_lone(const struct arm_times *arm, double own_mean, double other_mean)
+static struct sums sums_of_lone(const struct lone_times *lone, double own_mean, double other_mean)
 {
-    const double count = (double)arm->lone, own = arm->lone_sum - count * own_mean / 2, other = other_mean / 2;
+    const double count = lone->count, own = lone->sum - count * own_mean / 2, other = other_mean / 2;
 
     return (struct sums){.a = own,
                          .b = count * other,
-                         .aa = arm->lone_squares - own_mean * arm->lone_sum + count * own_mean * own_mean / 4,
+                         .aa = lone->squares - own_mean * lone->sum + count * own_mean * own_mean / 4,
                          .ab = own * other,
                          .bb = count * other * other};
 }
 
-struct estimate pairs_conclude(struct pairs *pairs, uint64_t launches, struct quantiles quantiles[ARM_SIDES])
+/* In whole nanoseconds, which are short to write, and read back the same. */
+static struct sketch scaled_sketch(const struct sketch *cells, double weight)
 {
-    struct arm_times *original = &pairs->arms[ORIGINAL], *replacement = &pairs->arms[REPLACEMENT];
+    struct sketch sketch = {0};
+
+    for (size_t i = 0; i < SKETCH_CELLS; i++) {
+        const double a = sketch.a[i] = (double)(int64_t)(1000 * weight * cells->a[i]),
+                     b = sketch.b[i] = (double)(int64_t)(1000 * weight * cells->b[i]);
+
+        sums_add(&sketch.apart, (struct sums){0, 0, a * a, a * b, b * b}, 1);
+    }
+    return sketch;
+}
+
+struct estimate pairs_estimate(const struct pairs *pairs, uint64_t launches, uint32_t each)
+{
+    struct lone_times lone[] = {pairs->arms[ORIGINAL].lone, pairs->arms[REPLACEMENT].lone};
+    const uint64_t samples = pairs->arms[ORIGINAL].count + pairs->arms[REPLACEMENT].count;
     const double whole = (double)max64(pairs->whole, 1);
     struct sums all = pairs->of_whole;
 
+    if (!samples)
+        return (struct estimate){launches, .unknown = launches};
     for (size_t i = 0; i < OPEN_PAIRS; i++)
-        give_up_waiting(pairs, &pairs->open[i]);
-    for (enum arm_side side = ORIGINAL; side < ARM_SIDES; side++)
-        quantiles[side] = quantiles_of(pairs->arms[side].kept, min64(pairs->arms[side].count, KEPT_TIMES));
+        add_if_waiting(&lone[pairs->open[i].side], &pairs->open[i]);
 
-    struct estimate estimate = {.launches = launches,
-                                .timed = original->count + replacement->count,
-                                .timed_us = all.a + all.b + original->lone_sum + replacement->lone_sum};
-    const struct sums mirrored = sums_of_lone(replacement, all.b / whole, all.a / whole);
-    sums_add(&all, sums_of_lone(original, all.a / whole, all.b / whole), 1);
-    sums_add(&all, (struct sums){mirrored.b, mirrored.a, mirrored.bb, mirrored.ab, mirrored.aa}, 1);
     /* Each arm ran half of the launches. */
-    if (estimate.timed)
-        sums_add(&estimate.totals, all, 2 * (double)launches / (double)estimate.timed);
-    else
-        estimate.unknown = launches;
+    const double weight = 2 * (double)launches / (double)samples;
+    struct estimate estimate = {launches, samples * each, .samples = samples,
+                                .timed_us = each * (all.a + all.b + lone[ORIGINAL].sum + lone[REPLACEMENT].sum),
+                                .sketch = scaled_sketch(&pairs->sketch, weight)};
+    const struct sums mirrored = sums_of_lone(&lone[REPLACEMENT], all.b / whole, all.a / whole);
+    sums_add(&all, sums_of_lone(&lone[ORIGINAL], all.a / whole, all.b / whole), 1);
+    sums_add(&all, (struct sums){mirrored.b, mirrored.a, mirrored.bb, mirrored.ab, mirrored.aa}, 1);
+    sums_add(&estimate.totals, all, weight);
     return estimate;
+}
+
+struct quantiles pairs_quantiles(struct pairs *pairs, enum arm_side side)
+{
+    return quantiles_of(pairs->arms[side].kept, min64(pairs->arms[side].count, KEPT_TIMES));
 }

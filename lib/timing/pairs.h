@@ -16,22 +16,30 @@ struct half_pair {
     bool waiting; /* for its partner */
 };
 
+/* Those whose partner did not come. */
+struct lone_times {
+    double count, sum, squares;
+};
+
 struct arm_times {
     uint64_t count;
     float kept[KEPT_TIMES]; /* a uniform sample of all, for the medians */
-    /* Those whose partner did not come. */
-    uint64_t lone;
-    double lone_sum, lone_squares;
+    struct lone_times lone;
 };
 
 struct pairs {
     struct half_pair open[OPEN_PAIRS];
     uint64_t whole;
     struct sums of_whole;
+    struct sketch sketch;
     struct arm_times arms[ARM_SIDES];
 };
 
+/* `pair` is its coin, which names it. */
 void pairs_add(struct pairs *pairs, uint64_t pair, enum arm_side side, float microseconds);
 
-/* Launches that went untimed are taken to be like the rest. Uses `pairs` up, so give it a copy. */
-struct estimate pairs_conclude(struct pairs *pairs, uint64_t launches, struct quantiles quantiles[ARM_SIDES]);
+/* Each time stands for that many launches, and those that went untimed are taken to be like the rest. */
+struct estimate pairs_estimate(const struct pairs *pairs, uint64_t launches, uint32_t each);
+
+/* Sorts the kept times. */
+struct quantiles pairs_quantiles(struct pairs *pairs, enum arm_side side);

@@ -52,6 +52,19 @@ void shapes_merge_equal(struct arena *arena, shape_list *shapes)
     qsort(items, kept, sizeof *items, compare_launches);
 }
 
+const char *result_body(struct arena *arena, const struct kernel_result *result)
+{
+    return arena_printf(arena, "%s\n%s\n%s", result->function, result->code ? result->code : "",
+                        result->reach ? result->reach : "");
+}
+
+void result_set_candidates(struct kernel_result *result, uint32_t candidates)
+{
+    result->graph.candidates = candidates;
+    for (size_t i = 0; i < result->shapes.count; i++)
+        result->shapes.items[i].estimate.candidates = candidates;
+}
+
 struct estimate result_estimate(const struct kernel_result *result)
 {
     struct estimate sum = {0};
@@ -64,6 +77,20 @@ struct estimate result_estimate(const struct kernel_result *result)
 struct shape_result result_overall(struct arena *arena, const struct kernel_result *result)
 {
     return sum_of(arena, result->shapes.items, result->shapes.count);
+}
+
+bool result_graph_gain(const struct kernel_result *result, struct graph_gain *gain)
+{
+    const double of_kernel = result_estimate(result).totals.a, of_graph = result->graph.totals.a;
+    const struct judgement judgement = judge_whole(&result->graph, of_kernel < of_graph ? of_kernel / of_graph : 1);
+
+    if (!(judgement.ratio > 0))
+        return false;
+
+    const double us = result->graph.totals.a / (double)(result->graph.launches - result->graph.unknown);
+    *gain = (struct graph_gain){us, us * (1 - judgement.ratio), us * (1 - judgement.high), us * (1 - judgement.low),
+                                judgement.has_interval};
+    return true;
 }
 
 static int compare_times(const void *left, const void *right)
@@ -87,6 +114,22 @@ static void add_if_known(struct json object, const char *key, bool known, double
         json_add_null(object, key);
 }
 
+static void add_numbers(struct json object, const char *key, const double *numbers, size_t count)
+{
+    const struct json array = json_add_array(object, key);
+
+    for (size_t i = 0; i < count; i++)
+        json_add_number(array, NULL, numbers[i]);
+}
+
+static void add_interval(struct json object, const char *key, bool known, double low, double high)
+{
+    if (known)
+        add_numbers(object, key, (double[]){low, high}, 2);
+    else
+        json_add_null(object, key);
+}
+
 static void add_comparison(struct json object, const struct shape_result *of)
 {
     const struct judgement judgement = judge(&of->estimate);
@@ -94,14 +137,7 @@ static void add_comparison(struct json object, const struct shape_result *of)
                  replacement = quantiles_median_us(&of->quantiles[REPLACEMENT]);
 
     add_if_known(object, "ratio", judgement.ratio > 0, judgement.ratio);
-    if (judgement.has_interval) {
-        const struct json interval = json_add_array(object, "interval");
-
-        json_add_number(interval, NULL, judgement.low);
-        json_add_number(interval, NULL, judgement.high);
-    } else {
-        json_add_null(object, "interval");
-    }
+    add_interval(object, "interval", judgement.has_interval, judgement.low, judgement.high);
     json_add_text(object, "verdict", ab_verdict_names[judgement.verdict]);
     if (judgement.verdict == AB_INCONCLUSIVE)
         json_add_integer(object, "launches_needed", judgement.launches_needed);
@@ -111,11 +147,16 @@ static void add_comparison(struct json object, const struct shape_result *of)
     add_if_known(object, "replacement_median_us", replacement > 0, replacement);
 }
 
+static void add_counts(struct json object, const struct estimate *estimate)
+{
+    json_add_integer(object, "launches", estimate->launches);
+    json_add_integer(object, "timed", estimate->timed);
+    json_add_integer(object, "unknown", estimate->unknown);
+}
+
 static void add_figures(struct json object, const struct shape_result *of, bool compares)
 {
-    json_add_integer(object, "launches", of->estimate.launches);
-    json_add_integer(object, "timed", of->estimate.timed);
-    json_add_integer(object, "unknown", of->estimate.unknown);
+    add_counts(object, &of->estimate);
     if (compares)
         add_comparison(object, of);
     else
@@ -123,15 +164,36 @@ static void add_figures(struct json object, const struct shape_result *of, bool 
 }
 
 /* All that a reader needs to merge it with others. */
-static void add_evidence(struct json object, const struct shape_result *of)
+static void add_evidence(struct json object, const struct estimate *estimate)
 {
-    const struct sums *s = &of->estimate.totals;
-    const double sums[] = {s->a, s->b, s->aa, s->ab, s->bb};
-    const struct json array = json_add_array(object, "sums"), quantiles = json_add_array(object, "quantiles_ns");
+    const struct sums *s = &estimate->totals, *apart = &estimate->sketch.apart;
+    const struct json sketch = json_add_object(object, "sketch");
 
-    json_add_number(object, "timed_us", of->estimate.timed_us);
-    for (size_t i = 0; i < COUNT_OF(sums); i++)
-        json_add_number(array, NULL, sums[i]);
+    json_add_integer(object, "samples", estimate->samples);
+    json_add_number(object, "timed_us", estimate->timed_us);
+    add_numbers(object, "sums", (double[]){s->a, s->b, s->aa, s->ab, s->bb}, 5);
+    add_numbers(sketch, "a", estimate->sketch.a, SKETCH_CELLS);
+    add_numbers(sketch, "b", estimate->sketch.b, SKETCH_CELLS);
+    add_numbers(sketch, "apart", (double[]){apart->aa, apart->ab, apart->bb}, 3);
+}
+
+static void add_graph(struct json parent, const struct kernel_result *result)
+{
+    const struct json object = json_add_object(parent, "graph");
+    struct graph_gain gain = {0};
+    const bool known = result_graph_gain(result, &gain);
+
+    add_counts(object, &result->graph);
+    add_if_known(object, "original_us", known, gain.original_us);
+    add_if_known(object, "gain_us", known, gain.gain_us);
+    add_interval(object, "interval_us", gain.has_interval, gain.low_us, gain.high_us);
+    add_evidence(object, &result->graph);
+}
+
+static void add_quantiles(struct json object, const struct shape_result *of)
+{
+    const struct json quantiles = json_add_array(object, "quantiles_ns");
+
     for (enum arm_side side = ORIGINAL; side < ARM_SIDES; side++) {
         const struct json arm = json_add_array(quantiles, NULL);
 
@@ -150,8 +212,10 @@ static void add_shape(struct json object, const struct shape_result *of, bool co
     }
     json_add_integer(object, "dynamic_shared", of->shape.dynamic_shared);
     add_figures(object, of, compares);
-    if (compares)
-        add_evidence(object, of);
+    if (!compares)
+        return;
+    add_evidence(object, &of->estimate);
+    add_quantiles(object, of);
 }
 
 void result_to_json(struct json object, const struct kernel_result *result)
@@ -160,6 +224,7 @@ void result_to_json(struct json object, const struct kernel_result *result)
 
     json_add_text(object, "function", result->function);
     json_add_text(object, "code", result->code);
+    json_add_text(object, "reach", result->reach);
     add_figures(object, &overall, result->file);
     if (result->file) {
         json_add_text(object, "file", result->file);
@@ -168,6 +233,10 @@ void result_to_json(struct json object, const struct kernel_result *result)
         json_add_boolean(object, "control", result->control);
         json_add_boolean(object, "programmatic_launch", result->overlaps);
         json_add_boolean(object, "short", estimate_is_short(&overall.estimate));
+        json_add_integer(object, "candidates", max32(overall.estimate.candidates, 1));
+        json_add_boolean(object, "stopped", result->stopped);
+        if (result->graph.launches)
+            add_graph(object, result);
         json_add_boolean(object, "trimmed", overall.estimate.trimmed);
     } else {
         json_add_text(object, "library", result->library);

@@ -22,10 +22,14 @@ typedef LIST(struct shape_result) shape_list;
 struct kernel_result {
     const char *function;
     const char *code;             /* the original's hash */
+    const char *reach;            /* the rest of its pin, where callees may tell it from another; or NULL */
     const char *library, *dump;   /* the profile's; may be NULL */
     const char *file, *file_hash; /* A/B's replacement; NULL in the profile */
     uint64_t began_us;            /* since 1970: when that version of the file was first compared */
-    bool control, overlaps, in_graph, provisional;
+    bool control, overlaps, provisional;
+    bool in_graph;         /* also in one that could not be served */
+    bool stopped;          /* it was clearly slower, and made way for other candidates */
+    struct estimate graph; /* under A/B: of the whole launches of the graphs that hold it */
     shape_list shapes;
 };
 
@@ -34,9 +38,23 @@ typedef LIST(struct kernel_result) result_list;
 /* Makes one of those with the same shape, and puts the most launched first. */
 void shapes_merge_equal(struct arena *arena, shape_list *shapes);
 
+/* How many files were compared with its original at once. The intervals allow for that. */
+void result_set_candidates(struct kernel_result *result, uint32_t candidates);
+
+/* Equal for results about the same original code. */
+const char *result_body(struct arena *arena, const struct kernel_result *result);
+
 /* Over all its shapes. */
 struct estimate result_estimate(const struct kernel_result *result);
 struct shape_result result_overall(struct arena *arena, const struct kernel_result *result);
+
+/* What a launch of a graph gains, in microseconds. False if none was timed in both arms. */
+struct graph_gain {
+    double original_us, gain_us, low_us, high_us;
+    bool has_interval;
+};
+
+bool result_graph_gain(const struct kernel_result *result, struct graph_gain *gain);
 
 /* Most time first. */
 void results_sort_by_time(result_list *results);

@@ -12,13 +12,27 @@ struct sums {
     double a, b, aa, ab, bb;
 };
 
+#define SKETCH_CELLS 32
+
+/*
+ * Ranks toss the same coins, and so do the shapes of one graph launch. Each pair also adds its times, with a sign, to a
+ * cell that its coin names. The squares of merged cells then show how far the parts' errors go together.
+ */
+struct sketch {
+    double a[SKETCH_CELLS], b[SKETCH_CELLS];
+    struct sums apart; /* over the cells of each part by itself */
+};
+
 struct estimate {
     uint64_t launches;
     uint64_t timed;     /* of those */
     uint64_t unknown;   /* launches of shapes of which none was timed; `totals` say nothing of them */
+    uint64_t samples;   /* fewer than `timed` where one stands for several nodes of a graph */
     double timed_us;    /* what the timed ones took */
     struct sums totals; /* in microseconds, had all the launches run one arm */
-    bool trimmed;       /* from a release that left slow launches out */
+    struct sketch sketch;
+    uint32_t candidates; /* the most that were compared with this original at once */
+    bool trimmed;        /* from a release that left slow launches out */
 };
 
 enum ab_verdict { AB_INCONCLUSIVE, AB_SAME, AB_FASTER, AB_SLOWER };
@@ -37,6 +51,12 @@ void sums_add(struct sums *into, struct sums more, double weight);
 void estimate_add(struct estimate *into, const struct estimate *more);
 
 struct judgement judge(const struct estimate *estimate);
+
+/* For a graph, of whose time the compared kernel has that part. Only there can a slow case have been missed. */
+struct judgement judge_whole(const struct estimate *estimate, double part);
+
+/* By a test that is strict enough to be repeated all through a run. */
+bool estimate_is_clearly_slower(const struct estimate *estimate);
 
 /* A launch and its two events take a few microseconds whatever the kernel does. */
 #define SHORT_KERNEL_US 10

@@ -1,5 +1,6 @@
 #include "timing/timings.h"
 
+#include "base/hash.h"
 #include "timing/draw.h"
 
 #include <stdlib.h>
@@ -12,12 +13,6 @@
 #define ALWAYS_TIMED_LAUNCHES 32.0
 #define ALWAYS_TIMED_US 10000.0
 #define RAREST_TIMING (1.0 / 256)
-
-struct group_key {
-    struct launch_shape shape; /* all zeros for a class of sizes */
-    uint32_t size_class;
-    int device;
-};
 
 struct group {
     struct group_key key;
@@ -49,7 +44,7 @@ static struct group *add_group(struct timings *timings, const struct group_key *
         return NULL;
     group->key = *key;
     group->pairs = timings->compares ? (struct pairs *)(group + 1) : NULL;
-    group->seed = draw_bits(timings->seed, timings->group_count);
+    group->seed = hash_more(timings->seed, span_of(key, offsetof(struct group_key, device)));
     HASH_ADD(hh, timings->groups, key, sizeof *key, group);
     if (!group->hh.tbl) {
         free(group);
@@ -59,16 +54,16 @@ static struct group *add_group(struct timings *timings, const struct group_key *
     return group;
 }
 
-static struct group *find_group(struct timings *timings, const struct launch_shape *shape, int device)
+static struct group *find_group(struct timings *timings, struct group_key key)
 {
-    struct group_key key = {*shape, .device = device};
     struct group *group = timings->latest;
 
     if (group && memcmp(&group->key, &key, sizeof key) == 0)
         return group;
     HASH_FIND(hh, timings->groups, &key, sizeof key, group);
-    if (!group && timings->group_count >= MOST_SHAPES) {
-        key = (struct group_key){.size_class = size_class_of(shape), .device = device};
+    if (!group && !key.size_class && timings->group_count >= MOST_SHAPES) {
+        key.size_class = size_class_of(&key.shape);
+        key.shape = (struct launch_shape){0};
         HASH_FIND(hh, timings->groups, &key, sizeof key, group);
     }
     return timings->latest = group ? group : add_group(timings, &key);
@@ -84,48 +79,104 @@ static double chance_of_timing(const struct group *group)
     return chance > 1 ? 1 : chance > RAREST_TIMING ? chance : RAREST_TIMING;
 }
 
-bool timings_draw(struct timings *timings, const struct launch_shape *shape, int device, struct ticket *ticket)
+bool timings_take_turn(struct timings *turns, const struct launch_shape *shape, int device, struct turn *turn)
 {
-    struct group *group = find_group(timings, shape, device);
+    struct group *group = find_group(turns, (struct group_key){*shape, .device = device});
 
-    *ticket = (struct ticket){.group = group};
     if (!group)
         return false;
 
-    const uint64_t number = group->draws++;
-    group->launches++;
-    timings->launches++;
-    if (timings->compares) {
-        ticket->to_time = true;
-        ticket->pair = number / 2;
-        ticket->side = (number ^ draw_bits(group->seed, ticket->pair)) & 1 ? REPLACEMENT : ORIGINAL;
-    } else {
-        const double chance = chance_of_timing(group);
-
-        ticket->to_time = draw_fraction(group->seed, number) < chance;
-        ticket->stands_for = (float)(1 / chance);
-    }
+    const uint64_t ordinal = group->draws++, coin = draw_bits(group->seed, ordinal / 2);
+    *turn = (struct turn){group->key, coin, (ordinal ^ coin >> 32) & 1 ? REPLACEMENT : ORIGINAL, ordinal};
     return true;
 }
 
-void timings_cancel(struct timings *timings, const struct ticket *ticket)
+static struct ticket count(struct timings *timings, struct group_key key, uint32_t launches)
 {
-    ticket->group->launches--;
-    timings->launches--;
+    struct group *group = find_group(timings, key);
+
+    if (!group)
+        return (struct ticket){0};
+    group->launches += launches;
+    timings->launches += launches;
+    return (struct ticket){timings, group, .to_time = true, .nodes = max32(key.nodes, 1), .counted = launches};
 }
 
-void timings_add(struct timings *timings, const struct ticket *ticket, float microseconds)
+struct ticket timings_compare(struct timings *comparison, const struct turn *turn)
+{
+    struct ticket ticket = count(comparison, turn->key, max32(turn->key.nodes, 1) * max32(turn->key.rivals, 1));
+
+    ticket.to_time &= !turn->key.apart;
+    ticket.side = turn->side;
+    ticket.coin = turn->coin;
+    return ticket;
+}
+
+struct ticket timings_profile(struct timings *profile, const struct launch_shape *shape)
+{
+    struct ticket ticket = count(profile, (struct group_key){.shape = *shape}, 1);
+
+    if (!ticket.group)
+        return ticket;
+
+    const uint64_t ordinal = ticket.group->draws++;
+    const double chance = chance_of_timing(ticket.group);
+    ticket.to_time = draw_fraction(ticket.group->seed, ordinal) < chance;
+    ticket.stands_for = (float)(1 / chance);
+    return ticket;
+}
+
+bool timings_count(struct timings *profile, const struct launch_shape *shape, uint64_t launches)
+{
+    struct group *group = find_group(profile, (struct group_key){.shape = *shape});
+
+    if (group) {
+        group->launches += launches;
+        profile->launches += launches;
+    }
+    return group;
+}
+
+struct ticket timings_sample(struct timings *profile, const struct launch_shape *shape, uint32_t nodes,
+                             float stands_for)
+{
+    struct ticket ticket = count(profile, (struct group_key){.shape = *shape}, 0);
+
+    ticket.nodes = nodes;
+    ticket.stands_for = stands_for;
+    return ticket;
+}
+
+void timings_cancel(const struct ticket *ticket)
+{
+    ticket->group->launches -= ticket->counted;
+    ticket->timings->launches -= ticket->counted;
+}
+
+void timings_add(const struct ticket *ticket, float microseconds)
 {
     struct group *group = ticket->group;
 
-    timings->timed++;
+    ticket->timings->timed++;
     if (group->pairs) {
-        pairs_add(group->pairs, ticket->pair, ticket->side, microseconds);
+        pairs_add(group->pairs, ticket->coin, ticket->side, microseconds / (float)ticket->nodes);
         return;
     }
-    group->timed++;
-    group->weight += ticket->stands_for;
+    group->timed += ticket->nodes;
+    group->weight += (double)ticket->stands_for * ticket->nodes;
     group->weighted_us += (double)ticket->stands_for * microseconds;
+}
+
+struct estimate timings_estimate(const struct timings *comparison)
+{
+    struct estimate sum = {0};
+
+    for (const struct group *group = comparison->groups; group; group = group->hh.next) {
+        const struct estimate part = pairs_estimate(group->pairs, group->launches, max32(group->key.nodes, 1));
+
+        estimate_add(&sum, &part);
+    }
+    return sum;
 }
 
 void timings_free(struct timings *timings)
@@ -166,7 +217,9 @@ shape_list timings_copy_shapes(struct arena *arena, struct timings_copy *copy)
         struct shape_result shape = {.shape = group->key.shape};
 
         if (copy->pairs) {
-            shape.estimate = pairs_conclude(&copy->pairs[i], group->launches, shape.quantiles);
+            shape.estimate = pairs_estimate(&copy->pairs[i], group->launches, max32(group->key.nodes, 1));
+            for (enum arm_side side = ORIGINAL; side < ARM_SIDES; side++)
+                shape.quantiles[side] = pairs_quantiles(&copy->pairs[i], side);
         } else {
             shape.estimate =
                 (struct estimate){group->launches, group->timed, .unknown = group->timed ? 0 : group->launches};

@@ -1,6 +1,6 @@
 /*
- * One kernel's launches, grouped by shape, in bounded memory: either to compare two arms, or for the profile. It says
- * which arm a launch runs and whether to time it. The caller does the locking.
+ * One kernel's launches, grouped by shape, in bounded memory: to take turns between arms, to compare two, or for the
+ * profile. The caller does the locking.
  */
 #pragma once
 
@@ -10,7 +10,7 @@
 
 struct group;
 
-/* All zeros is an empty profile. */
+/* All zeros is an empty one that does not compare. */
 struct timings {
     bool compares;
     uint64_t seed;
@@ -19,23 +19,55 @@ struct timings {
     size_t group_count;
 };
 
-/* What was drawn for one launch, and where its time goes. */
-struct ticket {
-    struct group *group;
-    bool to_time;
-    enum arm_side side;
-    uint64_t pair;
-    float stands_for; /* launches, in the profile's sample */
+struct group_key {
+    struct launch_shape shape; /* all zeros for a class of sizes */
+    uint32_t size_class;
+    int device;
+    /* When comparing in a graph: its nodes that are timed as one, and how many kernels take turns at being timed. */
+    uint32_t nodes, rivals;
+    uint32_t apart; /* 1 for launches that the replacement cannot take, so that no others speak for them */
 };
 
-/* Counts a launch. False if memory runs out. */
-bool timings_draw(struct timings *timings, const struct launch_shape *shape, int device, struct ticket *ticket);
+/* It follows from the launch's ordinal alone, so all ranks of a job take the same one. */
+struct turn {
+    struct group_key key;
+    uint64_t coin; /* the same for both launches of a pair */
+    enum arm_side side;
+    uint64_t ordinal;
+};
+
+/* Where one launch's time goes. */
+struct ticket {
+    struct timings *timings;
+    struct group *group; /* NULL for none: memory ran out */
+    bool to_time;
+    enum arm_side side;
+    uint64_t coin;
+    uint32_t nodes;   /* of a graph, whose times it adds up; otherwise 1 */
+    uint32_t counted; /* launches */
+    float stands_for; /* in the profile's sample: launches of each of those nodes */
+};
+
+/* The next of that shape. False if memory runs out. */
+bool timings_take_turn(struct timings *turns, const struct launch_shape *shape, int device, struct turn *turn);
+
+/* Each of these counts a launch. */
+struct ticket timings_compare(struct timings *comparison, const struct turn *turn);
+struct ticket timings_profile(struct timings *profile, const struct launch_shape *shape);
+
+/* Graphs are counted in bulk, and are timed when the caller sees fit. */
+bool timings_count(struct timings *profile, const struct launch_shape *shape, uint64_t launches);
+struct ticket timings_sample(struct timings *profile, const struct launch_shape *shape, uint32_t nodes,
+                             float stands_for);
 
 /* The launch did not happen after all. */
-void timings_cancel(struct timings *timings, const struct ticket *ticket);
+void timings_cancel(const struct ticket *ticket);
 
-void timings_add(struct timings *timings, const struct ticket *ticket, float microseconds);
+void timings_add(const struct ticket *ticket, float microseconds);
 void timings_free(struct timings *timings);
+
+/* Of a comparison, over all shapes. */
+struct estimate timings_estimate(const struct timings *comparison);
 
 /* Reading takes three steps, so that only the quick one in the middle needs the lock. */
 struct timings_copy {

@@ -39,9 +39,20 @@ const char *evidence_text(struct arena *arena, const struct shape_result *of)
                             of->estimate.launches);
     if (original > 0 && replacement > 0)
         buffer_printf(arena, &text, "medians %.1f us -> %.1f us; ", original, replacement);
-    buffer_printf(arena, &text, "it rests on %.1f%% of %" PRIu64 " launches and %.1f%% of their time",
-                  100 * judgement.launch_share, of->estimate.launches, 100 * judgement.time_share);
+    buffer_printf(arena, &text, "it rests on %.1f%% of %" PRIu64 " launches and %.1f%% of their time%s",
+                  100 * judgement.launch_share, of->estimate.launches, 100 * judgement.time_share,
+                  of->estimate.timed < of->estimate.launches ? ", if the untimed ones are like the rest" : "");
     return buffer_text(arena, &text);
+}
+
+const char *graph_gain_text(struct arena *arena, const struct kernel_result *result)
+{
+    struct graph_gain gain;
+
+    if (!result_graph_gain(result, &gain) || !gain.has_interval)
+        return NULL;
+    return arena_printf(arena, "a launch of the whole graph gains %.1f us (%.1f to %.1f) of %.1f us", gain.gain_us,
+                        gain.low_us, gain.high_us, gain.original_us);
 }
 
 text_list result_caveats(struct arena *arena, const struct kernel_result *result)
@@ -53,6 +64,14 @@ text_list result_caveats(struct arena *arena, const struct kernel_result *result
         LIST_PUSH(arena, caveats, "provisional: the program is still running, or was killed");
     if (result->control)
         LIST_PUSH(arena, caveats, "A/A control: the kernel is timed against itself, which shows the noise");
+    if (estimate.candidates > 1)
+        LIST_PUSH(arena, caveats, arena_printf(arena, "the interval allows for %u candidates", estimate.candidates));
+    if (estimate.unknown)
+        LIST_PUSH(arena, caveats,
+                  arena_printf(arena, "nothing is known of %" PRIu64 " launches, of kinds that were never compared",
+                               estimate.unknown));
+    if (result->stopped)
+        LIST_PUSH(arena, caveats, "it was clearly slower, and stopped being run");
     if (estimate_is_short(&estimate))
         LIST_PUSH(arena, caveats,
                   arena_printf(arena,
@@ -64,7 +83,7 @@ text_list result_caveats(struct arena *arena, const struct kernel_result *result
     if (result->overlaps)
         LIST_PUSH(arena, caveats, "it uses programmatic dependent launch, whose overlap the timing removes");
     if (result->in_graph)
-        LIST_PUSH(arena, caveats, "it also runs inside CUDA graphs, where it is neither swapped nor timed");
+        LIST_PUSH(arena, caveats, "it also runs in a CUDA graph where it is neither swapped nor timed");
     return caveats;
 }
 
@@ -84,10 +103,12 @@ const char *result_profile_line(struct arena *arena, const struct kernel_result 
         buffer_printf(arena, &line, "%s; ", shape_text(arena, &result->shapes.items[i].shape));
     if (result->shapes.count > SHAPES_IN_A_LINE)
         buffer_printf(arena, &line, "%zu more shapes; ", result->shapes.count - SHAPES_IN_A_LINE);
+    if (estimate.timed && estimate.timed < estimate.launches)
+        buffer_printf(arena, &line, "estimated from %" PRIu64 " timed; ", estimate.timed);
     if (estimate.timed && estimate.unknown)
         buffer_printf(arena, &line, "the time leaves out %" PRIu64 " launches; ", estimate.unknown);
     if (result->in_graph)
-        buffer_printf(arena, &line, "not timed inside CUDA graphs; ");
+        buffer_printf(arena, &line, "also in a CUDA graph that is not timed; ");
     buffer_printf(arena, &line, "code %s", result->code ? result->code : "unknown");
     if (result->library)
         buffer_printf(arena, &line, "; from %s", result->library);

@@ -11,6 +11,9 @@ const char *judgement_text(struct arena *arena, const struct judgement *judgemen
 /* The medians, and how much of the work was timed. */
 const char *evidence_text(struct arena *arena, const struct shape_result *of);
 
+/* "the whole graph gains 41.0 us of 3200.0 us (…)", or NULL. */
+const char *graph_gain_text(struct arena *arena, const struct kernel_result *result);
+
 /* What the reader should know before trusting an A/B result; may be empty. */
 text_list result_caveats(struct arena *arena, const struct kernel_result *result);
 

@@ -7,3 +7,6 @@
 #if CUDA_VERSION < 12050
 CUresult cuKernelGetLibrary(CUlibrary *library, CUkernel kernel);
 #endif
+#if CUDA_VERSION < 13020
+CUresult cuGraphNodeGetParams(CUgraphNode node, CUgraphNodeParams *parameters);
+#endif

@@ -54,6 +54,15 @@ const char *driver_error_name(CUresult result)
     return DRIVER(cuGetErrorName)(result, &name) == CUDA_SUCCESS && name ? name : "an error";
 }
 
+bool driver_accepts(CUresult result, const char *what, struct error *err)
+{
+    if (result == CUDA_SUCCESS)
+        return true;
+    error_set(err, ERROR_REFUSED, "the driver answered %s with %s", what, driver_error_name(result));
+    err->passing = result == CUDA_ERROR_OUT_OF_MEMORY;
+    return false;
+}
+
 bool driver_primary_is_active(CUdevice device)
 {
     unsigned flags;

@@ -8,17 +8,26 @@
 
 // clang-format off
 #define DRIVER_CALLS(X)                                                                                                \
-    X(cuGetErrorName) X(cuDeviceGetCount) X(cuDeviceGet) X(cuDeviceGetAttribute)                                       \
-    X(cuCtxGetCurrent) X(cuCtxGetDevice) X(cuCtxPushCurrent_v2) X(cuCtxPopCurrent_v2) X(cuCtxFromGreenCtx)             \
-    X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxRelease_v2) X(cuDevicePrimaryCtxGetState)                          \
-    X(cuLinkCreate_v2) X(cuLinkAddData_v2) X(cuLinkComplete) X(cuLinkDestroy)                                          \
-    X(cuModuleLoadData) X(cuModuleUnload) X(cuModuleGetFunction) X(cuModuleGetGlobal_v2) X(cuModuleGetFunctionCount)   \
-    X(cuLibraryUnload) X(cuLibraryGetKernel) X(cuLibraryGetGlobal) X(cuLibraryGetKernelCount)                          \
-    X(cuKernelGetFunction) X(cuKernelGetName) X(cuKernelGetLibrary) X(cuFuncGetName) X(cuFuncGetModule) X(cuFuncLoad)               \
-    X(cuFuncSetAttribute) X(cuFuncSetCacheConfig) X(cuFuncSetSharedMemConfig)                                          \
-    X(cuOccupancyMaxActiveBlocksPerMultiprocessor)                                                                     \
-    X(cuStreamGetCtx) X(cuStreamIsCapturing) X(cuThreadExchangeStreamCaptureMode) X(cuMemcpyDtoDAsync_v2)              \
-    X(cuEventCreate) X(cuEventRecord) X(cuEventQuery) X(cuEventElapsedTime) X(cuEventDestroy_v2)
+    X(cuGetErrorName) X(cuDeviceGetCount) X(cuDeviceGet) X(cuDeviceGetAttribute) X(cuCtxGetCurrent) X(cuCtxGetDevice)  \
+    X(cuCtxPushCurrent_v2) X(cuCtxPopCurrent_v2) X(cuCtxFromGreenCtx) X(cuDevicePrimaryCtxRetain)                      \
+    X(cuDevicePrimaryCtxRelease_v2) X(cuDevicePrimaryCtxGetState) X(cuLinkCreate_v2) X(cuLinkAddData_v2)               \
+    X(cuLinkComplete) X(cuLinkDestroy) X(cuModuleLoadData) X(cuModuleUnload) X(cuModuleGetFunction)                    \
+    X(cuModuleGetGlobal_v2) X(cuModuleGetFunctionCount) X(cuLibraryUnload) X(cuLibraryGetKernel) X(cuLibraryGetGlobal) \
+    X(cuLibraryGetKernelCount) X(cuKernelGetFunction) X(cuKernelGetName) X(cuKernelGetLibrary) X(cuFuncGetName)        \
+    X(cuFuncGetModule) X(cuFuncLoad) X(cuFuncSetAttribute) X(cuFuncSetCacheConfig) X(cuFuncSetSharedMemConfig)         \
+    X(cuOccupancyMaxActiveBlocksPerMultiprocessor) X(cuStreamGetCtx) X(cuStreamIsCapturing)                            \
+    X(cuThreadExchangeStreamCaptureMode) X(cuMemcpyDtoDAsync_v2) X(cuEventCreate) X(cuEventRecord) X(cuEventQuery)     \
+    X(cuEventElapsedTime) X(cuEventDestroy_v2) X(cuFuncGetAttribute) X(cuOccupancyMaxActiveClusters)                   \
+    X(cuStreamWaitEvent) X(cuGraphCreate) X(cuGraphClone) X(cuGraphDestroy) X(cuGraphGetNodes) X(cuGraphGetEdges_v2)   \
+    X(cuGraphNodeGetType) X(cuGraphNodeGetParams) X(cuGraphChildGraphNodeGetGraph) X(cuGraphKernelNodeGetParams_v2)    \
+    X(cuGraphKernelNodeGetAttribute) X(cuGraphKernelNodeCopyAttributes) X(cuGraphAddKernelNode_v2)                     \
+    X(cuGraphAddEventRecordNode) X(cuGraphAddMemcpyNode) X(cuGraphAddDependencies_v2) X(cuGraphRemoveDependencies_v2)  \
+    X(cuGraphNodeSetParams) X(cuGraphKernelNodeSetParams) X(cuGraphKernelNodeSetParams_v2)                             \
+    X(cuGraphMemcpyNodeSetParams) X(cuGraphMemsetNodeSetParams) X(cuGraphHostNodeSetParams)                            \
+    X(cuGraphEventRecordNodeSetEvent) X(cuGraphEventWaitNodeSetEvent) X(cuGraphExternalSemaphoresSignalNodeSetParams)  \
+    X(cuGraphExternalSemaphoresWaitNodeSetParams) X(cuGraphBatchMemOpNodeSetParams) X(cuGraphInstantiateWithFlags)     \
+    X(cuGraphUpload) X(cuGraphExecUpdate_v2) X(cuGraphExecDestroy) X(cuGraphNodeSetEnabled)                            \
+    X(cuGraphExecKernelNodeSetParams_v2) X(cuGraphExecEventRecordNodeSetEvent)
 // clang-format on
 
 #define DRIVER_CALL_ID(name) CALL_##name,
@@ -45,6 +54,9 @@ enum ptx_policy { PTX_IF_NEEDED, PTX_FORCED, PTX_DISABLED };
 enum ptx_policy driver_ptx_policy(void);
 
 const char *driver_error_name(CUresult result);
+
+/* Sets the error unless that answer to `what` is success. A lack of memory counts as passing. */
+bool driver_accepts(CUresult result, const char *what, struct error *err);
 
 /* True also if the driver does not say. */
 bool driver_primary_is_active(CUdevice device);

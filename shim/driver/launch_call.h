@@ -22,7 +22,21 @@ static inline bool launch_may_overlap(const struct launch_call *call)
     return launch_has_attribute(call, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
 }
 
+/* What a kernel must be able to do for a launch, or for a node of a graph. */
+struct launch_needs {
+    struct launch_shape shape;
+    uint32_t cluster[3]; /* zeros unless the launch gives it */
+    uint32_t cooperative;
+};
+
+CUlaunchConfig launch_config_of(const struct launch_shape *shape);
+struct launch_needs launch_call_needs(const struct launch_call *call);
+
 CUresult launch_call_forward(const struct launch_call *call, CUfunction function);
 
-/* Likewise, but the kernel does not start before the stream's earlier work has ended, whatever the program allowed. */
-CUresult launch_call_forward_in_order(const struct launch_call *call, CUfunction function);
+/*
+ * Likewise, with another shape. If `in_order`, the kernel does not start before the stream's earlier work has ended,
+ * whatever the program allowed.
+ */
+CUresult launch_call_forward_as(const struct launch_call *call, CUfunction function, const struct launch_shape *shape,
+                                bool in_order);

@@ -1,7 +1,6 @@
 #include "driver/linker.h"
 
 #include "base/buffer.h"
-#include "base/thread.h"
 #include "driver/driver.h"
 #include "jit/compiler.h"
 
@@ -10,7 +9,6 @@
 struct link {
     const struct compiler *compiler;
     LIST(struct buffer) fatbins;
-    CUcontext context;
     CUresult result;
     struct span cubin;
 
@@ -85,10 +83,10 @@ static struct buffer fatbin_of(struct arena *arena, const struct entry *entry)
     return fatbin;
 }
 
-static void *run_link(void *context)
+/* On the caller's thread, as the driver does it: the linker calls dlopen, and a constructor holds the loader's lock. */
+static void run_link(struct link *link)
 {
-    struct link *link = context;
-    struct driver_scope scope = driver_enter(link->context);
+    struct driver_scope scope = driver_enter(NULL);
     void *data = NULL;
 
     link->result = begin_link(link);
@@ -100,7 +98,6 @@ static void *run_link(void *context)
         link->result = DRIVER(cuLinkComplete)(link->state, &data, &link->cubin.size);
     link->cubin.data = data;
     driver_leave(&scope);
-    return NULL;
 }
 
 bool link_entries(struct arena *arena, const struct compiler *compiler, const entry_list *entries, unsigned sm,
@@ -114,9 +111,7 @@ bool link_entries(struct arena *arena, const struct compiler *compiler, const en
         LIST_PUSH(arena, link->fatbins, fatbin_of(arena, entries->items[i]));
     if (!enter_context(link, sm))
         return refuse(err, "the driver's linker needs a context, and none can be had");
-    link->context = driver_current_context();
-    if (!run_on_large_stack(run_link, link))
-        return refuse(err, "no thread can be started");
+    run_link(link);
     *cubin = link->cubin;
     return link->result == CUDA_SUCCESS || refuse(err, "%s%s%.*s", driver_error_name(link->result),
                                                   link->log[0] ? ": " : "", (int)strcspn(link->log, "\n"), link->log);

@@ -2,6 +2,8 @@
 
 #include "driver/driver.h"
 
+_Atomic unsigned streams_destroyed;
+
 CUcontext stream_context(CUstream stream)
 {
     CUcontext context = NULL;

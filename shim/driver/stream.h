@@ -6,6 +6,9 @@
 #include <pthread.h>
 #include <stdbool.h>
 
+/* A later stream may get the handle of one that is destroyed. */
+extern _Atomic unsigned streams_destroyed;
+
 /* Under a name that means the same to the calls without _ptsz, which are the ones that we make. */
 static inline CUstream stream_named(CUstream given, bool per_thread)
 {

@@ -1,11 +1,9 @@
-/* The hooks that begin and end stream captures, and that add kernels to graphs. */
+/* The hooks that begin and end stream captures. */
 #include "registry/captures.h"
 #include "driver/stream.h"
-#include "graphs/graphs.h"
 #include "hooks/hooks.h"
 #include "host/guest.h"
 #include "host/process.h"
-#include "registry/adopt.h"
 
 /* After the call: until it returns, the program cannot know that its launches are captured. */
 static CUresult note_begin(CUresult result, CUstream stream)
@@ -13,7 +11,7 @@ static CUresult note_begin(CUresult result, CUstream stream)
     const struct process *process = process_if_started();
 
     /* The first load may come during the capture. */
-    if (result == CUDA_SUCCESS && (!process || process->watches_launches)) {
+    if (result == CUDA_SUCCESS && (!process || !process->passive)) {
         const struct host_state host = host_state_save();
 
         capture_note_begin(stream);
@@ -51,26 +49,6 @@ CUresult on_stream_destroy(HANDLER(STREAM))
 {
     if (!stream_is_default(stream))
         capture_note_end(stream);
+    streams_destroyed++;
     return FORWARD(STREAM);
-}
-
-static CUresult note_node(CUresult result, const void *function)
-{
-    const struct handle *handle = result == CUDA_SUCCESS && launches_are_watched() ? kernel_handle(function) : NULL;
-
-    if (handle)
-        graphs_note_kernel(handle->kernel);
-    return result;
-}
-
-CUresult on_kernel_node_v1(HANDLER(KERNEL_NODE_V1))
-{
-    return note_node(FORWARD(KERNEL_NODE_V1), parameters ? parameters->func : NULL);
-}
-
-CUresult on_kernel_node_v2(HANDLER(KERNEL_NODE_V2))
-{
-    return note_node(FORWARD(KERNEL_NODE_V2), !parameters        ? NULL
-                                              : parameters->func ? (void *)parameters->func
-                                                                 : parameters->kern);
 }

@@ -3,11 +3,10 @@
 #include "driver/driver.h"
 #include "hooks/hooks.h"
 #include "registry/contexts.h"
-#include "registry/modules.h"
 
 CUresult on_module_unload(HANDLER(MODULE))
 {
-    struct module *record = module_withdraw(module);
+    struct module *record = module_begin_ending(module);
     const CUresult result = FORWARD(MODULE);
 
     module_end(record, result == CUDA_SUCCESS);
@@ -16,7 +15,7 @@ CUresult on_module_unload(HANDLER(MODULE))
 
 CUresult on_library_unload(HANDLER(LIBRARY))
 {
-    struct module *record = module_withdraw(library);
+    struct module *record = module_begin_ending(library);
     const CUresult result = FORWARD(LIBRARY);
 
     module_end(record, result == CUDA_SUCCESS);

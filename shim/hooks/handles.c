@@ -2,7 +2,6 @@
 #include "driver/driver.h"
 #include "hooks/hooks.h"
 #include "host/guest.h"
-#include "host/process.h"
 #include "registry/adopt.h"
 #include "registry/attributes.h"
 #include "registry/contexts.h"
@@ -103,7 +102,7 @@ static CUresult note_attribute(CUresult result, const void *function, bool for_d
 
     if (result != CUDA_SUCCESS)
         explain_failed_attribute(result, function, call.kind == SET_ATTRIBUTE ? call.attribute : -1, call.value);
-    if (!handle || !process_if_started()->live)
+    if (!handle || !handle->module->original.bytes.data)
         return result;
 
     /* A call for functions that is given a CUkernel is about the current context. */

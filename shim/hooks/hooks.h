@@ -60,8 +60,42 @@
     X(cuStreamBeginCaptureToGraph_ptsz, "cuStreamBeginCaptureToGraph",  12030, PER_THREAD, on_capture_to_graph, CAPTURE_TO_GRAPH) \
     X(cuStreamEndCapture,               "cuStreamEndCapture",           10000, LEGACY,     on_end_capture, END_CAPTURE) \
     X(cuStreamEndCapture_ptsz,          "cuStreamEndCapture",           10000, PER_THREAD, on_end_capture, END_CAPTURE) \
-    X(cuGraphAddKernelNode,             "cuGraphAddKernelNode",         10000, ANY_STREAM, on_kernel_node_v1, KERNEL_NODE_V1) \
-    X(cuGraphAddKernelNode_v2,          "cuGraphAddKernelNode",         12000, ANY_STREAM, on_kernel_node_v2, KERNEL_NODE_V2) \
+    X(cuGraphInstantiate,               "cuGraphInstantiate",          10000, ANY_STREAM, on_instantiate_v1, INSTANTIATE_V1) \
+    X(cuGraphInstantiate_v2,            "cuGraphInstantiate",          11000, ANY_STREAM, on_instantiate_v1, INSTANTIATE_V1) \
+    X(cuGraphInstantiateWithFlags,      "cuGraphInstantiateWithFlags", 11040, ANY_STREAM, on_instantiate_flags, INSTANTIATE_FLAGS) \
+    X(cuGraphInstantiateWithParams,     "cuGraphInstantiateWithParams",12000, LEGACY,     on_instantiate_params, INSTANTIATE_PARAMS) \
+    X(cuGraphInstantiateWithParams_ptsz, \
+      "cuGraphInstantiateWithParams",                                12000, PER_THREAD, on_instantiate_params, INSTANTIATE_PARAMS) \
+    X(cuGraphLaunch,                    "cuGraphLaunch",               10000, LEGACY,     on_graph_launch, GRAPH_LAUNCH) \
+    X(cuGraphLaunch_ptsz,               "cuGraphLaunch",               10000, PER_THREAD, on_graph_launch, GRAPH_LAUNCH) \
+    X(cuGraphDestroy,                   "cuGraphDestroy",              10000, ANY_STREAM, on_graph_destroy, GRAPH) \
+    X(cuGraphDestroyNode,               "cuGraphDestroyNode",          10000, ANY_STREAM, on_node_destroy, NODE) \
+    X(cuGraphExecDestroy,               "cuGraphExecDestroy",          10000, ANY_STREAM, on_executable_destroy, EXECUTABLE) \
+    X(cuGraphExecUpdate,                "cuGraphExecUpdate",           10020, ANY_STREAM, on_update_v1, UPDATE_V1) \
+    X(cuGraphExecUpdate_v2,             "cuGraphExecUpdate",           12000, ANY_STREAM, on_update_v2, UPDATE_V2) \
+    X(cuGraphNodeSetEnabled,            "cuGraphNodeSetEnabled",       11060, ANY_STREAM, on_set_enabled, SET_ENABLED) \
+    X(cuGraphExecNodeSetParams,         "cuGraphExecNodeSetParams",    12020, ANY_STREAM, on_set_node, SET_NODE) \
+    X(cuGraphExecKernelNodeSetParams, \
+      "cuGraphExecKernelNodeSetParams",                              10010, ANY_STREAM, on_set_kernel_v1, SET_KERNEL_V1) \
+    X(cuGraphExecKernelNodeSetParams_v2, \
+      "cuGraphExecKernelNodeSetParams",                              12000, ANY_STREAM, on_set_kernel_v2, SET_KERNEL_V2) \
+    X(cuGraphExecMemcpyNodeSetParams, \
+      "cuGraphExecMemcpyNodeSetParams",                              10020, ANY_STREAM, on_set_copy, SET_COPY) \
+    X(cuGraphExecMemsetNodeSetParams, \
+      "cuGraphExecMemsetNodeSetParams",                              10020, ANY_STREAM, on_set_fill, SET_FILL) \
+    X(cuGraphExecHostNodeSetParams,     "cuGraphExecHostNodeSetParams",10020, ANY_STREAM, on_set_host, SET_HOST) \
+    X(cuGraphExecChildGraphNodeSetParams, \
+      "cuGraphExecChildGraphNodeSetParams",                          11010, ANY_STREAM, on_set_child, SET_CHILD) \
+    X(cuGraphExecEventRecordNodeSetEvent, \
+      "cuGraphExecEventRecordNodeSetEvent",                          11010, ANY_STREAM, on_set_record, SET_EVENT) \
+    X(cuGraphExecEventWaitNodeSetEvent, \
+      "cuGraphExecEventWaitNodeSetEvent",                            11010, ANY_STREAM, on_set_wait, SET_EVENT) \
+    X(cuGraphExecExternalSemaphoresSignalNodeSetParams, \
+      "cuGraphExecExternalSemaphoresSignalNodeSetParams",            11020, ANY_STREAM, on_set_signals, SET_SIGNALS) \
+    X(cuGraphExecExternalSemaphoresWaitNodeSetParams, \
+      "cuGraphExecExternalSemaphoresWaitNodeSetParams",              11020, ANY_STREAM, on_set_waits, SET_WAITS) \
+    X(cuGraphExecBatchMemOpNodeSetParams, \
+      "cuGraphExecBatchMemOpNodeSetParams",                          11070, ANY_STREAM, on_set_operations, SET_OPERATIONS) \
     X(cuOccupancyMaxActiveBlocksPerMultiprocessor,                                                                     \
       "cuOccupancyMaxActiveBlocksPerMultiprocessor",                     6050, ANY_STREAM, on_occupancy, OCCUPANCY) \
     X(cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags,                                                            \

@@ -11,7 +11,7 @@
 
 /* LOCK_RETAINS. */
 struct primary {
-    unsigned retains;      /* never more than the driver counts */
+    unsigned retains;      /* a reset leaves them, as it does in the driver */
     unsigned begun, ended; /* calls that retain or release it */
     bool has_unseen_user;
 };
@@ -57,11 +57,8 @@ CUresult on_primary_retain(HANDLER(RETAIN))
 
 CUresult on_primary_reset(HANDLER(DEVICE))
 {
-    struct primary uncounted = {0}, *primary = primary_of(device, &uncounted);
-
     lock_take(LOCK_RETAINS);
     struct context *withdrawn = context_begin_ending(primary_context(device));
-    primary->retains = 0;
     lock_drop(LOCK_RETAINS);
 
     const CUresult result = FORWARD(DEVICE);

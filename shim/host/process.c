@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 const struct process *_Atomic started_process;
+atomic_bool launches_are_redirected;
 
 static char starting_directory[PATH_MAX];
 static struct stat starting_stderr;
@@ -60,9 +61,9 @@ static bool read_settings(struct arena *arena, void *context, struct error *err)
     process->live = settings[OPTION_LIVE].number;
     process->ab = settings[OPTION_AB].number;
     process->profile = settings[OPTION_PROFILE].number;
-    process->watches_launches = process->live || process->profile;
+    process->follows_all = process->live || process->profile;
     process->passive = !config->problem && !settings[OPTION_DIR].path && !settings[OPTION_DUMP].path &&
-                       !settings[OPTION_REPORT].path && !process->watches_launches &&
+                       !settings[OPTION_REPORT].path && !process->follows_all &&
                        settings[OPTION_FIX_SMEM].number != FIX_ALWAYS;
     *result = process;
     return true;

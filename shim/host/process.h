@@ -14,10 +14,13 @@ struct process {
     struct settings settings;
     bool passive; /* nothing is configured that needs a look at each image */
     bool live, ab, profile;
-    bool watches_launches; /* under any of those three */
+    bool follows_all; /* every module and kernel: under any of those three */
 };
 
 extern const struct process *_Atomic started_process;
+
+/* Set once a replacement with a launch shape of its own has met its module. */
+extern atomic_bool launches_are_redirected;
 
 /* Reads the configuration on the first call. NULL if that failed for a passing reason; the next call tries again. */
 const struct process *process_settings(struct error *err);
@@ -38,7 +41,7 @@ static inline bool launches_are_watched(void)
 {
     const struct process *process = process_if_started();
 
-    return process && process->watches_launches;
+    return process && (process->follows_all || launches_are_redirected);
 }
 
 /* With %p replaced by the process id. */

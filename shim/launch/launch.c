@@ -1,7 +1,6 @@
 #include "launch/launch.h"
 
 #include "driver/driver.h"
-#include "graphs/graphs.h"
 #include "host/process.h"
 #include "registry/adopt.h"
 #include "registry/captures.h"
@@ -11,6 +10,8 @@
 #include "swap/fitness.h"
 #include "swap/second_module.h"
 #include "timing/timers.h"
+#include "timing/traffic.h"
+#include "timing/turns.h"
 
 #include <errno.h>
 
@@ -21,12 +22,14 @@ struct launch {
     const struct launch_call *call;
     struct handle *handle;
     struct context *context;
-    const struct arm *arm;        /* NULL if the program's module is all there is to run */
-    struct second_module *second; /* the arm's */
+    const struct arm *arm; /* whose turn it is, or NULL */
+    struct turn turn;
+    struct second_module *second; /* the arm's, if it can take this launch */
+    struct launch_shape shape;    /* for that */
     CUfunction original;
     struct sample sample;
-    bool follows_copy; /* of ours, which it must not overlap */
     struct timer *timer;
+    struct passage passage;
 };
 
 static CUresult explain(const struct launch_call *call, CUresult result)
@@ -41,21 +44,34 @@ static CUresult issue_as_given(const struct launch_call *call)
     return explain(call, launch_call_forward(call, call->function));
 }
 
-/* A CUkernel runs in its stream's context. NULL if the launch will fail, or is captured. */
+/* A CUkernel runs in its stream's context. NULL if the launch will fail. */
 static struct context *find_context(const struct launch *l)
 {
-    CUstream stream = l->call->stream;
-    CUcontext handle =
-        l->handle->context && !stream_is_default(stream) ? l->handle->context->handle : stream_context(stream);
+    if (!l->handle->context)
+        return context_for(stream_context(l->call->stream));
+    /* Without a current one, a question of ours would add an error to the driver's log. */
+    return !stream_is_default(l->call->stream) || driver_current_context() ? l->handle->context : NULL;
+}
 
-    /* Without a context, a question of ours would add an error to the driver's log. */
-    if (!handle || stream_is_capturing(stream))
-        return NULL;
-    return l->handle->context ? l->handle->context : context_for(handle);
+/* True if there is more to do than to forward it. */
+static bool choose(struct launch *l, const struct arms *arms)
+{
+    const struct process *process = process_if_started();
+    struct kernel *kernel = l->handle->kernel;
+    const bool takes_turns = process->ab && kernel->module->original.bytes.data;
+
+    if (process->profile)
+        l->sample.profile = measure_draw(measure_profile(kernel), &l->call->shape);
+    if (!(arms || takes_turns || l->sample.profile.ticket.to_time) || !(l->context = find_context(l)))
+        return false;
+    l->turn.side = REPLACEMENT;
+    if ((!takes_turns || turns_take(turns_of_kernel(kernel), &l->call->shape, l->context->device, &l->turn)) && arms)
+        l->arm = arms_choose(arms, l->turn.coin);
+    return (l->arm || l->sample.profile.ticket.to_time) && !stream_is_capturing(l->call->stream);
 }
 
 /* The program's kernel as a CUfunction whose code is loaded, so that no lazy load is timed and both arms are alike. */
-static bool load_original(struct launch *l)
+static CUfunction load_original(const struct launch *l)
 {
     struct driver_scope scope = driver_enter(NULL);
     struct handle *function = handle_in_context(l->handle, l->context);
@@ -63,36 +79,40 @@ static bool load_original(struct launch *l)
     if (function && !atomic_exchange(&function->code_loaded, true))
         DRIVER(cuFuncLoad)((CUfunction)function->value);
     driver_leave(&scope);
-    if (function && l->arm)
-        l->original = (CUfunction)function->value;
-    return function;
+    return function ? (CUfunction)function->value : NULL;
 }
 
 static void prepare(struct launch *l)
 {
-    if (l->arm && !((l->second = second_module_for(l->arm->image, l->context)) &&
-                    second_module_fits(l->second, l->arm->image, l->handle, l->call)))
-        l->arm = NULL;
+    const bool compares = l->arm && l->arm->comparison;
 
-    struct measure *comparison = l->arm ? l->arm->comparison : NULL;
-    if ((comparison || l->sample.profile.ticket.to_time) && !load_original(l)) {
-        l->sample.profile.ticket.to_time = false;
-        l->arm = comparison ? NULL : l->arm;
+    if (l->arm && (l->second = second_module_for(l->arm->image, l->context))) {
+        const struct launch_needs needs = launch_call_needs(l->call);
+
+        if (!second_module_fits(l->second, l->arm->image, l->handle, &needs, &l->shape))
+            l->second = NULL;
     }
+    if (!compares && !l->sample.profile.ticket.to_time)
+        return;
+
+    CUfunction loaded = load_original(l);
+    l->sample.profile.ticket.to_time &= loaded != NULL;
+    if (compares && loaded)
+        l->original = loaded;
+    else if (compares)
+        l->second = NULL;
 }
 
 /* Under A/B the constants are copied whichever arm runs, and before the first event. */
 static void before(struct launch *l)
 {
-    if (l->arm && !second_module_copy_constants(l->second, l->arm->image, l->call->stream))
-        l->arm = NULL;
-    l->follows_copy = l->arm && l->second->constants.count;
+    if (l->second && !second_module_copy_constants(l->second, l->arm->image, l->call->stream))
+        l->second = NULL;
     if (l->arm && l->arm->comparison) {
-        l->sample.comparison = measure_draw(l->arm->comparison, &l->call->shape, l->context->device);
+        l->turn.key.apart = !l->second;
+        l->sample.comparison = measure_compare(l->arm->comparison, &l->turn);
         if (launch_may_overlap(l->call))
             l->arm->comparison->overlaps = true;
-        if (l->sample.comparison.ticket.side == ORIGINAL)
-            l->arm = NULL;
     }
     if (sample_wants_time(&l->sample))
         l->timer = timer_start(l->context, l->call->stream);
@@ -101,28 +121,29 @@ static void before(struct launch *l)
 /* If the driver rejects the replacement's launch, nothing has run, and the original does. */
 static CUresult issue(struct launch *l)
 {
-    CUfunction function = l->arm ? l->second->function : l->original;
-    const CUresult result =
-        l->follows_copy ? launch_call_forward_in_order(l->call, function) : launch_call_forward(l->call, function);
+    const bool replaced = l->second && l->turn.side == REPLACEMENT,
+               follows_copy = l->second && l->second->constants.count;
 
-    if (result == CUDA_SUCCESS || (function == l->call->function && !l->follows_copy))
+    if (!l->second && l->original == l->call->function)
+        return issue_as_given(l->call);
+
+    const CUresult result = launch_call_forward_as(l->call, replaced ? l->second->function : l->original,
+                                                   replaced ? &l->shape : &l->call->shape, follows_copy);
+    if (result == CUDA_SUCCESS || (!replaced && !follows_copy && l->original == l->call->function))
         return explain(l->call, result);
 
     const CUresult as_given = issue_as_given(l->call);
-    if (l->arm && as_given == CUDA_SUCCESS)
+    if (replaced && as_given == CUDA_SUCCESS)
         second_module_give_up(l->second, l->arm->image, "the driver answered its launch with", result);
-    measure_cancel(&l->sample.comparison);
-    l->sample.profile.ticket.to_time = false;
+    l->sample.profile.ticket.to_time = l->sample.comparison.ticket.to_time = false;
     return as_given;
 }
 
 static void after(struct launch *l, CUresult result)
 {
     if (l->timer)
-        timer_stop(l->context, l->timer, l->call->stream,
+        timer_stop(l->context, l->timer, l->call->stream, l->passage,
                    result == CUDA_SUCCESS && sample_wants_time(&l->sample) ? &l->sample : NULL);
-    if (result != CUDA_SUCCESS)
-        measure_cancel(&l->sample.comparison);
 }
 
 /* Our functions and events belong to one context, so it has to be the current one. */
@@ -135,8 +156,6 @@ static CUresult launch_in_context(struct launch *l)
     if (scope.entered) {
         prepare(l);
         before(l);
-    } else {
-        l->arm = NULL;
     }
 
     const CUresult result = issue(l);
@@ -148,41 +167,30 @@ static CUresult launch_in_context(struct launch *l)
 static CUresult launch_followed(const struct launch_call *call, struct handle *handle)
 {
     struct arms *arms = arms_acquire(handle->kernel);
-    struct launch l = {call, handle, .arm = arms ? &arms->items[0] : NULL, .original = call->function};
+    struct launch l = {call, handle, .original = call->function, .passage = traffic_enter(call->stream)};
+    const CUresult result = choose(&l, arms) ? launch_in_context(&l) : issue_as_given(call);
 
-    if (process_if_started()->profile)
-        l.sample.profile = measure_draw(measure_profile(handle->kernel), &call->shape, 0);
-    if (l.arm || l.sample.profile.ticket.to_time)
-        l.context = find_context(&l);
-
-    const CUresult result = l.context ? launch_in_context(&l) : issue_as_given(call);
-    if (result != CUDA_SUCCESS)
+    traffic_leave(l.passage);
+    if (result != CUDA_SUCCESS) {
         measure_cancel(&l.sample.profile);
+        measure_cancel(&l.sample.comparison);
+    }
     arms_release(arms);
     return result;
-}
-
-static bool is_captured(const struct launch_call *call)
-{
-    return captures_are_open() && (!stream_is_default(call->stream) || driver_current_context()) &&
-           stream_is_capturing(call->stream);
 }
 
 CUresult launch_kernel(const struct launch_call *call)
 {
     struct handle *handle = launches_are_watched() && !launching ? kernel_handle(call->function) : NULL;
 
-    if (!handle)
+    /* Applications find their graph nodes by function, so a captured launch must stay theirs. */
+    if (!handle || capture_takes(call->stream))
         return issue_as_given(call);
 
     const int saved = errno;
-    const bool captured = is_captured(call);
-    if (captured)
-        graphs_note_kernel(handle->kernel);
     launching = true;
 
-    /* Applications find their graph nodes by function, so a captured launch must stay theirs. */
-    const CUresult result = captured ? issue_as_given(call) : launch_followed(call, handle);
+    const CUresult result = launch_followed(call, handle);
     launching = false;
     errno = saved;
     return result;

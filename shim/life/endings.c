@@ -1,5 +1,6 @@
 #include "life/endings.h"
 
+#include "graphs/graphs.h"
 #include "host/guest.h"
 #include "registry/captures.h"
 #include "registry/contexts.h"
@@ -8,6 +9,19 @@
 #include "swap/second_module.h"
 #include "swap/update.h"
 #include "timing/timers.h"
+
+struct module *module_begin_ending(const void *handle)
+{
+    struct module *module = module_withdraw(handle);
+
+    if (module && module->in_graphs) {
+        const struct host_state host = host_state_save();
+
+        graphs_leave_module(module);
+        host_state_restore(host);
+    }
+    return module;
+}
 
 void module_end(struct module *module, bool unloaded)
 {
@@ -29,8 +43,10 @@ struct context *context_begin_ending(CUcontext handle)
     const struct host_state host = host_state_save();
     struct context *withdrawn = context_withdraw(handle);
 
-    for (struct context *context = withdrawn; context; context = context->next)
+    for (struct context *context = withdrawn; context; context = context->next) {
+        graphs_leave_context(context);
         timers_collect(context);
+    }
     host_state_restore(host);
     return withdrawn;
 }
@@ -38,6 +54,7 @@ struct context *context_begin_ending(CUcontext handle)
 /* The driver has destroyed its modules and events, ours among them. */
 static void forget(struct context *context, bool images_in_use)
 {
+    graphs_forget_context(context);
     for (struct module *module = context->modules, *next; module; module = next) {
         next = module->next_in_context;
         arms_drop_all(module);

@@ -4,7 +4,8 @@
 
 #include "registry/records.h"
 
-/* For what module_withdraw() gave, which may be NULL. */
+/* NULL if we hold nothing for it. */
+struct module *module_begin_ending(const void *handle);
 void module_end(struct module *module, bool unloaded);
 
 /* NULL if we hold nothing for it. */

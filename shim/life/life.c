@@ -1,5 +1,7 @@
 #include "life/life.h"
 
+#include "graphs/counts.h"
+#include "graphs/executables.h"
 #include "host/guest.h"
 #include "host/lock.h"
 #include "life/workers.h"
@@ -31,6 +33,7 @@ static void resume_in_child(void)
     timing_reports_restart();
     lock_take(LOCK_REGISTRY);
     modules_forget_holds();
+    executables_restart();
     for (struct context *context = contexts_first(); context; context = context->next) {
         context->holds = 0;
         second_modules_stop_loading(context);
@@ -74,6 +77,7 @@ void life_note_module(void)
 
 static void report(void)
 {
+    graphs_count_launches();
     timing_report_final();
     misses_report();
 }

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
+#include "graphs/counts.h"
 #include "jit/compiler.h"
 #include "report/log.h"
 #include "swap/update.h"
@@ -26,6 +27,7 @@ struct worker {
 
 static void report(void)
 {
+    graphs_count_launches();
     timers_collect_everywhere();
     timing_report_progress();
 }
@@ -109,7 +111,7 @@ void workers_start(const struct process *process)
     static atomic_bool registered;
 
     /* After the driver's own handler, so that it runs before the driver shuts down. */
-    if (process->watches_launches && !registered && !atomic_exchange(&registered, true)) {
+    if (process->follows_all && !registered && !atomic_exchange(&registered, true)) {
         sem_init(&last_work_done, 0, 0);
         atexit(stop_and_collect);
     }

@@ -36,7 +36,7 @@ static void saw_function(void *context, const char *name, const char *key)
     const uint64_t key_hash = hash_bytes(span_of_text(key));
 
     seen_function(name, key_hash);
-    if (l->process->watches_launches)
+    if (l->process->follows_all)
         LIST_PUSH(&l->module->arena, l->module->key_hashes, key_hash);
     if (events_wanted())
         LIST_PUSH(l->names, l->functions, arena_strdup(l->names, name));
@@ -58,6 +58,7 @@ static bool plan(struct arena *arena, struct loading *l, struct error *err)
     host.compile = compile;
     host.other_body_seen = seen_other_body;
     host.saw_function = saw_function;
+    host.redirects = true;
     l->names = arena_child(arena);
     seen_load(l->names, l->snapshot);
     /* Under A/B the module loads as it is, and the replacements go into second modules. */
@@ -103,10 +104,10 @@ static bool prepare(struct arena *arena, struct loading *l, struct error *err)
                                             : caller_memory_file(arena, l->loader.given.bytes.data);
     if (examines && !examines_later(l))
         module_examine(module, &l->loader.image);
-    if ((process->live || examines_later(l)) &&
-        !keep_image(arena, &l->loader.image, !load_call_preserves_image(l->call), &module->original, err))
+    if ((l->snapshot->directory.path || events_wanted() || process->follows_all) && !plan(arena, l, err))
         return false;
-    return (!l->snapshot->directory.path && !events_wanted() && !process->watches_launches) || plan(arena, l, err);
+    return !(process->live || examines_later(l) || l->plan.needs_redirection) ||
+           keep_image(arena, &l->loader.image, !load_call_preserves_image(l->call), &module->original, err);
 }
 
 static bool prepare_module(struct arena *arena, void *context, struct error *err)
@@ -257,7 +258,7 @@ static CUresult keep_module(struct loading *l)
         explain_note_file(module->handle, l->call->source);
     else
         explain_note_image(module->handle, l->call->source);
-    if (!l->loader.driver_holds_ours && !l->process->watches_launches)
+    if (!l->loader.driver_holds_ours && !l->process->follows_all && !l->plan.needs_redirection)
         return CUDA_SUCCESS;
 
     struct context *current = context_for(module->loaded_under = driver_current_context());
@@ -267,9 +268,13 @@ static CUresult keep_module(struct loading *l)
         l->image_in_use |= l->loader.driver_holds_ours;
         return CUDA_SUCCESS;
     }
-    if (module->original.bytes.data && !l->process->ab)
+
+    const bool needs_arms = module->original.bytes.data && (l->process->ab || l->plan.needs_redirection);
+    if (module->original.bytes.data && !needs_arms)
         module->planned_for = l->snapshot->fingerprint;
-    if (module->original.bytes.data && l->process->ab && !swap_prepare_module(module, l->snapshot) && l->strict) {
+    if (l->plan.needs_redirection)
+        launches_are_redirected = true;
+    if (needs_arms && !swap_prepare_module(module, l->snapshot) && l->strict) {
         say_strict_failure(l);
         undo(l);
         swap_forget_module(module);

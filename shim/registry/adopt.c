@@ -102,7 +102,7 @@ static bool is_still_named(const struct handle *handle)
 
 struct handle *adopt_handle(const void *function, struct handle *known)
 {
-    if (!function || !launches_are_watched() || (known && is_still_named(known)))
+    if (!function || !process_if_started() || !process_if_started()->follows_all || (known && is_still_named(known)))
         return known;
 
     const struct host_state host = host_state_save();

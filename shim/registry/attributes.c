@@ -36,7 +36,7 @@ static CUresult apply(CUfunction function, const struct attribute_call *call)
 }
 
 /* Drops the lock for each call. A list only grows at its end while its owner is in use. */
-static CUresult apply_all(CUfunction function, const struct attribute_call *calls, CUdevice device)
+static CUresult apply_all(CUfunction function, const struct attribute_call *calls, CUdevice device, int left_out)
 {
     CUresult result = CUDA_SUCCESS;
 
@@ -44,23 +44,25 @@ static CUresult apply_all(CUfunction function, const struct attribute_call *call
         const struct attribute_call copy = *call;
 
         lock_drop(LOCK_REGISTRY);
-        result = copy.device == device ? apply(function, &copy) : CUDA_SUCCESS;
+        result = copy.device == device && (copy.kind != SET_ATTRIBUTE || copy.attribute != left_out)
+                     ? apply(function, &copy)
+                     : CUDA_SUCCESS;
         lock_take(LOCK_REGISTRY);
     }
     return result;
 }
 
 /* What was set on the function overrides what was set on the kernel, whichever came first. */
-CUresult attributes_replay(const struct kernel *kernel, const struct context *context, CUfunction other)
+CUresult attributes_replay(const struct kernel *kernel, const struct context *context, CUfunction other, int left_out)
 {
     struct handle *function;
 
     lock_take(LOCK_REGISTRY);
-    CUresult result =
-        kernel->attributes_lost ? CUDA_ERROR_OUT_OF_MEMORY : apply_all(other, kernel->attribute_calls, context->device);
+    CUresult result = kernel->attributes_lost ? CUDA_ERROR_OUT_OF_MEMORY
+                                              : apply_all(other, kernel->attribute_calls, context->device, left_out);
     LL_SEARCH_SCALAR(kernel->handles, function, context, context);
     if (function && result == CUDA_SUCCESS)
-        result = apply_all(other, function->attribute_calls, 0);
+        result = apply_all(other, function->attribute_calls, 0, left_out);
     lock_drop(LOCK_REGISTRY);
     return result;
 }

@@ -13,7 +13,14 @@ struct open_capture {
     struct open_capture *next;
 };
 
-_Atomic unsigned open_capture_count;
+static _Atomic unsigned open_capture_count;
+
+/* Without a context, the question would add an error to the driver's log. */
+bool capture_takes(CUstream stream)
+{
+    return open_capture_count && (!stream_is_default(stream) || driver_current_context()) &&
+           stream_is_capturing(stream);
+}
 
 void capture_note_begin(CUstream stream)
 {
@@ -42,7 +49,7 @@ static void close_capture(struct context *context, struct open_capture *capture)
 /* The driver is not asked for the stream's context: the handle may be a bad one. */
 void capture_note_end(CUstream stream)
 {
-    if (!captures_are_open())
+    if (!open_capture_count)
         return;
 
     CUcontext current = stream_is_default(stream) ? driver_current_context() : NULL;

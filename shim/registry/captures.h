@@ -6,12 +6,8 @@
 
 #include "registry/records.h"
 
-extern _Atomic unsigned open_capture_count;
-
-static inline bool captures_are_open(void)
-{
-    return atomic_load_explicit(&open_capture_count, memory_order_relaxed);
-}
+/* Whether work on that stream goes into a graph. */
+bool capture_takes(CUstream stream);
 
 /* The stream is as stream_named(). */
 void capture_note_begin(CUstream stream);

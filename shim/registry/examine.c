@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "cubin/records.h"
 #include "driver/driver.h"
 #include "host/guest.h"
 #include "host/lock.h"
@@ -39,10 +40,25 @@ static bool save(struct arena *arena, struct examination *e, struct error *err)
     return dump_save(arena, e->directory, &e->found, err);
 }
 
+uint64_t reach_through_callees(struct identifier *identifier, uint32_t function)
+{
+    const struct cubin *cubin = identifier->cubin;
+    struct relocation relocation;
+
+    FOR_EACH_RELOCATION (relocation, cubin, function_at(cubin, function)->own[SASS][ROLE_CODE]) {
+        const uint32_t callee = symbol_function(cubin, relocation.symbol);
+
+        if (callee && callee != function)
+            return function_identity(identifier, function).reach;
+    }
+    return 0;
+}
+
 static bool keep_hashes(struct arena *arena, void *context, struct error *err)
 {
     const struct examination *e = context;
     const struct cubin *cubin = e->found.cubin;
+    struct identifier identifier = {.arena = arena_child(arena), .cubin = cubin};
 
     (void)err;
     for (uint32_t id = 1; id < cubin->functions.count; id++) {
@@ -50,8 +66,9 @@ static bool keep_hashes(struct arena *arena, void *context, struct error *err)
 
         LIST_PUSH(arena, e->module->code_hashes,
                   (struct code_hash){hash_bytes(span_of_text(function->name)), function_code_hash(cubin, function),
-                                     e->found.hash});
+                                     function->kernel ? reach_through_callees(&identifier, id) : 0, e->found.hash});
     }
+    arena_release(identifier.arena);
     return true;
 }
 

@@ -1,7 +1,11 @@
 /* Looks at the code of a module that the devices can run: for the dump directory, and for the profile's code hashes. */
 #pragma once
 
+#include "cubin/identity.h"
 #include "registry/records.h"
+
+/* What tells kernels of the same text apart: their callees. 0 if it calls no function. */
+uint64_t reach_through_callees(struct identifier *identifier, uint32_t function);
 
 /* During its load. Says what fails, and goes on. */
 void module_examine(struct module *module, const struct image *image);

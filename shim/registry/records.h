@@ -35,7 +35,7 @@ struct context {
 };
 
 struct code_hash {
-    uint64_t name, code, cubin;
+    uint64_t name, code, reach, cubin;
 };
 
 /* A CUmodule or a CUlibrary. */
@@ -49,7 +49,8 @@ struct module {
     outcome_list splices;    /* made at load */
     struct compiler compiler;
     LIST(uint64_t) key_hashes; /* of its functions' names */
-    struct image original;     /* no bytes unless it may be needed after the load */
+    atomic_bool in_graphs;
+    struct image original; /* no bytes unless it may be needed after the load */
 
     /* LOCK_WRITER. */
     atomic_bool examined; /* its code hashes are known, and it has been dumped */
@@ -70,7 +71,8 @@ struct kernel {
     const struct outcome *splice; /* made at load, or NULL */
     struct arms *_Atomic arms;    /* what its launches run; NULL for the module as it was loaded */
     struct measure *_Atomic profile;
-    atomic_bool in_graph, occupancy_asked;
+    struct timings *_Atomic turns; /* under A/B */
+    atomic_bool occupancy_asked;
     _Atomic unsigned attributes_version;
 
     /* LOCK_WRITER. */

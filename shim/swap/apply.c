@@ -2,9 +2,8 @@
 
 #include "base/text.h"
 #include "host/lock.h"
-#include "host/process.h"
 #include "registry/contexts.h"
-#include "registry/handles.h"
+#include "registry/examine.h"
 #include "replacements/fates.h"
 #include "swap/arms.h"
 #include "swap/loans.h"
@@ -14,276 +13,235 @@
 
 #define MAY_DEPEND "the file changes several kernels, which may depend on each other; set `independent` if they do not"
 
-/* One kernel, and the files that change it or its callees. */
-struct change {
-    struct kernel *kernel;
-    outcome_list loaded, planned;
-    struct situation situation;
-};
-
 struct applying {
     struct arena *arena;
     const struct module_plan *planned;
-    LIST(struct change *) changes;
-    struct table by_name;
+    kernel_change_list changes;
+    enum applied applied;
+
+    /* Of one attempt to prepare them all. */
+    struct arena *attempt;
     struct table lendable;
-    bool refused;
 };
 
-static struct second_image *running_image(const struct kernel *kernel)
+static void fall_short(struct applying *a, enum applied applied)
 {
-    const struct arms *arms = kernel->arms;
-
-    return arms ? arms->items[0].image : NULL;
-}
-
-static const outcome_list *running_outcomes(const struct change *change)
-{
-    return running_image(change->kernel) ? &running_image(change->kernel)->outcomes : &change->loaded;
-}
-
-static uint64_t body_id(const outcome_list *outcomes)
-{
-    uint64_t id = 0;
-
-    for (size_t i = 0; i < outcomes->count; i++)
-        id += outcomes->items[i].file_hash;
-    return id;
-}
-
-/* What is told of a change: the planned files as one, or the running ones if it goes back to the program's code. */
-static struct outcome subject_of(struct arena *arena, const struct change *change)
-{
-    const outcome_list *outcomes = change->planned.count ? &change->planned : running_outcomes(change);
-    struct outcome subject = outcomes->items[0];
-
-    for (size_t i = 1; i < outcomes->count; i++) {
-        subject.file = arena_printf(arena, "%s + %s", subject.file, outcomes->items[i].file);
-        subject.after = outcomes->items[i].after;
-        subject.code_after = outcomes->items[i].code_after;
-        subject.control &= outcomes->items[i].control;
-        subject.indirect &= outcomes->items[i].indirect;
-    }
-    if (!change->planned.count)
-        subject = (struct outcome){.kind = OUTCOME_SPLICED, .file = arena_strdup(arena, subject.file)};
-    subject.function = change->kernel->name;
-    subject.file_hash = body_id(outcomes);
-    return subject;
-}
-
-static struct change *change_for(struct applying *a, const char *name)
-{
-    void **slot = table_slot(a->arena, &a->by_name, span_of_text(name));
-
-    if (!*slot) {
-        struct change *change = *slot = ARENA_NEW(a->arena, struct change, 1);
-
-        if (!(change->kernel = module_kernel(a->planned->module, name)))
-            arena_exhausted(a->arena);
-        LIST_PUSH(a->arena, a->changes, change);
-    }
-    return *slot;
-}
-
-static void list_changes(struct applying *a)
-{
-    const struct module *module = a->planned->module;
-    const outcome_list *planned = &a->planned->plan.outcomes;
-
-    for (size_t i = 0; i < planned->count; i++) {
-        struct change *change =
-            outcome_splices_kernel(&planned->items[i]) ? change_for(a, planned->items[i].function) : NULL;
-
-        if (change)
-            LIST_PUSH(a->arena, change->planned, planned->items[i]);
-    }
-    for (size_t i = 0; i < module->splices.count; i++) {
-        struct change *change =
-            module->splices.items[i].kernel ? change_for(a, module->splices.items[i].function) : NULL;
-
-        if (change)
-            LIST_PUSH(a->arena, change->loaded, module->splices.items[i]);
-    }
-    for (const struct kernel *kernel = module->swapped; kernel; kernel = kernel->next_swapped)
-        if (kernel->arms)
-            change_for(a, kernel->name);
-}
-
-static bool names_file(const outcome_list *outcomes, enum outcome_kind kind, const char *file)
-{
-    for (size_t i = 0; i < outcomes->count; i++)
-        if (outcomes->items[i].kind == kind && text_equal(outcomes->items[i].file, file))
-            return true;
-    return false;
-}
-
-static bool is_unusable(const struct module_plan *planned, const char *file)
-{
-    const struct rules *rules = &planned->snapshot->rules;
-
-    for (size_t i = 0; i < rules->list.count; i++)
-        if (rules->list.items[i].replacement->problem && text_equal(rules->list.items[i].replacement->name, file))
-            return true;
-    return names_file(&planned->plan.outcomes, OUTCOME_REFUSED, file);
-}
-
-static struct situation situation_of(const struct applying *a, const struct change *change)
-{
-    const struct module_plan *planned = a->planned;
-    const outcome_list *running = running_outcomes(change);
-    struct situation situation = {
-        .as_loaded = body_id(&change->loaded),
-        .running = {body_id(running), ties_bind(running, planned->snapshot, &planned->plan.outcomes)},
-        .planned = {body_id(&change->planned), ties_bind(&change->planned, planned->snapshot, NULL)},
-        .alternates = process_if_started()->ab,
-    };
-
-    for (size_t i = 0; i < running->count; i++)
-        situation.file_unusable |= is_unusable(planned, running->items[i].file);
-    for (size_t i = 0; i < change->planned.count; i++)
-        situation.file_unusable &= names_file(running, OUTCOME_SPLICED, change->planned.items[i].file);
-    return situation;
-}
-
-static void offer_running_variables(struct applying *a, const struct change *change)
-{
-    if (running_image(change->kernel))
-        loans_offer_image(a->arena, &a->lendable, running_image(change->kernel));
-    else
-        loans_offer_splices(a->arena, &a->lendable, &change->loaded);
+    a->applied = applied > a->applied ? applied : a->applied;
 }
 
 static void refuse_change(struct applying *a, const struct change *change, const char *reason)
 {
-    const struct outcome subject = subject_of(a->arena, change);
+    const struct outcome subject = change_subject(a->arena, change);
 
     tell_refused(&subject, &change->planned, reason);
-    a->refused = true;
+    fall_short(a, APPLIED_IN_PART);
 }
 
-static void stop(struct kernel *kernel)
-{
-    tell_refused(&running_image(kernel)->subject, &running_image(kernel)->outcomes, MAY_DEPEND);
-    arms_publish(kernel, NULL);
-}
+struct loading_ahead {
+    const struct change *change;
+    bool failed;
+};
 
-static void restore(struct applying *a, const struct change *change)
+static bool is_used_in(const struct change *change, const struct context *context)
 {
-    const struct outcome subject = subject_of(a->arena, change);
-
-    arms_publish(change->kernel, NULL);
-    tell_running(&subject, &change->planned, false);
-}
-
-static bool is_used_in(const struct kernel *kernel, const struct context *context)
-{
-    bool used = kernel->module->loaded_under == context->handle;
+    const struct module *module = change->kernel->module;
+    bool used = module->loaded_under == context->handle;
 
     lock_take(LOCK_REGISTRY);
-    used |= running_image(kernel) && second_module_find(running_image(kernel), context);
-    for (const struct handle *handle = kernel->handles; handle; handle = handle->next)
+    used |= change->running && second_module_find(change->running, context);
+    for (const struct handle *handle = change->kernel->handles; handle; handle = handle->next)
         used |= handle->context == context;
     lock_drop(LOCK_REGISTRY);
-    return kernel->module->context ? kernel->module->context == context : used;
+    return module->context ? module->context == context : used;
 }
 
 static void load_ahead(struct context *context, void *argument)
 {
-    struct second_image *image = argument;
+    struct loading_ahead *l = argument;
 
-    if (image->state != SWAP_REFUSED && is_used_in(image->kernel, context) && second_image_excerpt(image, context->sm))
-        second_module_for(image, context);
+    if (!l->failed && is_used_in(l->change, context) && second_image_excerpt(l->change->prepared, context->sm))
+        l->failed = !second_module_for(l->change->prepared, context);
 }
 
-static void release_image(void *image)
+static uint64_t original_reach(const struct applying *a, const struct kernel *kernel)
 {
-    second_image_release(*(struct second_image **)image);
+    const struct plan *plan = &a->planned->plan;
+
+    for (size_t i = 0; a->planned->host.apart && i < plan->devices.count; i++) {
+        const struct cubin *cubin = plan->devices.items[i].program;
+
+        for (uint32_t id = 1; cubin && id < cubin->functions.count; id++)
+            if (text_equal(function_at(cubin, id)->name, kernel->name))
+                return reach_through_callees(&(struct identifier){.arena = a->attempt, .cubin = cubin}, id);
+    }
+    return 0;
 }
 
-static void swap(struct applying *a, const struct change *change)
+static void release_prepared(void *object)
+{
+    struct change *change = *(struct change **)object;
+
+    second_image_release(change->prepared);
+    change->prepared = NULL;
+}
+
+/* Makes its second image, and loads that wherever the kernel is known to be used. */
+static bool prepare_swap(struct applying *a, struct change *change)
 {
     const struct module_plan *planned = a->planned;
     const struct second_image draft = {
         .kernel = change->kernel,
+        .reach = original_reach(a, change->kernel),
         .outcomes = change->planned,
-        .subject = subject_of(a->arena, change),
+        .subject = change_subject(a->attempt, change),
         .fix_smem = (enum fix_smem)planned->snapshot->config->settings.of[OPTION_FIX_SMEM].number,
         .at_load = planned->at_load,
     };
-    const struct excerpt_request request = {&planned->module->original, &planned->host, &planned->plan,
-                                            .original = !change->planned.count};
-    struct second_image **image = arena_defer(a->arena, release_image, sizeof(struct second_image *));
+    const struct excerpt_request request = {
+        &planned->module->original, &planned->host, &planned->plan, .original = !change->planned.count,
+        .file_hash = change->planned.count ? change->planned.items[0].file_hash : 0};
+    struct loading_ahead loading = {change, false};
     struct error err;
 
-    if (!(*image = second_image_make(&draft, request, &a->lendable, &err))) {
+    *(struct change **)arena_defer(a->attempt, release_prepared, sizeof(struct change *)) = change;
+    if (!(change->prepared = second_image_make(&draft, request, &a->lendable, &err))) {
         if (err.code == ERROR_MEMORY)
             arena_exhausted(a->arena);
         refuse_change(a, change, err.text);
-        return;
+        return false;
     }
-    contexts_visit(load_ahead, *image);
-    if ((*image)->state == SWAP_REFUSED) {
-        a->refused = true;
-        return;
-    }
-
-    struct arms *arms = arms_make(image, 1, change->situation.alternates);
-    if (!arms)
-        arena_exhausted(a->arena);
-    arms_publish(change->kernel, arms);
-    transition(*image, SWAP_IS_PUBLISHED);
-    arms_warn_of_graph(change->kernel);
+    contexts_visit(load_ahead, &loading);
+    if (loading.failed)
+        fall_short(a, change->prepared->state == SWAP_REFUSED ? APPLIED_IN_PART : APPLIED_IN_PART_FOR_NOW);
+    return !loading.failed;
 }
 
-static void take_step(struct applying *a, struct change *change)
+static void offer_variables(struct applying *a, const struct change *change, struct second_image *image)
 {
-    change->situation.borrows = loans_reach_second_module(a->arena, &a->lendable, &change->planned);
-    switch (decide_step(&change->situation)) {
+    if (image)
+        loans_offer_image(a->attempt, &a->lendable, image);
+    else
+        loans_offer_splices(a->attempt, &a->lendable, &change->loaded);
+}
+
+/* False if one that was to go has to stay after all, and has variables that the others should have shared. */
+static bool prepare_turn(struct applying *a, enum step turn)
+{
+    for (size_t i = 0; i < a->changes.count; i++) {
+        struct change *change = a->changes.items[i];
+
+        if (change->step != turn)
+            continue;
+        if (turn == STEP_RESTORE) {
+            change->situation.borrows = loans_reach_second_module(a->attempt, &a->lendable, &change->planned);
+            change->step = decide_step(&change->situation);
+        }
+        if (turn == STEP_SWAP && !prepare_swap(a, change)) {
+            struct table own = {0};
+
+            change->step = STEP_KEEP;
+            if (change->running)
+                loans_offer_image(a->attempt, &own, change->running);
+            else
+                loans_offer_splices(a->attempt, &own, &change->loaded);
+            if (own.entries)
+                return false;
+        } else if (change->step == turn) {
+            offer_variables(a, change,
+                            turn == STEP_SWAP      ? change->prepared
+                            : turn == STEP_RESTORE ? NULL
+                                                   : change->running);
+        }
+    }
+    return true;
+}
+
+/* A variable stays where a kernel that does not change has it, or else where the program's module does. */
+static bool prepare_all(struct applying *a)
+{
+    arena_release(a->attempt);
+    a->lendable = (struct table){0};
+    return prepare_turn(a, STEP_KEEP) && prepare_turn(a, STEP_REFUSE) && prepare_turn(a, STEP_RESTORE) &&
+           prepare_turn(a, STEP_SWAP);
+}
+
+static void exchange(struct arena *arena, struct kernel *kernel, const struct second_image *removed,
+                     struct second_image *added, bool alternates)
+{
+    if (!arms_exchange(kernel, removed, added, alternates))
+        arena_exhausted(arena);
+}
+
+static void stop(struct arena *arena, struct second_image *image)
+{
+    tell_refused(&image->subject, &image->outcomes, MAY_DEPEND);
+    exchange(arena, image->kernel, image, NULL, true);
+}
+
+/* A refused version may have come and gone in between. */
+static void remember_running(const struct change *change)
+{
+    lock_take(LOCK_REGISTRY);
+    const bool runs = !change->running || change->running->state == SWAP_RUNNING;
+    lock_drop(LOCK_REGISTRY);
+    for (size_t i = 0;
+         runs && change->situation.planned.id == change->situation.running.id && i < change->planned.count; i++)
+        fate_remember(&change->planned.items[i]);
+}
+
+static void restore(struct applying *a, const struct change *change)
+{
+    const struct outcome subject = change_subject(a->arena, change);
+
+    exchange(a->arena, change->kernel, change->running, NULL, change->situation.alternates);
+    tell_running(&subject, &change->planned, false);
+}
+
+static void commit(struct applying *a, const struct change *change)
+{
+    switch (change->step) {
     case STEP_KEEP:
+        remember_running(change);
         break;
     case STEP_RESTORE:
         restore(a, change);
         break;
     case STEP_SWAP:
-        swap(a, change);
+        exchange(a->arena, change->kernel, change->running, change->prepared, change->situation.alternates);
+        transition(change->prepared, SWAP_IS_PUBLISHED);
         break;
     case STEP_REFUSE:
         refuse_change(a, change, MAY_DEPEND);
         break;
     case STEP_STOP:
-        stop(change->kernel);
+        stop(a->arena, change->running);
         break;
     }
-    offer_running_variables(a, change);
 }
 
-bool plan_apply(struct arena *arena, const struct module_plan *planned)
+enum applied plan_apply(struct arena *arena, const struct module_plan *planned)
 {
-    /* A variable stays where a kernel that does not change has it, or else where the program's module does. */
-    static const enum step order[] = {STEP_STOP, STEP_KEEP, STEP_REFUSE, STEP_RESTORE, STEP_SWAP};
-    struct applying a = {arena, planned, .refused = planned->plan.refused};
+    struct applying a = {arena, planned, changes_list(arena, planned),
+                         planned->plan.refused ? APPLIED_IN_PART : APPLIED_ALL, .attempt = arena_child(arena)};
 
     assert_locked(LOCK_WRITER);
     for (size_t i = 0; i < planned->plan.outcomes.count; i++)
         if (planned->plan.outcomes.items[i].kind != OUTCOME_SPLICED)
             fate_tell(arena, &planned->plan.outcomes.items[i], 1);
-    list_changes(&a);
-
-    enum step *steps = ARENA_NEW(arena, enum step, a.changes.count);
-    for (size_t i = 0; i < a.changes.count; i++) {
-        a.changes.items[i]->situation = situation_of(&a, a.changes.items[i]);
-        steps[i] = decide_step(&a.changes.items[i]->situation);
-    }
-    for (size_t turn = 0; turn < COUNT_OF(order); turn++)
-        for (size_t i = 0; i < a.changes.count; i++)
-            if (steps[i] == order[turn])
-                take_step(&a, a.changes.items[i]);
-    return !a.refused;
+    for (size_t i = 0; i < a.changes.count; i++)
+        a.changes.items[i]->step = decide_step(&a.changes.items[i]->situation);
+    while (!prepare_all(&a))
+        continue;
+    for (size_t i = 0; i < a.changes.count; i++)
+        commit(&a, a.changes.items[i]);
+    arena_release(a.attempt);
+    return a.applied;
 }
 
-void stop_tied_kernels(struct module *module, const struct snapshot *snapshot)
+void stop_tied_kernels(struct arena *arena, struct module *module, const struct snapshot *snapshot)
 {
     for (struct kernel *kernel = module->swapped; kernel; kernel = kernel->next_swapped)
-        if (kernel->arms && ties_bind(&running_image(kernel)->outcomes, snapshot, &(outcome_list){0}))
-            stop(kernel);
+        for (size_t i = kernel->arms ? kernel->arms->count : 0; i-- > 0;)
+            if (ties_bind(&kernel->arms->items[i].image->outcomes, snapshot, &(outcome_list){0}))
+                stop(arena, kernel->arms->items[i].image);
 }

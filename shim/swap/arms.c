@@ -1,9 +1,11 @@
 #include "swap/arms.h"
 
 #include "host/lock.h"
-#include "report/log.h"
+#include "timing/draw.h"
 
 #include <stdlib.h>
+
+_Atomic uint64_t arms_generation;
 
 struct arms *arms_acquire(const struct kernel *kernel)
 {
@@ -29,24 +31,26 @@ void arms_release(struct arms *arms)
     free(arms);
 }
 
-struct arms *arms_make(struct second_image *const *images, size_t count, bool alternate)
+const struct arm *arms_choose(const struct arms *arms, uint64_t coin)
 {
-    struct arms *arms = calloc(1, sizeof *arms + count * sizeof *arms->items);
+    const struct arm *chosen = NULL;
+    uint64_t highest = 0;
 
-    if (!arms)
-        return NULL;
-    arms->references = 1;
-    for (; arms->count < count; arms->count++) {
-        struct arm *arm = &arms->items[arms->count];
+    for (const struct arm *arm = arms->items; arm < arms->items + arms->count; arm++) {
+        const uint64_t lot = draw_bits(coin, arm->image->subject.file_hash);
 
-        if (alternate && !(arm->comparison = measure_comparison(&images[arms->count]->subject))) {
-            arms_release(arms);
-            return NULL;
+        if (!(arm->comparison && arm->comparison->stopped && arms->count > 1) && lot >= highest) {
+            chosen = arm;
+            highest = lot;
         }
-        arm->image = images[arms->count];
-        arm->image->references++;
     }
-    return arms;
+    return chosen;
+}
+
+static void add_arm(struct arms *arms, struct arm arm)
+{
+    arms->items[arms->count++] = arm;
+    arm.image->references++;
 }
 
 static void replace(struct kernel *kernel, struct arms *arms)
@@ -54,38 +58,52 @@ static void replace(struct kernel *kernel, struct arms *arms)
     lock_take(LOCK_REGISTRY);
     struct arms *old = atomic_exchange(&kernel->arms, arms);
     lock_drop(LOCK_REGISTRY);
+    arms_generation++;
     arms_release(old);
 }
 
-void arms_publish(struct kernel *kernel, struct arms *arms)
+bool arms_exchange(struct kernel *kernel, const struct second_image *removed, struct second_image *added,
+                   bool alternates)
 {
+    const struct arms *old = kernel->arms;
+    const size_t count = old ? old->count : 0;
+    struct arms *arms = calloc(1, sizeof *arms + (count + 1) * sizeof *arms->items);
+    struct measure *comparison = NULL;
+
     assert_locked(LOCK_WRITER);
+    if (!arms ||
+        (added && alternates &&
+         !(comparison = measure_comparison(&added->subject, added->outcomes.items[0].file_hash, added->reach)))) {
+        free(arms);
+        return false;
+    }
+    arms->references = 1;
+    for (size_t i = 0; i < count; i++) {
+        if (old->items[i].image == removed)
+            continue;
+        add_arm(arms, old->items[i]);
+        if (old->items[i].comparison)
+            measure_retain(old->items[i].comparison);
+    }
+    if (added)
+        add_arm(arms, (struct arm){added, comparison});
+    for (size_t i = 0; alternates && i < arms->count; i++)
+        arms->items[i].comparison->candidates = max32(arms->items[i].comparison->candidates, (uint32_t)arms->count);
     if (!kernel->ever_swapped) {
         kernel->ever_swapped = true;
         kernel->next_swapped = kernel->module->swapped;
         kernel->module->swapped = kernel;
     }
+    if (!arms->count) {
+        free(arms);
+        arms = NULL;
+    }
     replace(kernel, arms);
+    return true;
 }
 
 void arms_drop_all(struct module *module)
 {
     for (struct kernel *kernel = module->swapped; kernel; kernel = kernel->next_swapped)
         replace(kernel, NULL);
-}
-
-void arms_warn_of_graph(const struct kernel *kernel)
-{
-    struct arms *arms = kernel->in_graph ? arms_acquire(kernel) : NULL;
-
-    for (size_t i = 0; arms && i < arms->count; i++) {
-        if (arms->items[i].comparison)
-            arms->items[i].comparison->in_graph = true;
-        say_once(
-            LOG_WARN,
-            "%s: %s runs inside a CUDA graph, where it is neither swapped nor timed; turn the program's graphs off, "
-            "or start it again without `ab`, which applies the file at load",
-            arms->items[i].image->subject.file, kernel->name);
-    }
-    arms_release(arms);
 }

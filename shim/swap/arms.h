@@ -20,14 +20,16 @@ struct arms {
 struct arms *arms_acquire(const struct kernel *kernel);
 void arms_release(struct arms *arms);
 
-/* Takes a reference of its own to each image. NULL if memory runs out. */
-struct arms *arms_make(struct second_image *const *images, size_t count, bool alternate);
+/* Grows whenever any kernel's arms change. */
+extern _Atomic uint64_t arms_generation;
 
-/* For the writer. Takes over the reference; `arms` may be NULL. */
-void arms_publish(struct kernel *kernel, struct arms *arms);
+/* The candidate whose turn it is, or NULL if all have stopped. Ranks that have stopped others still agree on the rest.
+ */
+const struct arm *arms_choose(const struct arms *arms, uint64_t coin);
+
+/* For the writer. Either image may be NULL. It takes a reference to `added`; false if memory runs out. */
+bool arms_exchange(struct kernel *kernel, const struct second_image *removed, struct second_image *added,
+                   bool alternates);
 
 /* For a module that is withdrawn, or was never added. */
 void arms_drop_all(struct module *module);
-
-/* Says so if the kernel is in a graph and has arms. */
-void arms_warn_of_graph(const struct kernel *kernel);

@@ -1,5 +1,6 @@
 #include "swap/fitness.h"
 
+#include "base/hash.h"
 #include "driver/driver.h"
 #include "registry/attributes.h"
 #include "registry/handles.h"
@@ -17,65 +18,140 @@ bool second_module_give_up(struct second_module *second, struct second_image *im
     return false;
 }
 
-static CUresult replay_attributes(struct second_module *second, const struct kernel *kernel)
+static CUresult replay_attributes(struct second_module *second, const struct second_image *image)
 {
-    const unsigned version = kernel->attributes_version;
+    const struct own_shape *own = &image->subject.shape;
+    const int shared_limit = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+    const unsigned version = image->kernel->attributes_version + 1; /* 0 is for none so far */
 
     if (second->attributes_version == version)
         return CUDA_SUCCESS;
 
     struct driver_scope scope = driver_enter(NULL);
-    const CUresult result = attributes_replay(kernel, second->context, second->function);
+    CUresult result =
+        attributes_replay(image->kernel, second->context, second->function, own->has_shared ? shared_limit : -1);
+    if (result == CUDA_SUCCESS && own->has_shared)
+        result = DRIVER(cuFuncSetAttribute)(second->function, shared_limit, (int)own->shared);
     driver_leave(&scope);
     second->fitting_shape = 0;
     second->attributes_version = version;
     return result;
 }
 
-static bool needs_occupancy(const struct kernel *kernel, const struct launch_call *call)
+static uint64_t product(const uint32_t dimensions[3])
 {
-    return call->form == LAUNCH_COOPERATIVE || kernel->occupancy_asked ||
-           launch_has_attribute(call, CU_LAUNCH_ATTRIBUTE_COOPERATIVE);
+    return min64((uint64_t)dimensions[0] * dimensions[1], UINT32_MAX) * dimensions[2];
 }
 
-static bool keeps_occupancy(struct second_module *second, struct handle *handle, const struct launch_shape *shape)
+static struct launch_shape shape_with(const struct own_shape *own, struct launch_shape shape)
 {
-    const uint32_t threads = shape->block[0] * shape->block[1] * shape->block[2];
-    const uint64_t key = (uint64_t)threads << 32 | shape->dynamic_shared;
-    int before = 0, after = 0;
+    for (size_t i = 0; i < COUNT_OF(shape.grid); i++) {
+        shape.grid[i] = extent_apply(own->grid[i], shape.grid[i]);
+        shape.block[i] = extent_apply(own->block[i], shape.block[i]);
+    }
+    shape.dynamic_shared = own->has_shared ? own->shared : shape.dynamic_shared;
+    return shape;
+}
 
-    if (second->fitting_shape == key)
+static bool check_block(const struct outcome *subject, const uint32_t block[3], struct error *err)
+{
+    const struct dimensions *required = &subject->required_block;
+
+    if (required->x && (block[0] != required->x || block[1] != required->y || block[2] != required->z))
+        return refuse(err, "its block would be %ux%ux%u, but its code requires %ux%ux%u", block[0], block[1], block[2],
+                      required->x, required->y, required->z);
+    return product(block) <= subject->after.largest_block ||
+           refuse(err, "its block would be %ux%ux%u, but its launch bounds and registers allow %u threads", block[0],
+                  block[1], block[2], subject->after.largest_block);
+}
+
+static bool check_clusters(CUfunction function, const struct launch_needs *needs, const struct launch_shape *shape,
+                           struct error *err)
+{
+    CUlaunchAttribute given = {CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+                               .value.clusterDim = {needs->cluster[0], needs->cluster[1], needs->cluster[2]}};
+    CUlaunchConfig config = launch_config_of(shape);
+    int cluster[] = {(int)needs->cluster[0], (int)needs->cluster[1], (int)needs->cluster[2]}, fitting = 0;
+
+    for (int i = 0; !needs->cluster[0] && i < 3; i++)
+        DRIVER(cuFuncGetAttribute)(&cluster[i], CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH + i, function);
+    if (cluster[0] <= 0)
         return true;
+    for (size_t i = 0; i < COUNT_OF(cluster); i++)
+        if (cluster[i] > 0 && shape->grid[i] % (uint32_t)cluster[i])
+            return refuse(err, "its grid would be %ux%ux%u, which is no multiple of the cluster's %dx%dx%d",
+                          shape->grid[0], shape->grid[1], shape->grid[2], cluster[0], cluster[1], cluster[2]);
+    config.attrs = &given;
+    config.numAttrs = needs->cluster[0] != 0;
+    return (DRIVER(cuOccupancyMaxActiveClusters)(&fitting, function, &config) == CUDA_SUCCESS && fitting > 0) ||
+           refuse(err, "a cluster of its blocks cannot be shown to fit on the GPU");
+}
 
-    struct driver_scope scope = driver_enter(NULL);
+/* On one SM; 0 if the driver does not say. */
+static uint64_t resident_blocks(const void *function, const struct launch_shape *shape)
+{
+    int blocks = 0;
+
+    DRIVER(cuOccupancyMaxActiveBlocksPerMultiprocessor)
+    (&blocks, (CUfunction)function, (int)product(shape->block), shape->dynamic_shared);
+    return (uint64_t)blocks;
+}
+
+/* A program that asked how many blocks fit may count on all of them running at once. */
+static bool check_occupancy(const struct second_module *second, struct handle *handle, const struct launch_needs *needs,
+                            const struct launch_shape *shape, bool reshaped, struct error *err)
+{
     const struct handle *original = handle_in_context(handle, second->context);
-    const bool keeps = original &&
-                       DRIVER(cuOccupancyMaxActiveBlocksPerMultiprocessor)(
-                           &before, (CUfunction)original->value, (int)threads, shape->dynamic_shared) == CUDA_SUCCESS &&
-                       DRIVER(cuOccupancyMaxActiveBlocksPerMultiprocessor)(&after, second->function, (int)threads,
-                                                                           shape->dynamic_shared) == CUDA_SUCCESS &&
-                       after >= before;
-    driver_leave(&scope);
-    if (keeps)
-        second->fitting_shape = key;
-    return keeps;
+    const uint64_t before = original ? resident_blocks(original->value, &needs->shape) : 0,
+                   after = resident_blocks(second->function, shape);
+
+    if (!reshaped)
+        return (before && after >= before) ||
+               refuse(err,
+                      "its occupancy is lower, and the launch is cooperative or the program asked for the original's");
+
+    const uint64_t sms = driver_current_attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+    const bool all_ran_at_once = needs->cooperative || !before || !sms || product(needs->shape.grid) <= before * sms;
+    return !all_ran_at_once || product(shape->grid) <= after * sms ||
+           refuse(err,
+                  "only %" PRIu64 " of its %" PRIu64 " blocks fit on the GPU at once, and the launch is cooperative or "
+                                                     "the program asked for the original's occupancy",
+                  after * sms, product(shape->grid));
 }
 
 bool second_module_fits(struct second_module *second, struct second_image *image, struct handle *handle,
-                        const struct launch_call *call)
+                        const struct launch_needs *needs, struct launch_shape *shape)
 {
+    const bool reshaped = own_shape_is_given(&image->subject.shape),
+               counts_on_occupancy = needs->cooperative || image->kernel->occupancy_asked;
+    struct error err;
+
     if (second->state != SECOND_READY)
         return false;
 
-    const CUresult replayed = replay_attributes(second, image->kernel);
+    const CUresult replayed = replay_attributes(second, image);
     if (replayed != CUDA_SUCCESS)
-        return second_module_give_up(second, image, "the driver answered an attribute that the program had set with",
-                                     replayed);
-    return !needs_occupancy(image->kernel, call) || keeps_occupancy(second, handle, &call->shape) ||
-           second_module_give_up(
-               second, image,
-               "its occupancy is lower, and the launch is cooperative or the program asked for the original's",
-               CUDA_SUCCESS);
+        return second_module_give_up(
+            second, image,
+            image->subject.shape.has_shared
+                ? "the driver answered its shared size, or an attribute that the program had set, with"
+                : "the driver answered an attribute that the program had set with",
+            replayed);
+    *shape = shape_with(&image->subject.shape, needs->shape);
+
+    const uint64_t key =
+        reshaped || counts_on_occupancy ? hash_more(counts_on_occupancy, span_of(needs, sizeof *needs)) : 0;
+    if (!key || second->fitting_shape == key)
+        return true;
+
+    struct driver_scope scope = driver_enter(NULL);
+    const bool fits = (!reshaped || (check_block(&image->subject, shape->block, &err) &&
+                                     check_clusters(second->function, needs, shape, &err))) &&
+                      (!counts_on_occupancy || check_occupancy(second, handle, needs, shape, reshaped, &err));
+    driver_leave(&scope);
+    if (fits)
+        second->fitting_shape = key;
+    return fits || second_module_give_up(second, image, err.text, CUDA_SUCCESS);
 }
 
 /* A copy on one stream could change the constants under a kernel that runs on another. */

@@ -2,9 +2,10 @@
 
 #include "cubin/names.h"
 
-static void offer(struct arena *arena, struct table *lendable, const char *name, struct second_image *lender)
+static void offer(struct arena *arena, struct table *lendable, const char *name, uint64_t definition,
+                  struct second_image *lender)
 {
-    const struct loan loan = {name_key(arena, name), name, lender};
+    const struct loan loan = {name_key(arena, name), definition, name, lender};
     void **slot = table_slot(arena, lendable, span_of_text(loan.key));
 
     if (!*slot)
@@ -14,13 +15,14 @@ static void offer(struct arena *arena, struct table *lendable, const char *name,
 void loans_offer_image(struct arena *arena, struct table *lendable, struct second_image *image)
 {
     for (size_t i = 0; i < image->loans.count; i++)
-        offer(arena, lendable, image->loans.items[i].name, image->loans.items[i].lender);
+        offer(arena, lendable, image->loans.items[i].name, image->loans.items[i].definition,
+              image->loans.items[i].lender);
     for (size_t i = 0; i < image->excerpts.count; i++) {
         const struct excerpt *excerpt = &image->excerpts.items[i].excerpt;
 
         for (size_t j = 0; j < excerpt->variables.count; j++)
             if (excerpt->variables.items[j].added && !excerpt->variables.items[j].constant)
-                offer(arena, lendable, excerpt->variables.items[j].name, image);
+                offer(arena, lendable, excerpt->variables.items[j].name, excerpt->variables.items[j].definition, image);
     }
 }
 
@@ -28,7 +30,7 @@ void loans_offer_splices(struct arena *arena, struct table *lendable, const outc
 {
     for (size_t i = 0; i < spliced_at_load->count; i++)
         for (size_t j = 0; j < spliced_at_load->items[i].new_variables.count; j++)
-            offer(arena, lendable, spliced_at_load->items[i].new_variables.items[j], NULL);
+            offer(arena, lendable, spliced_at_load->items[i].new_variables.items[j], 0, NULL);
 }
 
 bool loans_reach_second_module(struct arena *arena, const struct table *lendable, const outcome_list *outcomes)

@@ -6,6 +6,8 @@
 
 #include <stdlib.h>
 
+static _Atomic uint64_t serials;
+
 struct making {
     struct second_image *image;
     struct excerpt_request request;
@@ -30,8 +32,13 @@ static void borrow_variables(struct arena *arena, const struct making *m, const 
 
         if (!offer || second_image_loan(arena, m->image, variable->name))
             continue;
+        /* Candidates for one kernel keep their own, and so do files that define it otherwise. */
+        if ((offer->lender && offer->lender->kernel == m->image->kernel && m->request.host->apart) ||
+            (offer->definition && offer->definition != variable->definition))
+            continue;
 
-        const struct loan loan = {arena_strdup(arena, offer->key), arena_strdup(arena, offer->name), offer->lender};
+        const struct loan loan = {arena_strdup(arena, offer->key), offer->definition, arena_strdup(arena, offer->name),
+                                  offer->lender};
         LIST_PUSH(arena, m->image->loans, loan);
         if (loan.lender)
             loan.lender->references++;
@@ -80,6 +87,7 @@ struct second_image *second_image_make(const struct second_image *draft, struct 
     }
     *image = *draft;
     image->references = 1;
+    image->serial = ++serials;
     if (arena_run(&image->arena, make, &(struct making){image, request, lendable}, err))
         return image;
     second_image_release(image);

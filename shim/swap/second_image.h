@@ -4,14 +4,18 @@
  */
 #pragma once
 
+#include "base/clock.h"
 #include "registry/records.h"
 #include "rules/decide.h"
 #include "rules/excerpt.h"
 #include "rules/options.h"
 
+#define PAUSE_BEFORE_RETRY_NS MILLISECONDS(200)
+
 /* A variable that a replacement adds, and that lives where another kernel which uses it has it already. */
 struct loan {
     const char *key;
+    uint64_t definition;         /* as an excerpt's variable; 0 if a plan has shown the two to be alike */
     const char *name;            /* as the lender has it */
     struct second_image *lender; /* NULL if it was spliced into the program's module at load */
 };
@@ -28,8 +32,10 @@ struct second_image {
     _Atomic unsigned references;
     struct arena arena;
     struct kernel *kernel;
+    uint64_t serial;        /* no other has it */
+    uint64_t reach;         /* of the original, as reach_through_callees() */
     outcome_list outcomes;  /* of the files that change the kernel; none for the program's own code */
-    struct outcome subject; /* those as one, to tell of */
+    struct outcome subject; /* those as one; its `file_hash` is the body's id */
     LIST(struct device_excerpt) excerpts;
     loan_list loans; /* each holds a reference to its lender */
     enum fix_smem fix_smem;
@@ -37,6 +43,7 @@ struct second_image {
 
     /* LOCK_REGISTRY. */
     enum swap_state state;
+    int64_t next_try; /* on the monotonic clock, after a load failed for a passing reason */
     struct second_module *modules;
 };
 
@@ -50,7 +57,7 @@ struct second_module {
 
     _Atomic enum { SECOND_LOADING, SECOND_READY, SECOND_UNFIT } state;
     _Atomic unsigned attributes_version; /* of the kernel, as replayed */
-    _Atomic uint64_t fitting_shape;      /* the last block size and shared size found to keep the occupancy */
+    _Atomic uint64_t fitting_shape;      /* a hash of the last needs that it was found to fit */
     _Atomic uintptr_t stream;            /* the one that copies the constants */
 
     /* LOCK_REGISTRY. */
@@ -65,7 +72,7 @@ struct constant_copy {
 };
 
 /*
- * Completes a draft that has its kernel, outcomes, subject, `fix_smem` and `at_load`, and holds one reference.
+ * Completes a draft that has its kernel, reach, outcomes, subject, `fix_smem` and `at_load`, and holds one reference.
  * `lendable` are the variables that it should share. `request` lacks only the kernel and the device.
  */
 struct second_image *second_image_make(const struct second_image *draft, struct excerpt_request request,

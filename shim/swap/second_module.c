@@ -20,12 +20,8 @@
 struct loading {
     struct second_image *image;
     struct second_module *second;
+    bool is_private;
 };
-
-static bool succeeds(CUresult result, const char *what, struct error *err)
-{
-    return result == CUDA_SUCCESS || refuse(err, "the driver answered %s with %s", what, driver_error_name(result));
-}
 
 struct second_module *second_module_find(const struct second_image *image, const struct context *context)
 {
@@ -43,6 +39,11 @@ static bool find_variable(struct arena *arena, const struct loading *l, const st
 {
     const struct module *module = l->image->kernel->module;
     const struct loan *loan = variable->added ? second_image_loan(arena, l->image, variable->name) : NULL;
+    const struct loan own = {.name = variable->name, .lender = l->image};
+
+    if (l->is_private && variable->added && !variable->constant && !loan)
+        loan = &own;
+
     const char *name = loan ? loan->name : variable->name;
     size_t size = 0;
 
@@ -58,6 +59,8 @@ static bool find_variable(struct arena *arena, const struct loading *l, const st
     const CUresult result = lender               ? DRIVER(cuModuleGetGlobal_v2)(address, &size, lender->handle, name)
                             : module->is_library ? DRIVER(cuLibraryGetGlobal)(address, &size, module->handle, name)
                                                  : DRIVER(cuModuleGetGlobal_v2)(address, &size, module->handle, name);
+    if (result == CUDA_ERROR_OUT_OF_MEMORY)
+        return driver_accepts(result, "a look-up of its variables", err);
     if (result != CUDA_SUCCESS || size != variable->size)
         return refuse(err, "the address of variable " NAME_FORMAT " cannot be had (%s)", variable->name,
                       result ? driver_error_name(result) : "it has another size");
@@ -73,8 +76,8 @@ static bool add_constant(struct arena *arena, struct second_module *second, cons
     struct constant_copy copy = {.from = from};
     struct constant_copy *last = second->constants.count ? &second->constants.items[second->constants.count - 1] : NULL;
 
-    if (!succeeds(DRIVER(cuModuleGetGlobal_v2)(&copy.to, &copy.size, second->handle, name),
-                  "a look-up of its constants", err))
+    if (!driver_accepts(DRIVER(cuModuleGetGlobal_v2)(&copy.to, &copy.size, second->handle, name),
+                        "a look-up of its constants", err))
         return false;
     if (last && last->to + last->size == copy.to && last->from + last->size == copy.from)
         last->size += copy.size;
@@ -92,10 +95,11 @@ static bool hand_to_driver(struct arena *arena, struct arena *scratch, const str
                                    &handle, .source = bytes.data};
     struct loader loader = {&call, l->image->fix_smem, arena, .scratch = scratch};
 
-    if (!succeeds(loader_load(&loader, span_of(NULL, 0), CUDA_SUCCESS), "its load", err))
+    if (!driver_accepts(loader_load(&loader, span_of(NULL, 0), CUDA_SUCCESS), "its load", err))
         return false;
     second->handle = handle;
-    return succeeds(DRIVER(cuModuleGetFunction)(&second->function, handle, l->image->kernel->name), "its load", err);
+    return driver_accepts(DRIVER(cuModuleGetFunction)(&second->function, handle, l->image->kernel->name), "its load",
+                          err);
 }
 
 // NOLINTNEXTLINE(misc-no-recursion)
@@ -127,26 +131,44 @@ static bool load(struct arena *arena, void *context, struct error *err)
 }
 
 // NOLINTNEXTLINE(misc-no-recursion)
-static void load_and_tell(struct second_image *image, struct second_module *second)
+static bool load_in_context(struct loading l, struct error *err)
 {
-    const struct host_state host = host_state_save();
-    struct driver_scope scope = driver_enter(second->context->handle);
-    struct error err;
-    const bool ok = scope.entered ? arena_run(&second->arena, load, &(struct loading){image, second}, &err)
-                                  : refuse(&err, "its context cannot be made current");
+    struct driver_scope scope = driver_enter(l.second->context->handle);
+    const bool ok =
+        scope.entered ? arena_run(&l.second->arena, load, &l, err) : refuse(err, "its context cannot be made current");
 
     driver_leave(&scope);
     if (!ok)
-        second->function = NULL;
+        l.second->function = NULL;
+    return ok;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion)
+static bool load_and_tell(struct second_image *image, struct second_module *second)
+{
+    const struct host_state host = host_state_save();
+    struct error err;
+    const bool ok = load_in_context((struct loading){image, second, false}, &err);
+    const bool passing = !ok && (err.passing || err.code == ERROR_MEMORY);
+
     lock_take(LOCK_REGISTRY);
     second->state = ok ? SECOND_READY : SECOND_UNFIT;
+    if (passing) {
+        LL_DELETE2(image->modules, second, next_of_image);
+        second->image = NULL;
+        image->next_try = clock_ns(CLOCK_MONOTONIC) + PAUSE_BEFORE_RETRY_NS;
+    }
     lock_wake();
     lock_drop(LOCK_REGISTRY);
     if (ok)
         transition(image, SWAP_LOADS);
+    else if (passing)
+        say_up_to(1, image->subject.file_hash, LOG_ERROR, "%s: %s not swapped yet: %s", image->subject.file,
+                  image->kernel->name, err.text);
     else
         transition_fails(image, err.text);
     host_state_restore(host);
+    return ok;
 }
 
 static struct second_module *add_second_module(struct second_image *image, struct context *context)
@@ -159,7 +181,6 @@ static struct second_module *add_second_module(struct second_image *image, struc
     second->beside = image->kernel->module;
     image->kernel->module->had_second_modules = true;
     second->image = image;
-    LL_PREPEND2(image->modules, second, next_of_image);
     DL_APPEND(context->second_modules, second);
     return second;
 }
@@ -167,20 +188,49 @@ static struct second_module *add_second_module(struct second_image *image, struc
 // NOLINTNEXTLINE(misc-no-recursion)
 struct second_module *second_module_for(struct second_image *image, struct context *context)
 {
+    struct second_module *second, *added = NULL;
+
     lock_take(LOCK_REGISTRY);
-    struct second_module *second = second_module_find(image, context);
-    const bool is_new = !second;
-    while (second && second->state == SECOND_LOADING)
+    while ((second = second_module_find(image, context)) && second->state == SECOND_LOADING)
         lock_wait();
-    if (is_new)
-        second = add_second_module(image, context);
+
+    const bool to_load = !second && (!image->next_try || clock_ns(CLOCK_MONOTONIC) >= image->next_try);
+    if (to_load && (added = add_second_module(image, context)))
+        LL_PREPEND2(image->modules, added, next_of_image);
+    else if (to_load)
+        image->next_try = clock_ns(CLOCK_MONOTONIC) + PAUSE_BEFORE_RETRY_NS;
     lock_drop(LOCK_REGISTRY);
 
-    if (!second)
+    if (to_load && !added)
         say_once(LOG_ERROR, "%s: %s not swapped yet: out of memory", image->subject.file, image->kernel->name);
-    else if (is_new)
-        load_and_tell(image, second);
+    if (added)
+        return load_and_tell(image, added) ? added : NULL;
     return second && second->function ? second : NULL;
+}
+
+struct second_module *second_module_private(struct second_image *image, struct context *context, struct error *err)
+{
+    lock_take(LOCK_REGISTRY);
+    struct second_module *second = add_second_module(image, context);
+    lock_drop(LOCK_REGISTRY);
+
+    if (!second) {
+        error_set(err, ERROR_MEMORY, "out of memory");
+        return NULL;
+    }
+    if (load_in_context((struct loading){image, second, true}, err)) {
+        second->state = SECOND_READY;
+        return second;
+    }
+    second_module_retire(second);
+    return NULL;
+}
+
+void second_module_retire(struct second_module *second)
+{
+    lock_take(LOCK_REGISTRY);
+    second->image = NULL;
+    lock_drop(LOCK_REGISTRY);
 }
 
 /* Takes the oldest retired ones out of the context: all beside `module`, or for NULL all but those that are kept. */

@@ -36,8 +36,10 @@ static bool say_running(struct arena *arena, void *context, struct error *err)
         say(LOG_INFO, "%s: %s reverted to the program's own code%s", subject->file, subject->function, number);
     else
         say(LOG_INFO, "%s; %s (version " HASH_FORMAT "%s)", outcome_text(arena, subject),
-            process_if_started()->ab ? "it now alternates with the original" : "swapped live", subject->file_hash,
-            number);
+            process_if_started()->ab ? "it now alternates with the original"
+            : news->number           ? "swapped live"
+                                     : "its launches are redirected",
+            subject->file_hash, number);
     return true;
 }
 
@@ -53,13 +55,20 @@ void tell_running(const struct outcome *subject, const outcome_list *outcomes, b
         say(LOG_WARN, "%s: %s has changed, and the details were lost: %s", subject->file, subject->function, err.text);
 }
 
+const char *way_out_of_swapping(const struct outcome *subject)
+{
+    return own_shape_is_given(&subject->shape)
+               ? "a file with a launch shape of its own cannot be applied at load instead"
+               : "a new run without `ab` applies the change at load";
+}
+
 void tell_refused(const struct outcome *subject, const outcome_list *outcomes, const char *reason)
 {
     struct outcome refusal = *subject;
     struct error line;
 
     error_set(&line, ERROR_REFUSED, "%s", reason);
-    error_add_way_out(&line, "a new run without `ab` applies the change at load");
+    error_add_way_out(&line, way_out_of_swapping(subject));
     refusal.kind = OUTCOME_REFUSED;
     refusal.reason = line.text;
     remember(outcomes, OUTCOME_REFUSED, line.text);

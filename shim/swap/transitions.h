@@ -10,3 +10,5 @@ void transition_fails(struct second_image *image, const char *reason);
 /* For changes that need no second image. No `outcomes` means the program's own code. */
 void tell_running(const struct outcome *subject, const outcome_list *outcomes, bool at_load);
 void tell_refused(const struct outcome *subject, const outcome_list *outcomes, const char *reason);
+
+const char *way_out_of_swapping(const struct outcome *subject);

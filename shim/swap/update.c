@@ -1,5 +1,6 @@
 #include "swap/update.h"
 
+#include "base/clock.h"
 #include "base/hash.h"
 #include "host/lock.h"
 #include "host/process.h"
@@ -20,6 +21,7 @@ struct update {
     struct table wanted_keys; /* hashes of the keys in the rules */
     LIST(struct module_plan *) plans;
     bool found_tie;
+    bool incomplete; /* for a passing reason */
 };
 
 static void add_hash(struct arena *arena, struct table *set, uint64_t hash)
@@ -43,7 +45,7 @@ static struct update begin_update(struct arena *arena, const struct snapshot *sn
 
 static bool may_change(const struct update *u, const struct module *module)
 {
-    bool hit = module->splices.count || module->swapped;
+    bool hit = module->splices.count || module->swapped || !process_if_started()->live;
 
     for (size_t i = 0; !hit && i < module->key_hashes.count; i++)
         hit = table_get(&u->wanted_keys, span_of(&module->key_hashes.items[i], sizeof(uint64_t)));
@@ -58,11 +60,13 @@ static void plan_module(struct update *u, struct module *module, bool at_load)
     *planned = (struct module_plan){module, u->snapshot, compiler_plan_host(&module->compiler, &u->devices),
                                     .at_load = at_load};
     planned->host.for_excerpts = true;
+    planned->host.apart = process_if_started()->ab;
     planned->host.other_body_seen = seen_other_body;
     if (!plan_image(u->arena, &module->original, &u->snapshot->rules, &planned->host, &planned->plan, &err)) {
         say_once(LOG_ERROR, "a module's kernels cannot be swapped: %s", err.text);
         seen_unread_image(err.text);
-        module->planned_for = u->snapshot->fingerprint;
+        u->incomplete |= err.passing;
+        module->planned_for = err.passing ? 0 : u->snapshot->fingerprint;
         return;
     }
     u->found_tie |= ties_note(u->arena, &planned->plan.outcomes);
@@ -70,19 +74,22 @@ static void plan_module(struct update *u, struct module *module, bool at_load)
 }
 
 /* All are planned before any is changed, so that a file's kernels are counted across modules. */
-static bool apply_plans(const struct update *u)
+static bool apply_plans(struct update *u)
 {
     bool accepted = true;
 
     for (size_t i = 0; i < u->plans.count; i++) {
-        accepted &= plan_apply(u->arena, u->plans.items[i]);
-        u->plans.items[i]->module->planned_for = u->snapshot->fingerprint;
+        const enum applied applied = plan_apply(u->arena, u->plans.items[i]);
+
+        accepted &= applied == APPLIED_ALL;
+        u->incomplete |= applied == APPLIED_IN_PART_FOR_NOW;
+        u->plans.items[i]->module->planned_for = applied == APPLIED_IN_PART_FOR_NOW ? 0 : u->snapshot->fingerprint;
     }
 
     const struct held_modules all =
         u->found_tie && process_if_started()->ab ? modules_hold(u->arena) : (struct held_modules){0};
     for (size_t i = 0; i < all.count; i++)
-        stop_tied_kernels(all.items[i], u->snapshot);
+        stop_tied_kernels(u->arena, all.items[i], u->snapshot);
     return accepted;
 }
 
@@ -142,23 +149,26 @@ static bool update_all(struct arena *arena, void *fingerprint, struct error *err
         if (modules.items[i])
             plan_module(&u, modules.items[i], false);
     apply_plans(&u);
-    return true;
+    return !u.incomplete || failed_for_now(err, "it is tried again");
 }
 
 void swap_follow_rules(void)
 {
     static uint64_t followed_fingerprint, followed_modules;
+    static int64_t next_try;
     struct snapshot *snapshot = snapshot_without_waiting(process_if_started());
     const uint64_t added = modules_added();
     uint64_t fingerprint = snapshot ? snapshot->fingerprint : followed_fingerprint;
     struct error err;
 
     snapshot_release(snapshot);
-    if (snapshot && (fingerprint != followed_fingerprint || added != followed_modules)) {
+    if (snapshot && clock_ns(CLOCK_MONOTONIC) >= next_try &&
+        (fingerprint != followed_fingerprint || added != followed_modules)) {
         if (arena_run_once(update_all, &fingerprint, &err)) {
             followed_fingerprint = fingerprint;
             followed_modules = added;
         } else {
+            next_try = clock_ns(CLOCK_MONOTONIC) + PAUSE_BEFORE_RETRY_NS;
             say_once(LOG_ERROR, "a change has not reached the running kernels yet: %s", err.text);
         }
     }

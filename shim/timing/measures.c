@@ -10,7 +10,6 @@
 #include "timing/draw.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 static struct measure *measures; /* LOCK_TIMING */
 
@@ -19,15 +18,11 @@ static void tell_no_memory(void)
     say_once(LOG_WARN, "some launches are not timed: out of memory");
 }
 
-/* Another for each run, or running a program again would repeat a false alarm. */
-static uint64_t fresh_seed(uint64_t key)
-{
-    return draw_bits(key ^ (uint64_t)clock_ns(CLOCK_REALTIME), (uint64_t)getpid());
-}
+#define FIRST_REVIEW 32u
 
 struct description {
     const char *function, *library;
-    uint64_t code, cubin;
+    uint64_t code, reach, cubin, file_hash;
     const struct outcome *replacement; /* NULL for the profile */
     struct measure *measure;
 };
@@ -41,12 +36,13 @@ static bool describe(struct arena *arena, void *context, struct error *err)
     (void)err;
     subject->function = arena_strdup(arena, d->function);
     subject->code = d->code ? arena_printf(arena, HASH_FORMAT, d->code) : NULL;
+    subject->reach = d->reach ? arena_printf(arena, HASH_FORMAT, d->reach) : NULL;
     subject->library = d->library ? arena_strdup(arena, d->library) : NULL;
     subject->dump = dump && d->cubin ? arena_printf(arena, "%s/" HASH_FORMAT ".cubin", dump, d->cubin) : NULL;
     if (!d->replacement)
         return true;
     subject->file = arena_strdup(arena, d->replacement->file);
-    subject->file_hash = arena_printf(arena, HASH_FORMAT, d->measure->file_hash);
+    subject->file_hash = arena_printf(arena, HASH_FORMAT, d->replacement->file_hash);
     subject->began_us = (uint64_t)clock_ns(CLOCK_REALTIME) / 1000;
     subject->control = d->replacement->control;
     return true;
@@ -55,8 +51,15 @@ static bool describe(struct arena *arena, void *context, struct error *err)
 void measure_free(struct measure *measure)
 {
     timings_free(&measure->timings);
+    timings_free(&measure->graphs);
     arena_release(&measure->arena);
     free(measure);
+}
+
+static void start_timings(struct measure *measure, bool compares)
+{
+    measure->timings = measure->graphs = (struct timings){.compares = compares, .seed = measure->key};
+    measure->next_review = FIRST_REVIEW;
 }
 
 static struct measure *find_or_add(struct description *d)
@@ -66,9 +69,10 @@ static struct measure *find_or_add(struct description *d)
 
     if (!made)
         return NULL;
-    made->file_hash = d->replacement ? d->replacement->file_hash : 0;
-    made->key = hash_more(draw_bits(d->code, made->file_hash), span_of_text(d->function));
-    made->timings = (struct timings){.compares = d->replacement, .seed = fresh_seed(made->key)};
+    made->file_hash = d->file_hash;
+    made->key = hash_more(draw_bits(d->code ^ d->reach, d->replacement ? d->replacement->file_hash : 0),
+                          span_of_text(d->function));
+    start_timings(made, d->replacement);
 
     const bool described = arena_run(&made->arena, describe, d, &err);
     lock_take(LOCK_TIMING);
@@ -85,9 +89,17 @@ static struct measure *find_or_add(struct description *d)
     return measure;
 }
 
-struct measure *measure_comparison(const struct outcome *outcome)
+struct measure *measure_comparison(const struct outcome *subject, uint64_t file_hash, uint64_t reach)
 {
-    return find_or_add(&(struct description){outcome->function, .code = outcome->code_before, .replacement = outcome});
+    return find_or_add(&(struct description){subject->function, .code = subject->code_before, .reach = reach,
+                                             .file_hash = file_hash, .replacement = subject});
+}
+
+void measure_retain(struct measure *comparison)
+{
+    lock_take(LOCK_TIMING);
+    comparison->references++;
+    lock_drop(LOCK_TIMING);
 }
 
 void measure_release(struct measure *comparison)
@@ -112,6 +124,7 @@ struct measure *measure_profile(struct kernel *kernel)
     for (size_t i = 0; i < module->code_hashes.count; i++)
         if (module->code_hashes.items[i].name == name) {
             d.code = module->code_hashes.items[i].code;
+            d.reach = module->code_hashes.items[i].reach;
             d.cubin = module->code_hashes.items[i].cubin;
         }
     if (!(kernel->profile = measure = find_or_add(&d)))
@@ -120,18 +133,66 @@ struct measure *measure_profile(struct kernel *kernel)
     return measure;
 }
 
-struct draw measure_draw(struct measure *measure, const struct launch_shape *shape, CUdevice device)
+/* Drops the lock. */
+static struct draw drawn(struct measure *measure, struct ticket ticket)
 {
-    struct draw draw = {0};
-
-    if (!measure)
-        return draw;
-    lock_take(LOCK_TIMING);
-    draw.measure = timings_draw(&measure->timings, shape, device, &draw.ticket) ? measure : NULL;
     lock_drop(LOCK_TIMING);
-    if (!draw.measure)
+    if (!ticket.group)
         tell_no_memory();
-    return draw;
+    return (struct draw){ticket.group ? measure : NULL, ticket};
+}
+
+struct draw measure_draw(struct measure *profile, const struct launch_shape *shape)
+{
+    if (!profile)
+        return (struct draw){0};
+    lock_take(LOCK_TIMING);
+    return drawn(profile, timings_profile(&profile->timings, shape));
+}
+
+struct draw measure_compare(struct measure *comparison, const struct turn *turn)
+{
+    lock_take(LOCK_TIMING);
+    return drawn(comparison, timings_compare(&comparison->timings, turn));
+}
+
+struct draw measure_compare_graph(struct measure *comparison, const struct turn *turn)
+{
+    lock_take(LOCK_TIMING);
+    return drawn(comparison, timings_compare(&comparison->graphs, turn));
+}
+
+struct draw measure_sample(struct measure *profile, const struct launch_shape *shape, uint32_t nodes, float stands_for)
+{
+    if (!profile)
+        return (struct draw){0};
+    lock_take(LOCK_TIMING);
+    return drawn(profile, timings_sample(&profile->timings, shape, nodes, stands_for));
+}
+
+void measure_count(struct measure *profile, const struct launch_shape *shape, uint64_t launches)
+{
+    lock_take(LOCK_TIMING);
+    const bool counted = profile && timings_count(&profile->timings, shape, launches);
+    lock_drop(LOCK_TIMING);
+    if (!counted)
+        tell_no_memory();
+}
+
+void measure_add_time(const struct draw *draw, float microseconds)
+{
+    struct measure *measure = draw->measure;
+
+    assert_locked(LOCK_TIMING);
+    timings_add(&draw->ticket, microseconds);
+    if (measure->candidates < 2 || measure->timings.timed < measure->next_review)
+        return;
+
+    struct estimate estimate = timings_estimate(&measure->timings);
+    estimate.candidates = measure->candidates;
+    if (estimate_is_clearly_slower(&estimate))
+        measure->stopped = true;
+    measure->next_review += measure->next_review / 4;
 }
 
 void measure_cancel(struct draw *draw)
@@ -139,7 +200,7 @@ void measure_cancel(struct draw *draw)
     if (!draw->measure)
         return;
     lock_take(LOCK_TIMING);
-    timings_cancel(&draw->measure->timings, &draw->ticket);
+    timings_cancel(&draw->ticket);
     lock_drop(LOCK_TIMING);
     *draw = (struct draw){0};
 }
@@ -162,7 +223,8 @@ void measures_restart(void)
 {
     for (struct measure *measure = measures_first(); measure; measure = measure->hh.next) {
         timings_free(&measure->timings);
-        measure->timings = (struct timings){.compares = measure->timings.compares, .seed = fresh_seed(measure->key)};
+        timings_free(&measure->graphs);
+        start_timings(measure, measure->timings.compares);
         measure->inherited = true;
         measure->reported = measure->appended = 0;
         measure->place = (struct event_place){0};

@@ -38,11 +38,15 @@ static struct kernel_result summarise(struct arena *arena, const struct measure 
     struct timings_copy copy = timings_copy_reserve(arena, groups, result.file);
     lock_take(LOCK_TIMING);
     timings_copy_fill(&copy, &measure->timings);
+    if (result.file)
+        result.graph = timings_estimate(&measure->graphs);
     lock_drop(LOCK_TIMING);
     result.shapes = timings_copy_shapes(arena, &copy);
     result.overlaps = measure->overlaps;
     result.in_graph = measure->in_graph;
+    result.stopped = measure->stopped;
     result.provisional = !final;
+    result_set_candidates(&result, measure->candidates);
     return result;
 }
 
@@ -65,11 +69,14 @@ static bool conclude(struct arena *arena, void *context, struct error *err)
     const struct kernel_result result = summarise(arena, measure, true);
     const struct shape_result overall = result_overall(arena, &result);
     const struct judgement judgement = judge(&overall.estimate);
+    const char *in_graph = graph_gain_text(arena, &result);
     const text_list caveats = result_caveats(arena, &result);
     struct buffer line = {0};
 
     (void)err;
     buffer_printf(arena, &line, "%s; %s", judgement_text(arena, &judgement), evidence_text(arena, &overall));
+    if (in_graph)
+        buffer_printf(arena, &line, "; %s", in_graph);
     for (size_t i = 0; i < caveats.count; i++)
         buffer_printf(arena, &line, "; %s", caveats.items[i]);
     say(LOG_INFO, "A/B: %s: %s: %s (code %s, version %s)", result.file, result.function, buffer_text(arena, &line),
@@ -151,6 +158,15 @@ static bool has_ended(struct measure *measure, const struct snapshot *snapshot)
     return detached;
 }
 
+static void tell_if_stopped(struct measure *measure)
+{
+    if (!measure->stopped || measure->stop_told)
+        return;
+    measure->stop_told = true;
+    say(LOG_INFO, "%s: %s is clearly slower, and is no longer run beside other candidates (version %s)",
+        measure->subject.file, measure->subject.function, measure->subject.file_hash);
+}
+
 void timing_report_progress(void)
 {
     if (atomic_exchange(&reporting, true))
@@ -160,6 +176,7 @@ void timing_report_progress(void)
     struct snapshot *snapshot = process->ab ? snapshot_without_waiting(process) : NULL;
     for (struct measure *measure = measure_after(NULL), *next; measure; measure = next) {
         next = measure_after(measure);
+        tell_if_stopped(measure);
         if (has_ended(measure, snapshot)) {
             run_report(conclude, measure);
             measure_free(measure);

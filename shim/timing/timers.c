@@ -13,13 +13,6 @@
 #define STARTS_BETWEEN_COLLECTIONS 128u
 #define MOST_BUSY_STREAMS 32u
 
-struct timer {
-    CUevent start, end;
-    uintptr_t stream;
-    struct sample sample;
-    struct timer *next, *prev;
-};
-
 struct timers {
     struct timer *idle, *running; /* the second, oldest first */
     unsigned count, starts;
@@ -32,7 +25,7 @@ static void tell_failure(CUresult result)
                  driver_error_name(result));
 }
 
-static struct timer *take_timer(struct context *context, bool *collection_is_due)
+static struct timer *find_idle(struct context *context, bool *collection_is_due)
 {
     struct timer *timer = NULL;
 
@@ -60,11 +53,15 @@ static void put_back(struct context *context, struct timer *timer, float us)
     lock_take(LOCK_TIMING);
     for (size_t i = 0; us > 0 && i < COUNT_OF(draws); i++)
         if (draws[i]->ticket.to_time)
-            timings_add(&draws[i]->measure->timings, &draws[i]->ticket, us);
+            measure_add_time(draws[i], us);
     if (timer->sample.comparison.measure)
         timer->sample.comparison.measure->references--;
     timer->sample = (struct sample){0};
-    LL_PREPEND(context->timers->idle, timer);
+    for (struct timer *more; timer; timer = more) {
+        more = timer->more;
+        timer->more = NULL;
+        LL_PREPEND(context->timers->idle, timer);
+    }
     lock_drop(LOCK_TIMING);
 }
 
@@ -81,31 +78,42 @@ static CUresult make_events(struct timer *timer)
     return result;
 }
 
-struct timer *timer_start(struct context *context, CUstream stream)
+static struct timer *unless_failed(struct context *context, struct timer *timer, CUresult result)
 {
-    bool collection_is_due;
-    struct timer *timer = take_timer(context, &collection_is_due);
-
-    if (collection_is_due)
-        timers_collect(context);
-    if (!timer)
-        return NULL;
-
-    CUresult result = timer->end ? CUDA_SUCCESS : make_events(timer);
-    if (result == CUDA_SUCCESS && (result = DRIVER(cuEventRecord)(timer->start, stream)) == CUDA_SUCCESS)
+    if (result == CUDA_SUCCESS)
         return timer;
     tell_failure(result);
     put_back(context, timer, 0);
     return NULL;
 }
 
-void timer_stop(struct context *context, struct timer *timer, CUstream stream, const struct sample *sample)
+struct timer *timer_take(struct context *context)
 {
-    const CUresult result = sample ? DRIVER(cuEventRecord)(timer->end, stream) : CUDA_SUCCESS;
+    bool collection_is_due;
+    struct timer *timer = find_idle(context, &collection_is_due);
 
-    if (result != CUDA_SUCCESS)
-        tell_failure(result);
-    if (!sample || result != CUDA_SUCCESS) {
+    if (collection_is_due)
+        timers_collect(context);
+    return timer && !timer->end ? unless_failed(context, timer, make_events(timer)) : timer;
+}
+
+struct timer *timer_start(struct context *context, CUstream stream)
+{
+    struct timer *timer = timer_take(context);
+
+    return timer ? unless_failed(context, timer, DRIVER(cuEventRecord)(timer->start, stream)) : NULL;
+}
+
+void timer_stop(struct context *context, struct timer *timer, CUstream stream, struct passage passage,
+                const struct sample *sample)
+{
+    if (!sample || unless_failed(context, timer, DRIVER(cuEventRecord)(timer->end, stream)))
+        timer_submit(context, timer, stream, traffic_was_alone(passage) ? sample : NULL);
+}
+
+void timer_submit(struct context *context, struct timer *timer, CUstream stream, const struct sample *sample)
+{
+    if (!sample) {
         put_back(context, timer, 0);
         return;
     }
@@ -126,23 +134,27 @@ struct busy_streams {
 
 static bool has_finished(const struct timer *timer, struct busy_streams *busy, float *us)
 {
-    float milliseconds = 0;
+    CUresult result = CUDA_SUCCESS;
+    double sum = 0;
 
     for (size_t i = 0; i < busy->count; i++)
         if (busy->items[i] == timer->stream)
             return false;
+    for (const struct timer *part = timer; part && result == CUDA_SUCCESS; part = part->more) {
+        float milliseconds = 0;
 
-    CUresult result = DRIVER(cuEventQuery)(timer->end);
+        if ((result = DRIVER(cuEventQuery)(part->end)) == CUDA_SUCCESS)
+            result = DRIVER(cuEventElapsedTime)(&milliseconds, part->start, part->end);
+        sum += milliseconds;
+    }
     if (result == CUDA_ERROR_NOT_READY) {
         if (busy->count < MOST_BUSY_STREAMS)
             busy->items[busy->count++] = timer->stream;
         return false;
     }
-    if (result == CUDA_SUCCESS)
-        result = DRIVER(cuEventElapsedTime)(&milliseconds, timer->start, timer->end);
     if (result != CUDA_SUCCESS)
         tell_failure(result);
-    *us = result == CUDA_SUCCESS ? milliseconds * 1000 : 0;
+    *us = result == CUDA_SUCCESS ? (float)(sum * 1000) : 0;
     return true;
 }
 

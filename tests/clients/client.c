@@ -216,8 +216,6 @@ static CUresult obey(const char *command)
     ON("destroy_stream", CALL(cuStreamDestroy_v2)(handle("stream")));
     ON("begin_capture", CALL(cuStreamBeginCapture_v2)(handle("stream"), CU_STREAM_CAPTURE_MODE_GLOBAL));
     ON("end_capture", CALL(cuStreamEndCapture)(handle("stream"), &graph));
-    ON("add_node", CALL(cuGraphAddKernelNode)((CUgraphNode *)&made, NULL, NULL, 0,
-                                              &(CUDA_KERNEL_NODE_PARAMS_v1){.func = handle("function")}));
     requirement_failed(command, __LINE__);
 }
 

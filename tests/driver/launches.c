@@ -195,19 +195,3 @@ static CUresult launch(const char *call, CUfunction function, unsigned blocks, u
 
 DEFINE_LAUNCHES()
 DEFINE_LAUNCHES(_ptsz)
-
-API cuGraphAddKernelNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *after, size_t count,
-                         const CUDA_KERNEL_NODE_PARAMS_v1 *parameters)
-{
-    (void)graph, (void)after, (void)count;
-    *node = (CUgraphNode)parameters->func;
-    return CUDA_SUCCESS;
-}
-
-API cuGraphAddKernelNode_v2(CUgraphNode *node, CUgraph graph, const CUgraphNode *after, size_t count,
-                            const CUDA_KERNEL_NODE_PARAMS_v2 *parameters);
-API cuGraphAddKernelNode_v2(CUgraphNode *node, CUgraph graph, const CUgraphNode *after, size_t count,
-                            const CUDA_KERNEL_NODE_PARAMS_v2 *parameters)
-{
-    return cuGraphAddKernelNode(node, graph, after, count, (const CUDA_KERNEL_NODE_PARAMS_v1 *)parameters);
-}

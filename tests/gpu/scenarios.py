@@ -116,17 +116,6 @@ def neighbours(image, *deliveries):
     return results
 
 
-def captured(image, replacement):
-    work, stream = Work(image), get("cuStreamCreate", 1)
-    deliver(replacement)
-    swapped = work.result()
-    call("cuStreamBeginCapture_v2", stream, 0)
-    work.launch(stream)
-    call("cuStreamEndCapture", stream, byref(graph := c_void_p()))
-    call("cuGraphLaunch", get("cuGraphInstantiateWithFlags", graph, ctypes.c_uint64(0)), stream)
-    return swapped, work.read()
-
-
 def loop(image, count):
     work = Work(image)
     for number in range(int(count)):

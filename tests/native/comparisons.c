@@ -1,6 +1,7 @@
 /*
  * Runs many seeded A/B comparisons on invented times, through the code that the shim uses.
- * Arguments: the program's kind, the number of comparisons, launches in each, and a factor on the replacement's time.
+ * Arguments: the program's kind, the number of comparisons, launches in each, a factor on the replacement's time, and
+ * perhaps a number of ranks.
  * Each line has the true ratio of that run's launches, then the verdict, ratio and interval.
  */
 #include "timing/draw.h"
@@ -50,32 +51,41 @@ static struct invented invent(const char *kind, uint32_t number)
     return (struct invented){grid, {20.0 * grid, 20.0 * grid}};
 }
 
+/* The ranks of a job take the same turns and get the same arguments, with noise of their own. */
 static bool compare(struct arena *arena, void *context, struct error *err)
 {
     char **arguments = context;
-    const unsigned long launches = strtoul(arguments[3], NULL, 10);
+    const unsigned long launches = strtoul(arguments[3], NULL, 10),
+                        ranks = arguments[5] ? strtoul(arguments[5], NULL, 10) : 1;
     const double factors[] = {1, strtod(arguments[4], NULL)};
-    struct timings timings = {.compares = true, .seed = draw_bits(~seed, 0)};
+    struct timings turns = {.seed = ~seed}, *timings = ARENA_NEW(arena, struct timings, ranks);
+    struct estimate estimate = {0};
     double truth[ARM_SIDES] = {0};
-    struct ticket ticket;
+    struct turn turn;
 
     for (uint32_t number = 0; number < launches; number++) {
         const struct invented launch = invent(arguments[1], number);
         const double drift = 1 + 0.1 * sin(number / 300.0);
 
-        if (!timings_draw(&timings, &(struct launch_shape){{launch.grid, 1, 1}, {128, 1, 1}, 0}, 0, &ticket))
+        if (!timings_take_turn(&turns, &(struct launch_shape){{launch.grid, 1, 1}, {128, 1, 1}, 0}, 0, &turn))
             return invalid(err, "out of memory");
-        timings_add(&timings, &ticket, (float)(launch.us[ticket.side] * factors[ticket.side] * drift * noise()));
+        for (size_t rank = 0; rank < ranks; rank++) {
+            timings[rank].compares = true;
+
+            const struct ticket ticket = timings_compare(&timings[rank], &turn);
+            timings_add(&ticket, (float)(launch.us[turn.side] * factors[turn.side] * drift * noise()));
+        }
         for (enum arm_side side = ORIGINAL; side < ARM_SIDES; side++)
             truth[side] += launch.us[side] * factors[side] * drift;
     }
+    for (size_t rank = 0; rank < ranks; rank++) {
+        const struct estimate part = timings_estimate(&timings[rank]);
 
-    struct timings_copy copy = timings_copy_reserve(arena, timings.group_count, true);
-    timings_copy_fill(&copy, &timings);
-    timings_free(&timings);
+        estimate_add(&estimate, &part);
+        timings_free(&timings[rank]);
+    }
+    timings_free(&turns);
 
-    const struct estimate estimate =
-        result_estimate(&(struct kernel_result){.shapes = timings_copy_shapes(arena, &copy)});
     const struct judgement j = judge(&estimate);
     printf("%.9g %s %.9g %.9g %.9g\n", truth[REPLACEMENT] / truth[ORIGINAL], ab_verdict_names[j.verdict], j.ratio,
            j.low, j.has_interval ? j.high : INFINITY);
@@ -86,10 +96,10 @@ int main(int argc, char **argv)
 {
     struct error err;
 
-    for (unsigned long run = 0; argc == 5 && run < strtoul(argv[2], NULL, 10); run++) {
+    for (unsigned long run = 0; argc >= 5 && run < strtoul(argv[2], NULL, 10); run++) {
         seed = draw_bits(run, 1);
         if (!arena_run_once(compare, argv, &err))
             return 1;
     }
-    return argc != 5;
+    return argc < 5;
 }

@@ -103,7 +103,7 @@ static struct cubin *splice_one(struct arena *arena, const struct cubin *target,
 {
     struct pairing pairing = pairing_begin(arena, target, donor);
     const struct cubin *result =
-        splice_functions(&pairing, &(struct splice_pair){ours, theirs, false, false}, 1, &(size_t){0}, err);
+        splice_functions(&pairing, &(struct splice_pair){.target = ours, .donor = theirs}, 1, &(size_t){0}, err);
 
     return result ? cubin_reread(arena, result, err) : NULL;
 }

@@ -1,0 +1,31 @@
+/* The candidates for each original body, in the order of their ratios. */
+#pragma once
+
+#include "base/table.h"
+#include "timing/results.h"
+
+struct placing {
+    const struct kernel_result *result;
+    double ratio;
+};
+
+/* The fastest first. Those without a ratio are left out. */
+struct order {
+    struct placing *items;
+    size_t count, capacity;
+    struct launch_shape shape;
+};
+
+struct ranking {
+    LIST(const struct kernel_result *) results; /* as `overall`, and then the rest */
+    struct order overall;
+    LIST(struct order *) shapes;
+    struct table by_shape;
+};
+
+typedef LIST(struct ranking *) ranking_list;
+
+ranking_list rank_candidates(struct arena *arena, result_list comparisons);
+
+/* For a shape of one of its results. */
+const struct order *ranking_order_for(const struct ranking *ranking, const struct launch_shape *shape);

@@ -1,0 +1,29 @@
+/* A graph's nodes in one list, with those of its children. A clone's list is in the same order. */
+#pragma once
+
+#include "base/arena.h"
+#include "driver/cuda_api.h"
+
+struct outline_node {
+    CUgraphNode node;
+    CUgraph graph; /* that holds it */
+    CUgraphNodeType type;
+    bool conditional; /* in the body of a conditional node */
+};
+
+/* Between positions in the list. */
+struct outline_edge {
+    uint32_t from, to;
+    CUgraphEdgeData data;
+};
+
+struct outline {
+    LIST(struct outline_node) nodes;
+    LIST(struct outline_edge) edges; /* those of one graph stand together */
+    uint64_t structure;              /* if two graphs agree in it, an update pairs their nodes by position */
+    bool branches;                   /* some of its nodes may run side by side */
+    bool has_memory_nodes, has_conditionals;
+    bool hides_nodes; /* this driver does not show the bodies of conditionals */
+};
+
+bool outline_graph(struct arena *arena, CUgraph graph, struct outline *outline, struct error *err);

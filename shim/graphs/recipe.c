@@ -1,0 +1,36 @@
+#include "graphs/recipe.h"
+
+#include "driver/driver.h"
+#include "swap/fitness.h"
+
+const struct choice *recipe_choice(const struct recipe *recipe, const struct graph_node *node)
+{
+    for (size_t i = 0; node->handle && i < recipe->choices.count; i++)
+        if (recipe->choices.items[i].image->kernel == node->handle->kernel)
+            return &recipe->choices.items[i];
+    return NULL;
+}
+
+bool recipe_replace(const struct graph_node *node, struct second_image *image, struct second_module *second,
+                    CUDA_KERNEL_NODE_PARAMS_v2 *p, struct error *err)
+{
+    CUkernelNodeAttrValue cooperative = {0}, cluster = {0};
+    struct launch_shape shape;
+    CUresult result = DRIVER(cuGraphKernelNodeGetParams_v2)(node->mirror, p);
+
+    if (result == CUDA_SUCCESS)
+        result = DRIVER(cuGraphKernelNodeGetAttribute)(node->mirror, CU_LAUNCH_ATTRIBUTE_COOPERATIVE, &cooperative);
+    if (result == CUDA_SUCCESS)
+        result = DRIVER(cuGraphKernelNodeGetAttribute)(node->mirror, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, &cluster);
+    if (!driver_accepts(result, "a question about a kernel node", err))
+        return false;
+
+    const struct launch_needs needs = {
+        node->shape, {cluster.clusterDim.x, cluster.clusterDim.y, cluster.clusterDim.z}, cooperative.cooperative != 0};
+    if (!second_module_fits(second, image, node->handle, &needs, &shape))
+        return failed_for_now(err, "a replacement does not fit its node");
+    *p = (CUDA_KERNEL_NODE_PARAMS_v2){second->function, shape.grid[0],  shape.grid[1],  shape.grid[2],
+                                      shape.block[0],   shape.block[1], shape.block[2], shape.dynamic_shared,
+                                      p->kernelParams,  p->extra,       NULL,           p->ctx};
+    return true;
+}

@@ -1,0 +1,29 @@
+/* Executables of our own that are launched in the place of the program's. Each is made at the first launch that needs
+ * it. */
+#pragma once
+
+#include "graphs/draft.h"
+
+struct twin {
+    uint64_t key;      /* of its recipe */
+    uint64_t version;  /* of the mirror that it equals */
+    struct arena kept; /* references to its images, and its private modules */
+    LIST(struct second_image *) images;
+    second_module_list privates;
+
+    CUgraphExec handle;
+    struct arena arena;
+    struct draft draft; /* that it was instantiated from, whose nodes our setters name */
+    size_t bytes;
+    int64_t last_used;
+    struct twin *next;
+};
+
+/* For a claimed executable whose context is current. It is up to date, and uploaded on that stream if it is new. */
+struct twin *twin_for(struct executable *executable, const struct recipe *recipe, CUstream stream, struct error *err);
+
+/* These destroy all its twins; those of images that no longer run; those that lag behind the mirror; its events. */
+void twins_drop(struct executable *executable);
+void twins_drop_replaced(struct executable *executable);
+void twins_drop_stale(struct executable *executable);
+void twins_drop_events(struct executable *executable);
