@@ -94,6 +94,21 @@ def test_events_1(tmp_path):
     assert (profile["function"], profile["code"], profile["total_us"]) == ("work", "00000000000000aa", 9000)
 
 
+def test_events_1_with_sums(tmp_path):
+    evidence = {"launches": 400, "timed": 400, "unknown": 0, "samples": 400}
+    sketch = {"a": [0] * 32, "b": [0] * 32, "apart": [0, 0, 0]}
+    shape = {"grid": [1, 1, 1], "block": [4, 1, 1], "dynamic_shared": 0, "timed_us": 6000, "sketch": sketch}
+    shape |= evidence | {"sums": [8000, 4000, 320000, 160000, 80000], "quantiles_ns": [[20000] * 31, [10000] * 31]}
+    graph = evidence | {"timed_us": 38000, "sums": [40000, 36000, 8e6, 7.2e6, 6.48e6], "sketch": sketch}
+    event = {"v": 1, "event": "ab", "function": "work", "code": "aa", "reach": "bb", "file": "e.cubin", "began_us": 9}
+    event |= {"candidates": 3, "stopped": True, "graph": graph, "shapes": [shape]}
+    (tmp_path / "events").write_text(json.dumps(event))
+    (ab,) = json.loads(cubinshim("report", "--json", tmp_path / "events").stdout)["ab"]
+    assert (ab["verdict"], ab["ratio"], ab["original_median_us"]) == ("faster", 0.5, 20)
+    assert (ab["reach"], ab["candidates"], ab["stopped"]) == ("bb", 3, True)
+    assert (ab["graph"]["original_us"], ab["graph"]["gain_us"]) == pytest.approx((100, 10))
+
+
 def test_manifest_1_and_the_code_hash(tmp_path):
     path = packed(tmp_path / "work")
     assert Elf(path).data(".text.work") == CODE

@@ -95,6 +95,32 @@ def test_two_bodies_with_one_name_are_two_results(bench, start):
     ]
 
 
+def test_launches_that_the_replacement_cannot_take_leave_it_open(bench):
+    bench.patch(cubin(stateful("out[i] = bias;")))
+    client = bench.start(ab=1, report="events", TEST_DRIVER_LOG=None)
+    function = client.function(cubin(stateful()))
+    client.do("launch", function=function, count=200)
+    client.do("launch", function=function, count=1000, stream=client.do("new_stream"))
+    client.finish()
+    (result,) = report(bench.directory / "events")["ab"]
+    assert (result["verdict"], result["launches"], result["unknown"]) == ("inconclusive", 1200, 1000)
+
+
+@pytest.mark.threaded
+def test_a_file_that_goes_and_comes_back_is_one_result(bench, start):
+    client, function = start()
+    client.do("launch", function=function, count=600, us="20,40")
+    (bench.patches / "edit.cubin").rename(bench.directory / "away")
+    client.wait_for("work: slower")
+    bench.patch(bench.directory / "away")
+    client.wait_for("work replaced", times=2)
+    client.do("launch", function=function, count=60, us="20,10")
+    client.finish()
+    assert [(each["verdict"], each["launches"]) for each in report(bench.directory / "events")["ab"]] == [
+        ("slower", 660)
+    ]
+
+
 @pytest.mark.parametrize("us, short", [("3,2", True), ("30,20", False)])
 def test_a_kernel_that_is_shorter_than_its_launch(bench, start, us, short):
     client, function = start()

@@ -191,6 +191,8 @@ static void fuzz_events(struct arena *arena, struct span input, struct error *er
             return;
         input = span_of(end + 1, input.size - length);
     }
+    const ranking_list rankings = rank_candidates(arena, event_log_results(&log, true));
+    comparisons_to_json(json_add_array(json_new(arena), "ab"), &rankings);
     for (int ab = 0; ab < 2; ab++) {
         const result_list results = event_log_results(&log, ab);
 
@@ -200,7 +202,7 @@ static void fuzz_events(struct arena *arena, struct span input, struct error *er
 
             judgement_text(arena, &judgement);
             evidence_text(arena, &overall);
-            comparison_to_json(json_new(arena), &results.items[i]);
+            graph_gain_text(arena, &results.items[i]);
             result_profile_line(arena, &results.items[i], "kernel", 1);
         }
     }

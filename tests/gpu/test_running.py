@@ -8,7 +8,7 @@ from snippets import snippet
 
 from support.kernels import STATE, kernel, module, stateful
 from support.programs import cubinshim
-from support.toolkit import cubin
+from support.toolkit import cubin, nvcc
 
 WORK = """
 from scenarios import Work, deliver
@@ -58,6 +58,27 @@ answer = work.read()
     assert set(gpu.run(*snippet(WORK + script, *images), live=1, report="events", SIMGPU_QMD=1)) == {21}
     # The bit of the launch descriptor that lets a grid start before the one ahead of it has ended.
     assert bool(int(gpu.launches[-1].record["qmd"][8 * 22 : 8 * 23], 16) >> 27 & 1) == overlaps
+
+
+def test_a_constructor_loads_ptx_that_has_to_be_linked(gpu):
+    """It holds the dynamic loader's lock, which the driver's linker takes."""
+    source = (
+        kernel("original")
+        + """
+        extern "C" float run() {
+            float *out, result;
+            cudaMalloc(&out, 512);
+            work<<<1, 128>>>(out, out, 3);
+            cudaMemcpy(&result, out, 4, cudaMemcpyDeviceToHost);
+            return result;
+        }"""
+    )
+    flags = "-shared", "-Xcompiler=-fPIC"
+    kernels = nvcc(source, "-gencode=arch=compute_80,code=compute_80", "-rdc=true", *flags, output="kernels.so")
+    caller = nvcc('extern "C" float run(); float result = run();', *flags, "-Xlinker", kernels, output="caller.so")
+    gpu.patch(cubin(kernel("shorter"), gpu.arch, "-rdc=true"))
+    script = "import ctypes, sys; print(ctypes.c_float.in_dll(ctypes.CDLL(sys.argv[1]), 'result').value)"
+    assert gpu.run(sys.executable, "-c", script, caller) == 1
 
 
 def test_a_forked_worker_reports(gpu):

@@ -3,10 +3,11 @@
 import json
 
 import pytest
+from snippets import snippet
 
 from support.kernels import STATE, kernel, module, stateful
 from support.programs import cubinshim
-from support.toolkit import cubin, fatbin
+from support.toolkit import cubin, fatbin, link, relocatable
 
 
 def test_a_swap_and_a_revert_see_the_programs_state(gpu):
@@ -41,11 +42,49 @@ def test_two_files_that_each_add_state(gpu, route):
     assert gpu.scenario("neighbours", compiled(source)) == [[before + 1, work + 2, 15]]
 
 
-def test_a_graph_keeps_the_original(gpu):
-    original = cubin(module(), gpu.arch)
-    swapped, replayed = gpu.scenario("captured", original, cubin(kernel("shorter"), gpu.arch), live=1, report="events")
-    assert "inside a CUDA graph" in gpu.log
-    assert set(swapped) == {1} and replayed == gpu.scenario("once", original, shim=False)
+def test_a_version_that_stays_keeps_sharing_its_variable(gpu):
+    """The writer's next version is refused, in the same look at the directory that brings the reader's."""
+    script = """
+    from scenarios import Work, deliver
+    work, answer = Work(sys.argv[1]), []
+    for step, (writer, reader) in enumerate([sys.argv[2:4], sys.argv[4:6]]):
+        os.mkdir(str(step))
+        for name, path in ("writer", writer), ("reader", reader):
+            open(f"{step}/{name}.cubin", "wb").write(read(path))
+        os.symlink(str(step), "next")
+        os.rename("next", "current")
+        while not os.path.exists("events") or read("events").count(b'"swap"') < 2 + step:
+            time.sleep(0.01)
+        work.values[2].value = 11 + step
+        for name in b"before", b"work":
+            work.function = get("cuModuleGetFunction", work.module, name)
+            result = work.result()[0]
+        answer.append(result)
+    """
+    edits = [("x = n;", "before"), ("out[i] = x;", "work")]
+    edits += [("x = n; ((const int **)out)[4] = &bias;", "before"), ("out[i] = -x;", "work")]
+    files = (cubin(STATE + "__device__ int x;" + kernel(*edit), gpu.arch) for edit in edits)
+    (gpu.directory / "current").symlink_to("patches")
+    command = snippet(script, cubin(stateful(), gpu.arch), *files)
+    assert gpu.run(*command, live=1, dir="current", report="events") == [11, -12] and "not swapped" in gpu.log
+
+
+def test_a_template_picks_another_callee(gpu):
+    callees = "".join(f"__device__ float {name}(float x) {{{{ return x * {{}}; }}}}" for name in ("first", "second"))
+    caller = "__device__ float first(float), second(float);" + kernel("out[i] = first(n) + second(n);")
+    template = "templates: [{{replacement: edit.cubin, functions: [_Z{}f], separate: true}}]"
+    (gpu.patches / "cubinshim.yaml").write_text(template.format("5first"))
+    (gpu.directory / "other").write_text(template.format("6second"))
+    gpu.patch(relocatable(callees.format(100, 200), gpu.arch))
+    script = """
+    from scenarios import Work, deliver
+    work = Work(sys.argv[1])
+    answer = [work.result()[0]]
+    deliver("other", "cubinshim.yaml")
+    answer.append(work.result()[0])
+    """
+    linked = link(gpu.arch, *(relocatable(source, gpu.arch) for source in (caller, callees.format(1, 2))))
+    assert gpu.run(*snippet(script, linked), live=1, report="events") == [306, 603]
 
 
 @pytest.mark.parametrize("factor, verdicts", [(2, ["slower"]), (1, ["same", "inconclusive"])], ids=["slow", "A/A"])

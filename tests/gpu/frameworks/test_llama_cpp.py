@@ -1,5 +1,6 @@
 """conda-forge's llama.cpp, on a small model of random weights. Its kernels are beyond the interpreter."""
 
+import json
 import os
 import sysconfig
 
@@ -7,11 +8,12 @@ import pytest
 from submitted import assert_replaced
 from survey import build_stub, survey
 
-from support.programs import PATIENCE
+from support.programs import PATIENCE, cubinshim
 from support.toolkit import TOOLS
 
 BENCH = TOOLS / "llama.cpp/bin/llama-bench"
 WIDTH, HIDDEN, WORDS, LAYERS, HEADS = 256, 512, 512, 2, 4
+TOKENS = 128
 
 
 @pytest.fixture(scope="module")
@@ -50,17 +52,21 @@ def model(tmp_path_factory):
 
 def test_llama_cpp(gpu, model):
     assert BENCH.exists(), "llama.cpp is missing; run `make test-frameworks`, which installs it"
-    command = BENCH, "-m", model, "-p", 32, "-n", 8, "-r", 1, "-ngl", 99, "-t", 1, "-o", "jsonl"
+    command = BENCH, "-m", model, "-p", 32, "-n", TOKENS, "-r", 1, "-ngl", 99, "-t", 1, "-o", "jsonl"
     places = [f"{sysconfig.get_path('purelib')}/nvidia/cu13/lib", os.environ.get("LD_LIBRARY_PATH")]
     # The build has no cubins for sm_90, so there the driver compiles some 20 MB of PTX, and the shim again for the dump.
     settings = {"execute": False, "patience": PATIENCE * 10, "LD_LIBRARY_PATH": ":".join(filter(None, places))}
 
-    profile = survey(gpu, *command, GGML_CUDA_DISABLE_GRAPHS=1, **settings)
+    profile = survey(gpu, *command, **settings)
     assert any("mul_mat_vec_q" in kernel["function"] for kernel in profile)
     norm = next(kernel for kernel in profile if "rms_norm" in kernel["function"])
     stub = build_stub(gpu, norm, 'if (!threadIdx.x) printf("the replacement ran\\n");')
 
-    # With graphs this time, as llama.cpp runs by default.
     assert gpu.attempt(*command, **settings) == 0, gpu.log
     assert_replaced(gpu, norm["function"], norm["dump"], stub, norm["launches"])
     assert gpu.simulated or "the replacement ran" in gpu.output
+
+    assert gpu.attempt(*command, ab=1, report="compared", **settings) == 0, gpu.log
+    (result,) = json.loads(cubinshim("report", "--json", gpu.directory / "compared").stdout)["ab"]
+    assert result["launches"] == norm["launches"] and result["graph"]["launches"] > TOKENS / 2, "it decodes in graphs"
+    assert result["verdict"] != "inconclusive" and "CUDA graph" not in gpu.log

@@ -46,6 +46,26 @@ for _ in range(3):
 print(x.cpu().sum().item())
 """
 
+REPLAYED = """
+import json, os, time, torch
+x, graph = torch.ones(100).cuda(), torch.cuda.CUDAGraph()
+with torch.cuda.graph(graph):
+    x.neg_()
+
+def negated():
+    x.copy_(torch.ones(100))
+    graph.replay()
+    return x.cpu().sum().item()
+
+results = [negated()]
+for move in ("late.cubin", "patches/late.cubin"), ("patches/late.cubin", "gone.cubin"):
+    os.rename(*move)
+    while (result := negated()) == results[-1]:
+        time.sleep(0.05)
+    results.append(result)
+print(json.dumps(results))
+"""
+
 # Its kernels for `float` have the names of the wheel's, in which that is the second case. Like most of PyTorch's files,
 # it defines nothing external.
 SILU = """
@@ -101,10 +121,12 @@ def test_a_live_swap(gpu):
 
 
 def test_a_replacement_reaches_a_graph(gpu):
-    (negation,) = survey(gpu, *script(gpu, NEGATION))
+    (negation,) = (kernel for kernel in survey(gpu, *script(gpu, CAPTURED)) if "neg_kernel" in kernel["function"])
     stub = build_stub(gpu, negation)
-    assert gpu.run(*script(gpu, CAPTURED)) == 100
+    assert gpu.run(*script(gpu, CAPTURED)) == 100 and negation["launches"] == 3
     assert_replaced(gpu, negation["function"], negation["dump"], stub, launches=3)
+    stub.rename(gpu.directory / "late.cubin")
+    assert gpu.run(*script(gpu, REPLAYED), live=1) == [-100, 100, -100]
 
 
 @pytest.mark.parametrize("library", LIBRARY_CALLS)
