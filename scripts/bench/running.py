@@ -12,33 +12,41 @@ from support.programs import BUILD
 from support.simulator import simulated
 
 EDIT = kernel("out[i] = in[i] * 1234.5f;")
-ROUNDS = 7
+ROUNDS = 3
 
 
-def command(options: list[str] | None, *arguments: object) -> Command:
-    shim = [] if options is None else [BUILD / "cubinshim", "run", "--log-file", "log", *options, "--"]
+def command(options: list[str], *arguments: object) -> Command:
+    shim = [BUILD / "cubinshim", "run", "--log-file", "log", *options, "--"]
     return list(simulated(121, *shim, BUILD / "bench/running", *arguments, execute=False))
 
 
-def launches() -> None:
-    image = toolkit.cubin(kernel("original"))
+def launch_rows(what: str, profile_bar: float, *arguments: object) -> None:
     Path("patches/edit.cubin").write_bytes(toolkit.cubin(EDIT).read_bytes())
     kinds = [
         ("with nothing configured", [], 1.05),
-        ("under --profile", ["--profile", "--report", "events"], 1.15),
+        ("under --live, with nothing to swap", ["--live", "--dir", "empty"], 1.05),
+        ("under --profile", ["--profile", "--report", "events"], profile_bar),
         ("under --ab", ["--ab", "--dir", "patches"], None),
     ]
     for name, options, bar in kinds:
-        pairs = [
-            [figures(command(each, "launches", image), {})["launch"] for each in (options, None)] for _ in range(ROUNDS)
-        ]
-        row(f"a launch {name}", statistics.median(a / b for a, b in pairs), "<=", bar, "x the host's time without")
+        ratios = [figures(command(options, "launches", *arguments), {})["ratio"] for _ in range(ROUNDS if bar else 1)]
+        row(f"{what} {name}", statistics.median(ratios), "<=", bar, "x the host's time without")
 
 
-def save_into(image: Path, count: int) -> dict[str, float]:
+def launches() -> None:
+    launch_rows("a launch", 1.15, toolkit.cubin(kernel("original")))
+
+
+def graphs() -> None:
+    image = toolkit.cubin(kernel("original"))
+    launch_rows("a launch of a graph of 100", 1.25, image, 100)
+    row("a live save into a graph of 1,000", save_into(image, 10, 1000)["save"], "<=", 0.1, "s")
+
+
+def save_into(image: Path, count: int, *nodes: int) -> dict[str, float]:
     for path in ("patches/edit.cubin", "log"):
         Path(path).unlink(missing_ok=True)
-    result = figures(command(["--live", "--dir", "patches"], "saves", image, count, toolkit.cubin(EDIT)), {})
+    result = figures(command(["--live", "--dir", "patches"], "saves", image, count, toolkit.cubin(EDIT), *nodes), {})
     assert Path("log").read_text().count("swapped live") == count
     return result
 
@@ -60,6 +68,8 @@ def saves() -> None:
 
 def run(scratch: Path) -> None:
     with contextlib.chdir(scratch):
-        Path("patches").mkdir()
+        for name in ("patches", "empty"):
+            Path(name).mkdir()
         launches()
+        graphs()
         saves()
