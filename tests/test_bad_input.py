@@ -116,3 +116,10 @@ def test_a_variable_that_lies_in_a_mercury_section(tmp_path):
     at = elf.by_name[".symtab"].offset + 24 * elf.symbol("counter").index + 6
     elf.put(at, "<H", elf.by_name[".nv.merc.nv.global.init"].index).save(tmp_path / "moved")
     assert "counter lies in the Mercury section" in cubinshim("inspect", tmp_path / "moved", status=2).stderr
+
+
+def test_code_that_refers_to_an_empty_absolute_symbol(tmp_path):
+    elf = Elf(cubin(stateful()))
+    at = elf.by_name[".symtab"].offset + 24 * elf.symbol("counter").index + 6
+    elf.put(at, "<H", 0xFFF1).put(at + 2, "<Q", 0).put(at + 10, "<Q", 0).save(tmp_path / "absolute")
+    assert "code:" in cubinshim("inspect", tmp_path / "absolute", "-f", "work", "--template").stdout

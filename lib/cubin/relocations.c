@@ -61,6 +61,8 @@ relocation_list relocations_sorted(struct arena *arena, const struct cubin *cubi
     relocation_list found = {0};
     struct relocation relocation;
 
+    if (section >= cubin->sections.count) /* a symbol's may be a special one */
+        return found;
     FOR_EACH_RELOCATION (relocation, cubin, section)
         if (relocation.offset >= start && relocation.offset < end) {
             relocation.offset -= start;
