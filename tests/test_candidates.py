@@ -55,6 +55,20 @@ def test_one_that_is_clearly_slower_stops(bench):
 
 
 @pytest.mark.threaded
+def test_one_that_has_stopped_is_tried_on_a_new_shape(bench):
+    uneven, _ = candidate(bench, 0), candidate(bench, 1)
+    client = bench.start(ab=1, report="events", TEST_DRIVER_LOG=None, TEST_DRIVER_SCALED_CODE=code_id(uneven))
+    function = client.function(cubin(module()))
+    client.do("launch", function=function, count=4000, us="20,40")
+    client.wait_for("is no longer run")
+    client.do("launch", function=function, count=4000, us="200,100", grid=2)
+    client.finish()
+    best, _ = results(bench)
+    assert (best["file"], best["verdict"], best["stopped"]) == ("00.cubin", "faster", False)
+    assert best["ratio"] == pytest.approx(140 / 220, rel=0.05)
+
+
+@pytest.mark.threaded
 def test_they_come_and_go(bench):
     client = bench.start(ab=1, report="events")
     function, original = client.function(cubin(module())), code_id(cubin(module()))

@@ -13,7 +13,7 @@ const struct option_spec option_specs[OPTIONS] = {
                        "fail the load when a replacement is refused"},
     [OPTION_DUMP] = {"CUBINSHIM_DUMP", "dump", "dump", TYPE_PATH, "DIR", 0, "save each cubin that the device can run"},
     [OPTION_DUMP_ALL] = {"CUBINSHIM_DUMP_ALL", "dump_all", "dump-all", TYPE_SWITCH, NULL, 0,
- "under --profile, also dump modules that launch nothing"},
+                         "under --profile, also dump modules that launch nothing"},
     [OPTION_REPORT] = {"CUBINSHIM_REPORT", "report", "report", TYPE_PATH, "FILE", 0,
                        "write events as JSON Lines; %p is the process id"},
     [OPTION_LIVE] = {"CUBINSHIM_LIVE", "live", "live", TYPE_SWITCH, NULL, 0,

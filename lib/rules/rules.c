@@ -12,5 +12,10 @@ void rules_add(struct arena *arena, struct rules *rules, struct rule rule)
         LIST_PUSH(arena, *(id_list *)*positions, (uint32_t)rules->list.count);
     }
     rules->wants_copies |= replacement_lacks_kernels(replacement);
+    for (size_t i = 0; i < replacement->donors.count; i++)
+        rules->has_shapes |=
+            replacement->donors.items[i].note && own_shape_is_given(&replacement->donors.items[i].note->shape);
+    for (size_t i = 0; i < rule.templates.count; i++)
+        rules->has_shapes |= own_shape_is_given(&rule.templates.items[i]->shape);
     LIST_PUSH(arena, rules->list, rule);
 }

@@ -22,5 +22,7 @@ struct quantiles quantiles_merge(struct arena *arena, const struct weighted_quan
 
 static inline double quantiles_median_us(const struct quantiles *quantiles)
 {
-    return (double)quantiles->ns[QUANTILES / 2] / 1000;
+    const size_t middle = QUANTILES / 2;
+
+    return (double)quantiles->ns[middle] / 1000;
 }

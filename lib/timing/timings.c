@@ -16,7 +16,7 @@
 
 struct group {
     struct group_key key;
-    uint64_t seed, draws, launches;
+    uint64_t seed, draws, launches, samples;
     struct pairs *pairs; /* when comparing */
     /* The profile's sample, in which a launch weighs as many as it stands for. */
     uint64_t timed;
@@ -158,6 +158,7 @@ void timings_add(const struct ticket *ticket, float microseconds)
     struct group *group = ticket->group;
 
     ticket->timings->timed++;
+    group->samples++;
     if (group->pairs) {
         pairs_add(group->pairs, ticket->coin, ticket->side, microseconds / (float)ticket->nodes);
         return;
@@ -165,6 +166,11 @@ void timings_add(const struct ticket *ticket, float microseconds)
     group->timed += ticket->nodes;
     group->weight += (double)ticket->stands_for * ticket->nodes;
     group->weighted_us += (double)ticket->stands_for * microseconds;
+}
+
+uint64_t timings_timed_like(const struct ticket *ticket)
+{
+    return ticket->group->samples;
 }
 
 struct estimate timings_estimate(const struct timings *comparison)

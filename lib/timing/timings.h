@@ -64,6 +64,10 @@ struct ticket timings_sample(struct timings *profile, const struct launch_shape 
 void timings_cancel(const struct ticket *ticket);
 
 void timings_add(const struct ticket *ticket, float microseconds);
+
+/* How many launches of the ticket's group have been timed. */
+uint64_t timings_timed_like(const struct ticket *ticket);
+
 void timings_free(struct timings *timings);
 
 /* Of a comparison, over all shapes. */

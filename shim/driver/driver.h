@@ -27,7 +27,8 @@
     X(cuGraphEventRecordNodeSetEvent) X(cuGraphEventWaitNodeSetEvent) X(cuGraphExternalSemaphoresSignalNodeSetParams)  \
     X(cuGraphExternalSemaphoresWaitNodeSetParams) X(cuGraphBatchMemOpNodeSetParams) X(cuGraphInstantiateWithFlags)     \
     X(cuGraphUpload) X(cuGraphExecUpdate_v2) X(cuGraphExecDestroy) X(cuGraphNodeSetEnabled)                            \
-    X(cuGraphExecKernelNodeSetParams_v2) X(cuGraphExecEventRecordNodeSetEvent)
+    X(cuGraphExecKernelNodeSetParams_v2) X(cuGraphExecEventRecordNodeSetEvent) \
+    X(cuGraphNodeGetDependencies_v2) X(cuModuleGetLoadingMode)
 // clang-format on
 
 #define DRIVER_CALL_ID(name) CALL_##name,

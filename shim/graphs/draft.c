@@ -1,11 +1,10 @@
 #include "graphs/draft.h"
 
 #include "driver/driver.h"
-#include "swap/second_module.h"
+#include "graphs/privates.h"
 #include "timing/draw.h"
 
 #define EDITING "an edit of its clone"
-#define MOST_PRIVATE_MODULES 256u
 
 /* What stands for a node in the edges that enter and leave it. */
 struct ends {
@@ -13,64 +12,14 @@ struct ends {
 };
 
 struct drafting {
-    struct arena *arena, *kept;
-    const struct executable *executable;
+    struct arena *arena;
+    struct executable *executable;
     const struct recipe *recipe;
-    second_module_list *privates;
-    size_t privates_used;
+    size_t *privates_used; /* for each choice */
     struct draft *draft;
     struct ends *ends;
     struct error *err;
 };
-
-static void retire(void *second)
-{
-    if (*(struct second_module **)second)
-        second_module_retire(*(struct second_module **)second);
-}
-
-struct keeping {
-    struct drafting *d;
-    struct second_image *image;
-};
-
-static bool add_private(struct arena *kept, void *context, struct error *err)
-{
-    const struct keeping *k = context;
-    struct second_module **second = arena_defer(kept, retire, sizeof(struct second_module *));
-
-    if (!(*second = second_module_private(k->image, k->d->executable->context, err)))
-        return false;
-    LIST_PUSH(kept, *k->d->privates, *second);
-    return true;
-}
-
-/* Nodes that follow each other can share one. Nodes that may run side by side cannot. */
-static struct second_module *private_module(struct drafting *d, struct second_image *image)
-{
-    second_module_list *privates = d->privates;
-
-    for (size_t i = 0; !d->executable->branches && i < d->privates_used; i++)
-        if (privates->items[i]->image == image)
-            return privates->items[i];
-    if (d->privates_used == MOST_PRIVATE_MODULES) {
-        error_set(d->err, ERROR_REFUSED,
-                  "it has more than %u swapped nodes that read __constant__ data and may run side by side, which is "
-                  "the limit",
-                  MOST_PRIVATE_MODULES);
-        return NULL;
-    }
-
-    size_t found = d->privates_used;
-    while (found < privates->count && privates->items[found]->image != image)
-        found++;
-    if (found == privates->count && !arena_run(d->kept, add_private, &(struct keeping){d, image}, d->err))
-        return NULL;
-
-    struct second_module *second = privates->items[found];
-    privates->items[found] = privates->items[d->privates_used];
-    return privates->items[d->privates_used++] = second;
-}
 
 static CUresult put_before(struct drafting *d, uint32_t position, CUgraphNode added)
 {
@@ -139,7 +88,8 @@ static bool edit_node(struct drafting *d, uint32_t position)
     if (!recipe_replace(node, choice->image, choice->second, &parameters, d->err))
         return false;
     if (choice->second->constants.count) {
-        struct second_module *second = private_module(d, choice->image);
+        struct second_module *second =
+            private_module(d->executable, choice->image, d->privates_used[choice - d->recipe->choices.items]++, d->err);
 
         if (!second || !add_copies(d, position, second) ||
             !recipe_replace(node, choice->image, second, &parameters, d->err))
@@ -172,10 +122,10 @@ static bool move_edges(const struct drafting *d)
     return true;
 }
 
-bool draft_make(struct arena *arena, const struct executable *executable, const struct recipe *recipe,
-                struct arena *kept, second_module_list *privates, struct draft *draft, struct error *err)
+bool draft_make(struct arena *arena, struct executable *executable, const struct recipe *recipe, struct draft *draft,
+                struct error *err)
 {
-    struct drafting d = {arena, kept, executable, recipe, privates, .draft = draft, .err = err};
+    struct drafting d = {arena, executable, recipe, ARENA_NEW(arena, size_t, recipe->choices.count), draft, .err = err};
 
     if (!driver_accepts(DRIVER(cuGraphClone)(&draft->graph, executable->mirror), "its cloning", err) ||
         !outline_graph(arena, draft->graph, &draft->outline, err))

@@ -9,8 +9,6 @@ struct timed_node {
     uint32_t position;
 };
 
-typedef LIST(struct second_module *) second_module_list;
-
 struct draft {
     CUgraph graph; /* the caller's to destroy, even on failure */
     struct outline outline;
@@ -19,9 +17,5 @@ struct draft {
     size_t node_count;
 };
 
-/*
- * A kernel that reads constants runs from a private second module, so that no other stream's copies reach it. They are
- * taken in order from `privates`, which grows in `kept` if it has too few.
- */
-bool draft_make(struct arena *arena, const struct executable *executable, const struct recipe *recipe,
-                struct arena *kept, second_module_list *privates, struct draft *draft, struct error *err);
+bool draft_make(struct arena *arena, struct executable *executable, const struct recipe *recipe, struct draft *draft,
+                struct error *err);

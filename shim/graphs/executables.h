@@ -63,6 +63,7 @@ struct executable {
     struct launch_shape shapes; /* all of them as one, to take turns by */
     uint64_t layout;            /* of the structure and the disabled nodes */
     uint64_t structure;
+    uint64_t pairing; /* grows with each update whose pairing of nodes is not known */
 
     /* What its launches have found. */
     uint64_t uncounted, counted_in; /* launches that the profile lacks; the round in which it last had all */
@@ -70,6 +71,7 @@ struct executable {
     bool has_arms, settled; /* as of those two; the second if all that can be done has been, and said */
     int64_t next_try;       /* on the monotonic clock, if it settled for a passing reason */
     struct twin *twins;
+    struct private_module *privates;
     CUevent spare_event, twin_ended;
     uint64_t last_stream; /* 0 before the first launch */
     bool last_was_twin;

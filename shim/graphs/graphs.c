@@ -2,6 +2,7 @@
 
 #include "driver/driver.h"
 #include "graphs/mirror.h"
+#include "graphs/privates.h"
 #include "graphs/serve.h"
 #include "graphs/twins.h"
 #include "host/guest.h"
@@ -30,6 +31,8 @@ static void end_visit(struct visit *visit)
 {
     if (visit->executable->serving != SERVED_BY_TWINS)
         twins_drop(visit->executable);
+    else
+        privates_load_ahead(visit->executable);
     executable_release(visit->executable);
     driver_leave(&visit->scope);
     host_state_restore(visit->host);
@@ -84,8 +87,13 @@ void graphs_note_update(CUgraphExec handle, CUgraph graph)
 {
     struct visit visit;
 
-    if (!begin_visit(&visit, executable_claim(handle)))
+    if (!begin_visit(&visit, executable_claim(handle))) {
+        if (launches_are_redirected)
+            say_once(LOG_WARN,
+                     "the program's own code runs in a CUDA graph that was instantiated before any file had a "
+                     "launch shape of its own");
         return;
+    }
     mirror_update(visit.executable, graph);
     end_visit(&visit);
 }
@@ -130,8 +138,6 @@ void graphs_end_source(const void *graph_or_node)
         executables_visit(end_source, (void *)graph_or_node, true);
 }
 
-/* A twin may still name a module that an update has taken out of the mirror. An update can also bring it back to life.
- */
 static void leave_module(struct executable *executable, void *module)
 {
     bool names = false;
@@ -141,7 +147,7 @@ static void leave_module(struct executable *executable, void *module)
     if (names)
         empty(executable);
     else
-        twins_drop_stale(executable);
+        twins_leave_module(executable, module);
 }
 
 void graphs_leave_module(const struct module *module)

@@ -11,12 +11,14 @@
 
 #include <stdlib.h>
 
-#define UNMATCHED "the program updated it from a graph whose nodes come in another order, and also changes single nodes"
+#define UPDATED "the program has updated it from a graph with several last nodes or in another order"
+#define UNMATCHED "single nodes of it are changed, and " UPDATED
 
 struct mirroring {
     struct executable *executable;
     CUgraph graph;
     struct graph_node *node;
+    bool updates;
 };
 
 static void forget_derived(struct executable *executable)
@@ -71,7 +73,7 @@ static bool derive(struct arena *arena, void *context, struct error *err)
     uint64_t names = executable->structure, shapes = 0;
 
     (void)err;
-    executable->layout = executable->structure;
+    executable->layout = draw_bits(executable->structure, executable->pairing);
     for (size_t i = 0; i < executable->node_count; i++) {
         struct graph_node *node = &executable->nodes[i];
 
@@ -213,9 +215,11 @@ static bool take_graph(struct arena *arena, void *context, struct error *err)
 
     if (!outline_graph(arena, m->graph, &outline, err))
         return false;
-    executable->positions_hold = outline.structure == executable->source_outline.structure;
+    executable->pairing += outline.several_ends;
+    executable->positions_hold =
+        outline.structure == executable->source_outline.structure && !(m->updates && outline.several_ends);
     if (executable->serving == SERVED_IN_PLACE && !executable->positions_hold)
-        executable_stop_serving(executable, UNMATCHED);
+        executable_stop_serving(executable, "it cannot be cloned, and " UPDATED);
     if (executable->serving != SERVED_BY_TWINS)
         return copy_kernels(executable, &outline, err) && take_nodes(arena, executable, &outline, err);
     return driver_accepts(DRIVER(cuGraphClone)(&executable->mirror, m->graph), "its cloning", err) &&
@@ -233,7 +237,7 @@ static void run_or_stop(arena_work *work, struct mirroring m)
 void mirror_update(struct executable *executable, CUgraph graph)
 {
     mirror_drop(executable);
-    run_or_stop(take_graph, (struct mirroring){executable, .graph = graph});
+    run_or_stop(take_graph, (struct mirroring){executable, graph, .updates = true});
 }
 
 static bool note_source(struct arena *arena, void *context, struct error *err)
@@ -259,7 +263,8 @@ void mirror_instantiation(struct executable *executable, CUgraph graph)
         return;
     }
     choose_serving(executable);
-    mirror_update(executable, graph);
+    executable->version++;
+    run_or_stop(take_graph, (struct mirroring){executable, .graph = graph});
 }
 
 struct graph_node *mirror_find(struct executable *executable, CUgraphNode node)
@@ -295,7 +300,8 @@ static bool follow_set(struct arena *arena, void *context, struct error *err)
         executable->nodes[i].mirror = NULL;
     if (!outline_graph(arena, executable->mirror, &outline, err))
         return false;
-    executable->positions_hold &= outline.structure == executable->structure;
+    executable->pairing += outline.child_has_several_ends;
+    executable->positions_hold &= outline.structure == executable->structure && !outline.child_has_several_ends;
     return take_nodes(arena, executable, &outline, err);
 }
 

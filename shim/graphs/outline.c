@@ -3,6 +3,7 @@
 #include "base/hash.h"
 #include "base/table.h"
 #include "driver/driver.h"
+#include "timing/draw.h"
 
 #define LISTING "a question about the graph"
 #define MOST_NESTING 64u
@@ -13,28 +14,54 @@ struct walk {
     struct error *err;
 };
 
-static bool add_edges(const struct walk *w, CUgraph graph, const struct table *positions, size_t nodes)
+static uint32_t position_of(const struct table *positions, CUgraphNode node)
 {
-    size_t count = 0;
+    return (uint32_t)(uintptr_t)table_get(positions, span_of(&node, sizeof(CUgraphNode)));
+}
+
+static bool add_join(const struct walk *w, CUgraphNode node, const struct table *positions, size_t count)
+{
+    CUgraphNode *before = ARENA_NEW(w->arena, CUgraphNode, count);
+
+    if (!driver_accepts(
+            DRIVER(cuGraphNodeGetDependencies_v2)(node, before, ARENA_NEW(w->arena, CUgraphEdgeData, count), &count),
+            LISTING, w->err))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        w->outline->structure = draw_bits(w->outline->structure, position_of(positions, before[i]));
+    return true;
+}
+
+/* For the graph whose nodes are the last ones in the outline. */
+static bool add_edges(const struct walk *w, CUgraph graph, const struct table *positions, size_t first)
+{
+    const size_t nodes = w->outline->nodes.count - first;
+    size_t count = 0, ends = 0;
 
     if (!driver_accepts(DRIVER(cuGraphGetEdges_v2)(graph, NULL, NULL, NULL, &count), LISTING, w->err))
         return false;
 
     CUgraphNode *from = ARENA_NEW(w->arena, CUgraphNode, count), *to = ARENA_NEW(w->arena, CUgraphNode, count);
     CUgraphEdgeData *data = ARENA_NEW(w->arena, CUgraphEdgeData, count);
-    uint8_t *leaves = ARENA_NEW(w->arena, uint8_t, 2 * w->outline->nodes.count),
-            *enters = leaves + w->outline->nodes.count;
+    uint32_t *leaves = ARENA_NEW(w->arena, uint32_t, nodes), *enters = ARENA_NEW(w->arena, uint32_t, nodes);
     if (count && !driver_accepts(DRIVER(cuGraphGetEdges_v2)(graph, from, to, data, &count), LISTING, w->err))
         return false;
     w->outline->branches |= count + 1 < nodes;
     for (size_t i = 0; i < count; i++) {
-        const struct outline_edge edge = {
-            (uint32_t)(uintptr_t)table_get(positions, span_of(&from[i], sizeof(CUgraphNode))),
-            (uint32_t)(uintptr_t)table_get(positions, span_of(&to[i], sizeof(CUgraphNode))), data[i]};
+        const struct outline_edge edge = {position_of(positions, from[i]), position_of(positions, to[i]), data[i]};
 
-        w->outline->branches |= leaves[edge.from]++ || enters[edge.to]++;
+        leaves[edge.from - first]++;
+        enters[edge.to - first]++;
         LIST_PUSH(w->arena, w->outline->edges, edge);
     }
+    for (size_t i = 0; i < nodes; i++) {
+        ends += !leaves[i];
+        w->outline->branches |= leaves[i] > 1 || enters[i] > 1;
+        if (enters[i] > 1 && !add_join(w, w->outline->nodes.items[first + i].node, positions, enters[i]))
+            return false;
+    }
+    w->outline->several_ends |= ends > 1;
+    w->outline->child_has_several_ends |= ends > 1 && first;
     return true;
 }
 
@@ -86,7 +113,7 @@ static bool add_graph(const struct walk *w, CUgraph graph, bool conditional, uns
         outline->structure = hash_more(outline->structure + depth, span_of(&node.type, sizeof node.type));
         LIST_PUSH(w->arena, outline->nodes, node);
     }
-    if (!add_edges(w, graph, &positions, count))
+    if (!add_edges(w, graph, &positions, first))
         return false;
     for (size_t i = first; i < first + count; i++)
         if (!add_children(w, outline->nodes.items[i], depth))

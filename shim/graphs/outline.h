@@ -20,8 +20,14 @@ struct outline_edge {
 struct outline {
     LIST(struct outline_node) nodes;
     LIST(struct outline_edge) edges; /* those of one graph stand together */
-    uint64_t structure;              /* if two graphs agree in it, an update pairs their nodes by position */
-    bool branches;                   /* some of its nodes may run side by side */
+    /*
+     * An update pairs two graphs' last nodes in an order that the driver does not show, and from there goes by the
+     * order of each node's dependencies. So it pairs by position if they agree in `structure`, and each has one last
+     * node.
+     */
+    uint64_t structure;
+    bool several_ends, child_has_several_ends;
+    bool branches; /* some of its nodes may run side by side */
     bool has_memory_nodes, has_conditionals;
     bool hides_nodes; /* this driver does not show the bodies of conditionals */
 };

@@ -16,6 +16,7 @@ bool recipe_replace(const struct graph_node *node, struct second_image *image, s
 {
     CUkernelNodeAttrValue cooperative = {0}, cluster = {0};
     struct launch_shape shape;
+    int limit;
     CUresult result = DRIVER(cuGraphKernelNodeGetParams_v2)(node->mirror, p);
 
     if (result == CUDA_SUCCESS)
@@ -29,6 +30,15 @@ bool recipe_replace(const struct graph_node *node, struct second_image *image, s
         node->shape, {cluster.clusterDim.x, cluster.clusterDim.y, cluster.clusterDim.z}, cooperative.cooperative != 0};
     if (!second_module_fits(second, image, node->handle, &needs, &shape))
         return failed_for_now(err, "a replacement does not fit its node");
+    /* The program may have lowered its limit since it made the node. */
+    if (shape.dynamic_shared &&
+        DRIVER(cuFuncGetAttribute)(&limit, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, second->function) ==
+            CUDA_SUCCESS &&
+        (uint32_t)limit < shape.dynamic_shared &&
+        !driver_accepts(DRIVER(cuFuncSetAttribute)(second->function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                                   (int)shape.dynamic_shared),
+                        "a node's shared size", err))
+        return false;
     *p = (CUDA_KERNEL_NODE_PARAMS_v2){second->function, shape.grid[0],  shape.grid[1],  shape.grid[2],
                                       shape.block[0],   shape.block[1], shape.block[2], shape.dynamic_shared,
                                       p->kernelParams,  p->extra,       NULL,           p->ctx};

@@ -44,6 +44,11 @@ bool service_is_needed(struct executable *executable, struct service *service)
     const struct process *process = process_if_started();
 
     review_arms(executable);
+    if (executable->context && !executable->mirror && !executable->settled) {
+        say_once(LOG_WARN, "a CUDA graph is not swapped, counted or timed, because %s",
+                 executable->obstacle[0] ? executable->obstacle : "the module of one of its kernels was unloaded");
+        executable->settled = true;
+    }
     if (!executable->context || !executable->mirror)
         return false;
     if (process->ab || process->profile) {
@@ -65,11 +70,11 @@ static void release_arms(void *arms)
     arms_release(*(struct arms **)arms);
 }
 
-static const struct arm *arm_of(struct service *service, const struct kernel *kernel)
+static struct lot draw_arm(struct service *service, const struct kernel *kernel)
 {
     struct arms **arms = kernel->arms ? arena_defer(&service->arena, release_arms, sizeof(struct arms *)) : NULL;
 
-    return arms && (*arms = arms_acquire(kernel)) ? arms_choose(*arms, service->turn.coin) : NULL;
+    return arms && (*arms = arms_acquire(kernel)) ? arms_choose(*arms, service->turn.coin) : (struct lot){0};
 }
 
 static void add_choice(const struct serving_launch *l, const struct arm *arm, bool runs)
@@ -89,14 +94,15 @@ static void choose(const struct serving_launch *l)
     uint64_t highest = 0;
 
     service->recipe = (struct recipe){.times_all = service->stands_for > 0};
-    service->compared = NULL;
+    service->compared = service->passed = NULL;
     service->rivals = 0;
     for (size_t i = 0; executable->has_arms && i < executable->kernels.count; i++) {
-        const struct arm *arm = arm_of(service, executable->kernels.items[i]);
+        const struct lot drawn = draw_arm(service, executable->kernels.items[i]);
+        const struct arm *arm = drawn.arm;
 
         if (arm && !arm->comparison && can_serve)
             add_choice(l, arm, true);
-        if (!arm || !arm->comparison)
+        if (!(arm && arm->comparison) && !drawn.passed)
             continue;
 
         const uint64_t lot = draw_bits(~service->turn.coin, i);
@@ -104,6 +110,7 @@ static void choose(const struct serving_launch *l)
         if (lot >= highest) {
             highest = lot;
             service->compared = arm;
+            service->passed = drawn.passed;
         }
     }
     if (service->compared && can_serve)
@@ -163,7 +170,7 @@ static void tell_of_kernel(const struct executable *executable, const struct ker
 
     if (astray && astray->applied)
         tell_not_swapped(kernel, &astray->applied->subject, "an earlier version goes on running", reason);
-    for (size_t i = 0; astray && !astray->applied && i < arms->count; i++) {
+    for (size_t i = 0; arms && astray && !astray->applied && i < arms->count; i++) {
         tell_not_swapped(kernel, &arms->items[i].image->subject, "the program's own code runs", reason);
         if (arms->items[i].comparison)
             arms->items[i].comparison->in_graph = true;

@@ -10,6 +10,7 @@ struct service {
     float stands_for; /* launches, if the profile times this one; or 0 */
     struct recipe recipe;
     const struct arm *compared; /* under A/B: the candidate whose turn it is, or NULL */
+    const struct arm *passed;   /* as in struct lot */
     uint32_t rivals;            /* the kernels among which that was drawn */
     struct twin *twin;          /* NULL if the program's own executable runs */
 };

@@ -2,10 +2,10 @@
 
 #include "base/clock.h"
 #include "driver/driver.h"
+#include "graphs/privates.h"
 #include "host/process.h"
 #include "report/log.h"
 #include "swap/arms.h"
-#include "swap/second_module.h"
 #include "timing/draw.h"
 
 #include <stdlib.h>
@@ -79,6 +79,9 @@ static void drop_oldest(struct executable *executable, void *argument)
         if (twin != eviction->spared && twin->last_used <= eviction->oldest)
             drop(executable, twin);
     }
+    /* Without `live`, a launch never loads a module. */
+    if (!executable->twins && process_if_started()->live)
+        privates_drop(executable);
 }
 
 static bool make_room(struct executable *executable, struct twin *twin, size_t bytes, struct error *err)
@@ -114,7 +117,7 @@ static bool make_draft(struct arena *arena, void *context, struct error *err)
 {
     struct making *m = context;
 
-    return draft_make(arena, m->executable, m->recipe, &m->twin->kept, &m->twin->privates, &m->draft, err);
+    return draft_make(arena, m->executable, m->recipe, &m->draft, err);
 }
 
 static bool instantiate(struct executable *executable, struct twin *twin, struct error *err)
@@ -198,9 +201,6 @@ static struct twin *add_twin(struct executable *executable, const struct recipe 
         error_set(err, ERROR_MEMORY, "out of memory");
         return NULL;
     }
-    /* Without a watcher, nobody else unloads the private modules of twins that have gone. */
-    if (!process_if_started()->live)
-        second_modules_trim();
     twin->key = key_of(recipe);
     LL_PREPEND(executable->twins, twin);
     if (make_event(&executable->spare_event, CU_EVENT_DEFAULT, err) &&
@@ -230,11 +230,12 @@ struct twin *twin_for(struct executable *executable, const struct recipe *recipe
     return NULL;
 }
 
-static bool is_current(const struct second_image *image)
+static bool is_current(const struct second_image *image, const void *unused)
 {
     struct arms *arms = arms_acquire(image->kernel);
     bool found = false;
 
+    (void)unused;
     for (size_t i = 0; arms && i < arms->count; i++)
         found |= arms->items[i].image == image;
     arms_release(arms);
@@ -243,30 +244,39 @@ static bool is_current(const struct second_image *image)
 
 void twins_drop_replaced(struct executable *executable)
 {
+    /* In this order, since an image that has stopped running never runs again. */
+    privates_keep_only(executable, is_current, NULL);
     for (struct twin *twin = executable->twins, *next; twin; twin = next) {
         bool current = true;
 
         next = twin->next;
         for (size_t i = 0; i < twin->images.count; i++)
-            current &= is_current(twin->images.items[i]);
+            current &= is_current(twin->images.items[i], NULL);
         if (!current)
             drop(executable, twin);
     }
 }
 
-void twins_drop_stale(struct executable *executable)
+static bool lies_elsewhere(const struct second_image *image, const void *module)
+{
+    return image->kernel->module != module;
+}
+
+void twins_leave_module(struct executable *executable, const struct module *module)
 {
     for (struct twin *twin = executable->twins, *next; twin; twin = next) {
         next = twin->next;
         if (twin->version != executable->version)
             drop(executable, twin);
     }
+    privates_keep_only(executable, lies_elsewhere, module);
 }
 
 void twins_drop(struct executable *executable)
 {
     while (executable->twins)
         drop(executable, executable->twins);
+    privates_drop(executable);
 }
 
 void twins_drop_events(struct executable *executable)

@@ -7,9 +7,8 @@
 struct twin {
     uint64_t key;      /* of its recipe */
     uint64_t version;  /* of the mirror that it equals */
-    struct arena kept; /* references to its images, and its private modules */
+    struct arena kept; /* references to its images */
     LIST(struct second_image *) images;
-    second_module_list privates;
 
     CUgraphExec handle;
     struct arena arena;
@@ -22,8 +21,10 @@ struct twin {
 /* For a claimed executable whose context is current. It is up to date, and uploaded on that stream if it is new. */
 struct twin *twin_for(struct executable *executable, const struct recipe *recipe, CUstream stream, struct error *err);
 
-/* These destroy all its twins; those of images that no longer run; those that lag behind the mirror; its events. */
+/* These destroy all its twins and private modules; those of images that no longer run; its events. */
 void twins_drop(struct executable *executable);
 void twins_drop_replaced(struct executable *executable);
-void twins_drop_stale(struct executable *executable);
 void twins_drop_events(struct executable *executable);
+
+/* For a module that the mirror no longer names, but that a twin which lags behind it may. */
+void twins_leave_module(struct executable *executable, const struct module *module);

@@ -6,13 +6,13 @@
 #include "registry/attributes.h"
 #include "registry/contexts.h"
 #include "registry/explain.h"
+#include "swap/ahead.h"
 
-static void follow_in_current_context(struct module *module, const void *value, const char *name)
+static struct handle *follow_in_current_context(struct module *module, const void *value, const char *name)
 {
     struct context *context = context_for(driver_current_context());
 
-    if (context)
-        handle_add(module, value, name, context);
+    return context ? handle_add(module, value, name, context) : NULL;
 }
 
 CUresult on_get_function(HANDLER(GET_FUNCTION))
@@ -23,7 +23,7 @@ CUresult on_get_function(HANDLER(GET_FUNCTION))
     if (result != CUDA_SUCCESS)
         explain_failed_look_up("cuModuleGetFunction", result, module, name);
     else if (owner)
-        handle_add(owner->module, *function, name, owner->context);
+        load_ahead_for_function(handle_add(owner->module, *function, name, owner->context));
     return result;
 }
 
@@ -62,7 +62,7 @@ CUresult on_kernel_function(HANDLER(KERNEL_FUNCTION))
     if (result != CUDA_SUCCESS)
         explain_failed_call("cuKernelGetFunction", result, kernel);
     else if (owner)
-        follow_in_current_context(owner->module, *function, owner->kernel->name);
+        load_ahead_for_function(follow_in_current_context(owner->module, *function, owner->kernel->name));
     return result;
 }
 

@@ -6,6 +6,7 @@
 #include "hooks/hooks.h"
 #include "life/endings.h"
 #include "registry/contexts.h"
+#include "swap/ahead.h"
 
 #define COUNTED_DEVICES 64
 
@@ -52,6 +53,8 @@ CUresult on_primary_retain(HANDLER(RETAIN))
     primary->retains += result == CUDA_SUCCESS;
     primary->ended++;
     lock_drop(LOCK_RETAINS);
+    if (result == CUDA_SUCCESS)
+        load_ahead_in_context(*context);
     return result;
 }
 

@@ -19,7 +19,7 @@ struct process {
 
 extern const struct process *_Atomic started_process;
 
-/* Set once a replacement with a launch shape of its own has met its module. */
+/* Set once a load has found a replacement with a launch shape of its own among the rules. */
 extern atomic_bool launches_are_redirected;
 
 /* Reads the configuration on the first call. NULL if that failed for a passing reason; the next call tries again. */

@@ -99,16 +99,14 @@ static struct sample sample_group(const struct graph_launch *l, const struct nod
 {
     const struct service *service = &l->service;
     struct sample sample = {0};
+    struct turn turn = service->turn;
 
+    turn.key = (struct group_key){group->shape,  0, l->executable->context->device, group->nodes, service->rivals,
+                                  .apart = false};
+    if (service->passed && service->passed->image->kernel == group->kernel)
+        measure_pass(service->passed->comparison, &turn);
     if (service->compared && service->compared->image->kernel == group->kernel) {
-        struct turn turn = service->turn;
-
-        turn.key = (struct group_key){group->shape,
-                                      0,
-                                      l->executable->context->device,
-                                      group->nodes,
-                                      service->rivals,
-                                      .apart = !as_planned || !service->recipe.times_choices};
+        turn.key.apart = !as_planned || !service->recipe.times_choices;
         sample.comparison = measure_compare(service->compared->comparison, &turn);
         /* The profile's events around the other kernels would set this launch apart from its partner. */
         sample.comparison.ticket.to_time &= !service->recipe.times_all;
@@ -132,7 +130,7 @@ static void after(struct graph_launch *l, CUresult result, bool as_planned)
     }
     if (!as_planned)
         give_timers_back(l);
-    for (size_t i = 0; result == CUDA_SUCCESS && (l->timers || l->service.compared) && i < l->executable->groups.count;
+    for (size_t i = 0; result == CUDA_SUCCESS && (l->timers || l->service.rivals) && i < l->executable->groups.count;
          i++) {
         const struct sample sample = sample_group(l, l->executable->groups.items[i], as_planned);
 

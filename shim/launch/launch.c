@@ -65,8 +65,13 @@ static bool choose(struct launch *l, const struct arms *arms)
     if (!(arms || takes_turns || l->sample.profile.ticket.to_time) || !(l->context = find_context(l)))
         return false;
     l->turn.side = REPLACEMENT;
-    if ((!takes_turns || turns_take(turns_of_kernel(kernel), &l->call->shape, l->context->device, &l->turn)) && arms)
-        l->arm = arms_choose(arms, l->turn.coin);
+    if ((!takes_turns || turns_take(turns_of_kernel(kernel), &l->call->shape, l->context->device, &l->turn)) && arms) {
+        const struct lot lot = arms_choose(arms, l->turn.coin);
+
+        l->arm = lot.arm;
+        if (lot.passed)
+            measure_pass(lot.passed->comparison, &l->turn);
+    }
     return (l->arm || l->sample.profile.ticket.to_time) && !stream_is_capturing(l->call->stream);
 }
 

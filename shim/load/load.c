@@ -116,6 +116,9 @@ static bool prepare_module(struct arena *arena, void *context, struct error *err
 
     if (!(l->snapshot = snapshot_for_load(l->process)))
         return refuse(err, "the rules cannot be read");
+    /* Before the file's module comes, since a graph that is made now may be updated to its kernels. */
+    if (l->snapshot->rules.has_shapes)
+        launches_are_redirected = true;
     l->strict = l->snapshot->config->settings.of[OPTION_STRICT].number;
     l->loader.fix_smem = (enum fix_smem)l->snapshot->config->settings.of[OPTION_FIX_SMEM].number;
     if (l->snapshot->config->problem && l->strict)
@@ -272,8 +275,6 @@ static CUresult keep_module(struct loading *l)
     const bool needs_arms = module->original.bytes.data && (l->process->ab || l->plan.needs_redirection);
     if (module->original.bytes.data && !needs_arms)
         module->planned_for = l->snapshot->fingerprint;
-    if (l->plan.needs_redirection)
-        launches_are_redirected = true;
     if (needs_arms && !swap_prepare_module(module, l->snapshot) && l->strict) {
         say_strict_failure(l);
         undo(l);

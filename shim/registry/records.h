@@ -56,7 +56,7 @@ struct module {
     atomic_bool examined; /* its code hashes are known, and it has been dumped */
     LIST(struct code_hash) code_hashes;
     uint64_t planned_for;
-    struct kernel *swapped; /* those that have ever had arms */
+    struct kernel *_Atomic swapped; /* those that have ever had arms */
 
     /* LOCK_REGISTRY. */
     unsigned holds;

@@ -31,20 +31,25 @@ void arms_release(struct arms *arms)
     free(arms);
 }
 
-const struct arm *arms_choose(const struct arms *arms, uint64_t coin)
+struct lot arms_choose(const struct arms *arms, uint64_t coin)
 {
-    const struct arm *chosen = NULL;
-    uint64_t highest = 0;
+    const struct arm *first = NULL, *running = NULL;
+    uint64_t highest = 0, highest_running = 0;
 
     for (const struct arm *arm = arms->items; arm < arms->items + arms->count; arm++) {
-        const uint64_t lot = draw_bits(coin, arm->image->subject.file_hash);
+        const uint64_t number = draw_bits(coin, arm->image->subject.file_hash);
 
-        if (!(arm->comparison && arm->comparison->stopped && arms->count > 1) && lot >= highest) {
-            chosen = arm;
-            highest = lot;
+        if (number >= highest) {
+            first = arm;
+            highest = number;
+        }
+        if (!(arm->comparison && arm->comparison->stopped && arms->count > 1) && number >= highest_running) {
+            running = arm;
+            highest_running = number;
         }
     }
-    return chosen;
+    return first == running || measure_takes_grace(first->comparison) ? (struct lot){first, NULL}
+                                                                      : (struct lot){running, first};
 }
 
 static void add_arm(struct arms *arms, struct arm arm)
@@ -87,8 +92,9 @@ bool arms_exchange(struct kernel *kernel, const struct second_image *removed, st
     }
     if (added)
         add_arm(arms, (struct arm){added, comparison});
-    for (size_t i = 0; alternates && i < arms->count; i++)
-        arms->items[i].comparison->candidates = max32(arms->items[i].comparison->candidates, (uint32_t)arms->count);
+    for (const struct arm *arm = arms->items; arm < arms->items + arms->count; arm++)
+        if (arm->comparison)
+            arm->comparison->candidates = max32(arm->comparison->candidates, (uint32_t)arms->count);
     if (!kernel->ever_swapped) {
         kernel->ever_swapped = true;
         kernel->next_swapped = kernel->module->swapped;

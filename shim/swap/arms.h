@@ -23,9 +23,13 @@ void arms_release(struct arms *arms);
 /* Grows whenever any kernel's arms change. */
 extern _Atomic uint64_t arms_generation;
 
-/* The candidate whose turn it is, or NULL if all have stopped. Ranks that have stopped others still agree on the rest.
- */
-const struct arm *arms_choose(const struct arms *arms, uint64_t coin);
+struct lot {
+    const struct arm *arm;    /* whose turn it is; NULL if all have stopped */
+    const struct arm *passed; /* a stopped one whose turn it would have been, or NULL */
+};
+
+/* Ranks that have stopped different candidates still agree on the rest. */
+struct lot arms_choose(const struct arms *arms, uint64_t coin);
 
 /* For the writer. Either image may be NULL. It takes a reference to `added`; false if memory runs out. */
 bool arms_exchange(struct kernel *kernel, const struct second_image *removed, struct second_image *added,

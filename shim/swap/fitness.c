@@ -6,6 +6,8 @@
 #include "registry/handles.h"
 #include "swap/transitions.h"
 
+#define COUNTS_ON_IT "the launch is cooperative or the program asked for the original's occupancy"
+
 bool second_module_give_up(struct second_module *second, struct second_image *image, const char *reason,
                            CUresult result)
 {
@@ -106,17 +108,19 @@ static bool check_occupancy(const struct second_module *second, struct handle *h
                    after = resident_blocks(second->function, shape);
 
     if (!reshaped)
-        return (before && after >= before) ||
-               refuse(err,
-                      "its occupancy is lower, and the launch is cooperative or the program asked for the original's");
+        return (before && after >= before) || refuse(err, "its occupancy is lower, and " COUNTS_ON_IT);
 
     const uint64_t sms = driver_current_attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
     const bool all_ran_at_once = needs->cooperative || !before || !sms || product(needs->shape.grid) <= before * sms;
     return !all_ran_at_once || product(shape->grid) <= after * sms ||
-           refuse(err,
-                  "only %" PRIu64 " of its %" PRIu64 " blocks fit on the GPU at once, and the launch is cooperative or "
-                                                     "the program asked for the original's occupancy",
+           refuse(err, "only %" PRIu64 " of its %" PRIu64 " blocks fit on the GPU at once, and " COUNTS_ON_IT,
                   after * sms, product(shape->grid));
+}
+
+/* A launch that the driver would refuse must not succeed in another shape. */
+static bool is_possible(const struct launch_shape *shape, const struct resources *original)
+{
+    return product(shape->grid) && product(shape->block) && product(shape->block) <= original->largest_block;
 }
 
 bool second_module_fits(struct second_module *second, struct second_image *image, struct handle *handle,
@@ -126,7 +130,7 @@ bool second_module_fits(struct second_module *second, struct second_image *image
                counts_on_occupancy = needs->cooperative || image->kernel->occupancy_asked;
     struct error err;
 
-    if (second->state != SECOND_READY)
+    if (second->state != SECOND_READY || (reshaped && !is_possible(&needs->shape, &image->subject.before)))
         return false;
 
     const CUresult replayed = replay_attributes(second, image);

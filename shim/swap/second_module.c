@@ -74,7 +74,7 @@ static bool add_constant(struct arena *arena, struct second_module *second, cons
                          struct error *err)
 {
     struct constant_copy copy = {.from = from};
-    struct constant_copy *last = second->constants.count ? &second->constants.items[second->constants.count - 1] : NULL;
+    struct constant_copy *last = second->constants.items ? &second->constants.items[second->constants.count - 1] : NULL;
 
     if (!driver_accepts(DRIVER(cuModuleGetGlobal_v2)(&copy.to, &copy.size, second->handle, name),
                         "a look-up of its constants", err))
@@ -246,7 +246,7 @@ static struct second_module *take_retired(struct context *context, const struct 
         next = second->next;
         if (second->image || (module ? second->beside != module : retired-- <= KEPT_RETIRED))
             continue;
-        DL_DELETE(context->second_modules, second);
+        DL_DELETE(context->second_modules, second); // NOLINT(clang-analyzer-core.NullDereference): the list is whole
         LL_PREPEND(taken, second);
     }
     lock_drop(LOCK_REGISTRY);

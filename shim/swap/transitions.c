@@ -38,7 +38,7 @@ static bool say_running(struct arena *arena, void *context, struct error *err)
         say(LOG_INFO, "%s; %s (version " HASH_FORMAT "%s)", outcome_text(arena, subject),
             process_if_started()->ab ? "it now alternates with the original"
             : news->number           ? "swapped live"
-                                     : "its launches are redirected",
+                                     : "its second module is loaded",
             subject->file_hash, number);
     return true;
 }

@@ -19,6 +19,7 @@ static void tell_no_memory(void)
 }
 
 #define FIRST_REVIEW 32u
+#define TRIAL_LAUNCHES 16 /* of a stopped candidate on a shape that is new to it */
 
 struct description {
     const char *function, *library;
@@ -127,7 +128,8 @@ struct measure *measure_profile(struct kernel *kernel)
             d.reach = module->code_hashes.items[i].reach;
             d.cubin = module->code_hashes.items[i].cubin;
         }
-    if (!(kernel->profile = measure = find_or_add(&d)))
+    kernel->profile = measure = find_or_add(&d);
+    if (!measure)
         tell_no_memory();
     host_state_restore(host);
     return measure;
@@ -162,6 +164,15 @@ struct draw measure_compare_graph(struct measure *comparison, const struct turn 
     return drawn(comparison, timings_compare(&comparison->graphs, turn));
 }
 
+void measure_pass(struct measure *comparison, const struct turn *turn)
+{
+    lock_take(LOCK_TIMING);
+    const struct ticket ticket = timings_compare(&comparison->timings, turn);
+    if (ticket.group && timings_timed_like(&ticket) < TRIAL_LAUNCHES)
+        comparison->grace = TRIAL_LAUNCHES;
+    drawn(comparison, ticket);
+}
+
 struct draw measure_sample(struct measure *profile, const struct launch_shape *shape, uint32_t nodes, float stands_for)
 {
     if (!profile)
@@ -190,9 +201,9 @@ void measure_add_time(const struct draw *draw, float microseconds)
 
     struct estimate estimate = timings_estimate(&measure->timings);
     estimate.candidates = measure->candidates;
-    if (estimate_is_clearly_slower(&estimate))
-        measure->stopped = true;
-    measure->next_review += measure->next_review / 4;
+    measure->stopped = estimate_is_clearly_slower(&estimate);
+    measure->next_review =
+        measure->timings.timed + (measure->stopped ? TRIAL_LAUNCHES / 2 : measure->timings.timed / 4);
 }
 
 void measure_cancel(struct draw *draw)

@@ -12,6 +12,7 @@ struct measure {
     uint64_t file_hash;           /* the replacement's own, whatever template it has */
     atomic_bool overlaps, in_graph, stopped;
     _Atomic uint32_t candidates;
+    _Atomic int grace; /* launches that it gets although it has stopped */
 
     /* LOCK_TIMING. */
     struct timings timings;
@@ -53,6 +54,17 @@ void measure_release(struct measure *comparison);
 struct draw measure_draw(struct measure *profile, const struct launch_shape *shape);
 struct draw measure_compare(struct measure *comparison, const struct turn *turn);
 struct draw measure_compare_graph(struct measure *comparison, const struct turn *turn);
+
+/*
+ * Counts a launch that a stopped candidate did not get, so that its ratio stays that of the program's mix of shapes. A
+ * shape on which it has hardly been tried earns it some more.
+ */
+void measure_pass(struct measure *comparison, const struct turn *turn);
+
+static inline bool measure_takes_grace(struct measure *comparison)
+{
+    return comparison->grace > 0 && atomic_fetch_sub(&comparison->grace, 1) > 0;
+}
 
 /* As timings_count() and timings_sample(). */
 void measure_count(struct measure *profile, const struct launch_shape *shape, uint64_t launches);

@@ -160,11 +160,14 @@ static bool has_ended(struct measure *measure, const struct snapshot *snapshot)
 
 static void tell_if_stopped(struct measure *measure)
 {
-    if (!measure->stopped || measure->stop_told)
+    if (measure->stopped == measure->stop_told)
         return;
-    measure->stop_told = true;
-    say(LOG_INFO, "%s: %s is clearly slower, and is no longer run beside other candidates (version %s)",
-        measure->subject.file, measure->subject.function, measure->subject.file_hash);
+    measure->stop_told = !measure->stop_told;
+    say_up_to(MOST_REPEATS, measure->key, LOG_INFO, "%s: %s %s (version %s)", measure->subject.file,
+              measure->subject.function,
+              measure->stop_told ? "is clearly slower, and is no longer run beside other candidates"
+                                 : "is run again, for a launch shape that is new to it",
+              measure->subject.file_hash);
 }
 
 void timing_report_progress(void)

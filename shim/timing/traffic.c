@@ -15,7 +15,7 @@ struct passage traffic_enter(CUstream stream)
         stream_identity(stream) + (stream_is_default(stream) ? (uintptr_t)driver_current_context() : 0);
     _Atomic uint64_t *cell = &cells[handle_hash((void *)key) % CELLS];
 
-    return (struct passage){cell, *cell += ONE_BEGUN + 1};
+    return (struct passage){cell, atomic_fetch_add(cell, ONE_BEGUN + 1) + ONE_BEGUN + 1};
 }
 
 void traffic_leave(struct passage passage)

@@ -133,6 +133,54 @@ def test_single_nodes_are_set_and_disabled(gpu):
     assert counts(gpu) == {"before": 6, "work": 12, "after": 4} and not gpu.driver_errors
 
 
+@pytest.mark.parametrize("shape", ["join", "two ends"])
+def test_an_update_that_pairs_nodes_crosswise(gpu, shape):
+    """Only `work` is left enabled or only `after`, whichever the driver paired with the first node."""
+    script = f"""
+    def make(crosswise):
+        graph = get("cuGraphCreate", 0)
+        pair = [get("cuGraphAddKernelNode_v2", graph, None, c_size_t(0), p.node(name)) for name in ("work", "after")]
+        if {shape == "join"}:
+            before = (c_void_p * 2)(*pair[:: -1 if crosswise else 1])
+            join = get("cuGraphAddKernelNode_v2", graph, before, c_size_t(2), p.node("before"))
+            # With only kernels, the driver would launch the branches from the device.
+            get("cuGraphAddEventRecordNode", graph, byref(join), c_size_t(1), get("cuEventCreate", 0))
+        for verb in ("Add", "Remove") * (crosswise and {shape != "join"}):
+            call(f"cuGraph{{verb}}Dependencies_v2", graph, *map(byref, pair), None, c_size_t(1))
+        return graph
+    executable = instantiate(graph := make(False))
+    update(executable, make(True))
+    call("cuGraphNodeSetEnabled", executable, nodes(graph)[0], 0)
+    answer = [p.result(executable) for _ in range(3)]
+    """
+    assert run(gpu, script, shim=False) == run(gpu, script, profile=1) and "in another order" in gpu.log
+
+
+def test_a_disabled_nodes_module_is_unloaded(gpu):
+    script = """
+    other = Program(sys.argv[1])
+    executable = instantiate(graph := p.capture(lambda: other.launch("before", stream=p.stream), "work"))
+    call("cuGraphNodeSetEnabled", executable, nodes(graph)[0], 0)
+    call("cuModuleUnload", other.module)
+    answer = p.result(executable)
+    """
+    assert run(gpu, script, profile=1) == 5 and "the module of one of its kernels was unloaded" in gpu.log
+
+
+def test_the_shared_limit_is_lowered_after_instantiation(gpu):
+    script = """
+    call("cuFuncSetAttribute", p.function("work"), 8, 70000)
+    node = p.node("work")
+    node._obj.shape[6] = 70000
+    get("cuGraphAddKernelNode_v2", graph := get("cuGraphCreate", 0), None, c_size_t(0), node)
+    executable = instantiate(graph)
+    call("cuFuncSetAttribute", p.function("work"), 8, 50000)
+    deliver(sys.argv[2])
+    answer = p.result(executable)
+    """
+    assert run(gpu, script, live=1) == 8
+
+
 def test_a_child_is_set(gpu):
     script = """
     graph = get("cuGraphCreate", 0)

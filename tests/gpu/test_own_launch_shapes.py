@@ -6,7 +6,7 @@ import pytest
 from snippets import snippet
 
 from support.kernels import kernel
-from support.toolkit import cubin
+from support.toolkit import cubin, nvcc
 
 pytestmark = pytest.mark.chips(121)
 
@@ -33,11 +33,16 @@ def telling(version, attributes=""):
     return kernel(body, attributes=attributes)
 
 
-def run(gpu, script, template=TEMPLATE, bounds="", present=True, **settings):
+def prepare(gpu, template=TEMPLATE, edit=None, present=True):
     (gpu.patches / "cubinshim.yaml").write_text(f"templates: [{{replacement: edit.cubin, {template}}}]")
-    edit = cubin(telling(2, bounds), gpu.arch)
+    path = cubin(edit or telling(2), gpu.arch)
     if present:
-        gpu.patch(edit)
+        gpu.patch(path)
+    return path
+
+
+def run(gpu, script, template=TEMPLATE, bounds="", present=True, **settings):
+    edit = prepare(gpu, template, telling(2, bounds), present)
     command = snippet(START + textwrap.dedent(script), cubin(telling(1), gpu.arch), edit)
     return gpu.run(*command, report="events", **settings)
 
@@ -59,6 +64,68 @@ def test_a_launch_that_we_do_not_see_runs_the_original_whole(gpu):
     answer = [seen(lambda: p.repeat(instantiate(graph), 1)), direct()]
     """
     assert run(gpu, script) == [OLD, NEW] and "the program's own code runs in a CUDA graph" in gpu.log
+
+
+def test_a_launch_that_the_driver_would_refuse_still_fails(gpu):
+    script = """
+    shapes = (0, 64), (4, 2048), (4, 64)
+    answer = [launch(p.function("work"), grid, block) for grid, block in shapes]
+    """
+    assert run(gpu, script, "grid: 1, block: 128") == [1, 1, 0]
+
+
+def test_a_graph_from_before_the_module_is_updated_to_it(gpu):
+    script = """
+    from graphs import *
+    early = Program(sys.argv[1])
+    executable = instantiate(early.capture("other"))
+    p = Program(sys.argv[2])
+    update(executable, p.capture(("work", 3, 4, 64)))
+    p.repeat(executable, 1)
+    answer = p.read()[:4]
+    """
+    prepare(gpu)
+    assert gpu.run(*snippet(script, cubin(kernel("", "other"), gpu.arch), cubin(telling(1), gpu.arch))) == NEW
+
+
+GATED = r"""
+#include <atomic>
+#include <cstdio>
+#include <cstdlib>
+std::atomic<bool> is_open;
+int main(int, char **argv) {
+    float *out, result;
+    cudaStream_t stream;
+    cudaGraph_t graph;
+    cudaGraphExec_t executable;
+    cudaFuncAttributes unused;
+    cudaMalloc(&out, 512), cudaStreamCreate(&stream);
+    if (*argv[1] == 'L') cudaFuncGetAttributes(&unused, work);
+    if (*argv[2] == 'g') {
+        cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
+        work<<<4, 64, 0, stream>>>(out, out, 3);
+        cudaStreamEndCapture(stream, &graph), cudaGraphInstantiate(&executable, graph);
+    }
+    cudaLaunchHostFunc(stream, [](void *) { while (!is_open) {} }, nullptr);
+    if (*argv[2] == 'g') cudaGraphLaunch(executable, stream);
+    else work<<<4, 64, 0, stream>>>(out, out, 3);
+    is_open = true;
+    cudaMemcpy(&result, out, 4, cudaMemcpyDeviceToHost);
+    printf("%g\n", result);
+}
+"""
+
+
+@pytest.mark.parametrize("loading", ["EAGER", "LAZY"])
+@pytest.mark.parametrize("way", ["graph", "direct"])
+def test_a_first_launch_behind_a_function_that_waits_for_it(gpu, loading, way):
+    """A load in that launch would wait for the stream."""
+    source = "__constant__ int unit = 10;\n" + kernel("out[0] = VERSION * unit * gridDim.x;")
+    prepare(gpu, edit=source.replace("VERSION", "2"))
+    program = nvcc(source.replace("VERSION", "1") + GATED, f"-arch={gpu.arch}", output="app")
+    assert (
+        gpu.run(program, loading, way, profile=1 if way == "graph" else None, CUDA_MODULE_LOADING=loading) == 2 * 10 * 2
+    )
 
 
 def test_live_and_when_only_the_shape_changes(gpu):
