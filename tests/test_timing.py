@@ -150,11 +150,11 @@ def test_memory_and_the_event_file_stay_bounded(bench):
 @pytest.mark.portable
 def test_the_profile(bench):
     client = bench.start(profile=1, dump="dump", report="events", dir=None, TEST_DRIVER_NOISE=0)
-    handle = client.do("load", call="cuModuleLoad", path=cubin(module()))
     threads = client.do("threads")
+    handle = client.do("load", call="cuModuleLoad", path=cubin(module()))
     for name, words in [("work", {"count": 30, "shapes": 2, "shared": 512}), ("after", {"count": 400})]:
         client.do("launch", function=client.do("get_function", module=handle, name=name), **words)
-    assert client.do("threads") == threads < 3
+    assert client.do("threads") == threads + 1, "only the reporter"
     first, second = (line for line in client.finish().splitlines())
     assert "400 launches  after" in first and "30 launches  work" in second and "dynamic shared 512" in second
     inspected = {

@@ -141,10 +141,11 @@ def test_an_update_that_pairs_nodes_crosswise(gpu, shape):
         graph = get("cuGraphCreate", 0)
         pair = [get("cuGraphAddKernelNode_v2", graph, None, c_size_t(0), p.node(name)) for name in ("work", "after")]
         if {shape == "join"}:
-            before = (c_void_p * 2)(*pair[:: -1 if crosswise else 1])
-            join = get("cuGraphAddKernelNode_v2", graph, before, c_size_t(2), p.node("before"))
-            # With only kernels, the driver would launch the branches from the device.
-            get("cuGraphAddEventRecordNode", graph, byref(join), c_size_t(1), get("cuEventCreate", 0))
+            # With only kernels in the branches, the driver would launch them from the device.
+            event = get("cuEventCreate", 0)
+            ends = [get("cuGraphAddEventRecordNode", graph, byref(node), c_size_t(1), event) for node in pair]
+            before = (c_void_p * 2)(*ends[:: -1 if crosswise else 1])
+            get("cuGraphAddKernelNode_v2", graph, before, c_size_t(2), p.node("before"))
         for verb in ("Add", "Remove") * (crosswise and {shape != "join"}):
             call(f"cuGraph{{verb}}Dependencies_v2", graph, *map(byref, pair), None, c_size_t(1))
         return graph
