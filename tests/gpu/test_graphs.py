@@ -241,6 +241,24 @@ def test_a_graph_with_memory_nodes_is_set_in_place(gpu):
     assert gpu.log.count("counted but not timed, because it has memory nodes") == 1
 
 
+def test_the_body_of_a_conditional_is_set_in_place(gpu):
+    script = """
+    graph = get("cuGraphCreate", 0)
+    taken = get("cuGraphConditionalHandleCreate", graph, context, 1, 1)
+    node = (c_void_p * 32)(13, 0, taken, 1 << 32, None, context)  # an `if` with one body
+    get("cuGraphAddNode_v2", graph, None, None, c_size_t(0), node)
+    get("cuGraphAddKernelNode_v2", c_void_p.from_address(node[4]), None, c_size_t(0), p.node("work"))
+    deliver(sys.argv[2])
+    executable = instantiate(graph)
+    if "LAUNCHES" in os.environ:
+        answer = p.result(executable)
+    """
+    result = run(gpu, script, live=1, LAUNCHES=None if gpu.simulated else 1)
+    assert "CUDA graph" not in gpu.log and not gpu.driver_errors
+    gpu.needs_hardware("what a graph with conditional nodes computes")
+    assert result == 8
+
+
 UNSERVED = {
     "it has memory nodes, and the program has destroyed": ("live", WITH_MEMORY + 'call("cuGraphDestroy", graph)'),
     "it has memory nodes;": ("ab", WITH_MEMORY),
