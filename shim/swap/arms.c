@@ -48,8 +48,9 @@ struct lot arms_choose(const struct arms *arms, uint64_t coin)
             highest_running = number;
         }
     }
-    return first == running || measure_takes_grace(first->comparison) ? (struct lot){first, NULL}
-                                                                      : (struct lot){running, first};
+    return first == running || !first->comparison || measure_takes_grace(first->comparison)
+               ? (struct lot){first, NULL}
+               : (struct lot){running, first};
 }
 
 static void add_arm(struct arms *arms, struct arm arm)

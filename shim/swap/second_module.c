@@ -74,13 +74,15 @@ static bool add_constant(struct arena *arena, struct second_module *second, cons
                          struct error *err)
 {
     struct constant_copy copy = {.from = from};
-    struct constant_copy *last = second->constants.items ? &second->constants.items[second->constants.count - 1] : NULL;
+    struct constant_copy *copies = second->constants.items;
+    const size_t last = second->constants.count - 1;
 
     if (!driver_accepts(DRIVER(cuModuleGetGlobal_v2)(&copy.to, &copy.size, second->handle, name),
                         "a look-up of its constants", err))
         return false;
-    if (last && last->to + last->size == copy.to && last->from + last->size == copy.from)
-        last->size += copy.size;
+    if (second->constants.count && copies[last].to + copies[last].size == copy.to &&
+        copies[last].from + copies[last].size == copy.from)
+        copies[last].size += copy.size;
     else
         LIST_PUSH(arena, second->constants, copy);
     return true;
