@@ -46,7 +46,6 @@ static bool add_edges(const struct walk *w, CUgraph graph, const struct table *p
     uint32_t *leaves = ARENA_NEW(w->arena, uint32_t, nodes), *enters = ARENA_NEW(w->arena, uint32_t, nodes);
     if (count && !driver_accepts(DRIVER(cuGraphGetEdges_v2)(graph, from, to, data, &count), LISTING, w->err))
         return false;
-    w->outline->branches |= count + 1 < nodes;
     for (size_t i = 0; i < count; i++) {
         const struct outline_edge edge = {position_of(positions, from[i]), position_of(positions, to[i]), data[i]};
 
@@ -60,6 +59,7 @@ static bool add_edges(const struct walk *w, CUgraph graph, const struct table *p
         if (enters[i] > 1 && !add_join(w, w->outline->nodes.items[first + i].node, positions, enters[i]))
             return false;
     }
+    w->outline->branches |= ends > 1;
     w->outline->several_ends |= ends > 1;
     w->outline->child_has_several_ends |= ends > 1 && first;
     return true;

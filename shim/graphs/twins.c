@@ -193,7 +193,8 @@ static bool make_event(CUevent *event, unsigned flags, struct error *err)
     return *event;
 }
 
-static struct twin *add_twin(struct executable *executable, const struct recipe *recipe, struct error *err)
+static struct twin *add_twin(struct executable *executable, const struct recipe *recipe, uint64_t key,
+                             struct error *err)
 {
     struct twin *twin = calloc(1, sizeof *twin);
 
@@ -201,7 +202,7 @@ static struct twin *add_twin(struct executable *executable, const struct recipe 
         error_set(err, ERROR_MEMORY, "out of memory");
         return NULL;
     }
-    twin->key = key_of(recipe);
+    twin->key = key;
     LL_PREPEND(executable->twins, twin);
     if (make_event(&executable->spare_event, CU_EVENT_DEFAULT, err) &&
         make_event(&executable->twin_ended, CU_EVENT_DISABLE_TIMING, err) &&
@@ -217,7 +218,7 @@ struct twin *twin_for(struct executable *executable, const struct recipe *recipe
     struct twin *twin;
 
     LL_SEARCH_SCALAR(executable->twins, twin, key, key);
-    if (!twin && !(twin = add_twin(executable, recipe, err)))
+    if (!twin && !(twin = add_twin(executable, recipe, key, err)))
         return NULL;
     twin->last_used = clock_ns(CLOCK_MONOTONIC);
     if (twin->handle && twin->version == executable->version)
