@@ -5,12 +5,14 @@
 #include <errno.h>
 
 /* Each is defined by its file in commands/. */
-extern const struct command run_command, splice_command, build_command, inspect_command, diff_command, extract_command,
-    check_command, unpack_command, pack_command, fix_symbols_command, report_command, doctor_command;
+extern const struct command try_command, replay_command, run_command, splice_command, build_command, inspect_command,
+    diff_command, extract_command, check_command, unpack_command, pack_command, fix_symbols_command, report_command,
+    doctor_command;
 
 static const struct command *const commands[] = {
-    &run_command,   &build_command,  &splice_command, &inspect_command, &diff_command, &extract_command,
-    &check_command, &report_command, &doctor_command, &unpack_command,  &pack_command, &fix_symbols_command,
+    &try_command,     &run_command,    &build_command,   &replay_command,      &splice_command,
+    &inspect_command, &diff_command,   &extract_command, &check_command,       &report_command,
+    &doctor_command,  &unpack_command, &pack_command,    &fix_symbols_command,
 };
 
 static void print_overview(FILE *stream)
@@ -21,6 +23,7 @@ static void print_overview(FILE *stream)
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         fprintf(stream, "  %-12s %s\n", commands[i]->name, commands[i]->summary);
     fputs("\nExamples:\n"
+          "  cubinshim try fast.cu -- ./app\n"
           "  cubinshim run --dump dump --profile -- ./app\n"
           "  cubinshim build fast.cu --against dump -o patches/fast.cubin\n"
           "  cubinshim run --dir patches --ab -- ./app\n\n"

@@ -12,8 +12,8 @@ from support.toolkit import ROOT
 
 # From the bottom up. A folder may use those of earlier entries; the folders of one entry do not use each other.
 ORDER = {
-    "lib": ["base", "cubin", "fatbin", "jit splice", "rules", "timing", "cubinsplice.h", "api"],
-    "cli": ["base", "code", "build doctor manifest report", "commands", "main.c"],
+    "lib": ["base", "cubin", "fatbin", "jit splice", "rules", "timing", "record", "cubinsplice.h", "api"],
+    "cli": ["base", "code", "build doctor manifest replay report", "try", "commands", "main.c"],
     "shim": [
         "host",
         "driver",
@@ -22,6 +22,7 @@ ORDER = {
         "registry",
         "timing",
         "swap",
+        "record",
         "graphs",
         "load launch",
         "life",

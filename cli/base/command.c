@@ -11,7 +11,7 @@
 #define FIRST_LONG_ONLY 256
 #define HELP_COLUMN 30
 
-static const struct flag promise_flags[PROMISES] = {
+const struct flag promise_flags[PROMISES] = {
     {"exact-size", 0, NULL, "refuse a body of another length"},
     {"separate", 0, NULL, "the device functions' callers were compiled in other files"},
     {"same-captures", 0, NULL, "the edit left each lambda's captures and ordinal as they were"},
@@ -169,15 +169,42 @@ struct environment command_environment(const struct invocation *call)
     return environment;
 }
 
+bool command_environment_with_patch(const struct invocation *call, const char *patch, struct environment *environment)
+{
+    *environment = command_environment(call);
+    if (!patch)
+        return true;
+    if (call->settings[OPTION_DIR].count)
+        return invalid(call->err, "give either --patch or --dir, not both");
+    environment->variables[OPTION_DIR] = patch;
+    return access(patch, F_OK) == 0 || invalid(call->err, "%s: %m", patch);
+}
+
 static void release_snapshot(void *snapshot)
 {
     snapshot_release(*(struct snapshot **)snapshot);
 }
 
-const struct snapshot *command_snapshot(const struct invocation *call)
+const struct snapshot *command_snapshot(const struct invocation *call, struct environment environment)
 {
     struct snapshot **snapshot = arena_defer(call->arena, release_snapshot, sizeof(struct snapshot *));
-    const struct environment environment = command_environment(call);
 
     return *snapshot = snapshot_take(&environment, NULL, call->err);
+}
+
+const struct snapshot *command_replacements(const struct invocation *call, struct environment environment)
+{
+    const struct snapshot *snapshot = command_snapshot(call, environment);
+
+    if (!snapshot)
+        return NULL;
+    if (snapshot->config->problem)
+        error_set(call->err, ERROR_INVALID, "%s", snapshot->config->problem);
+    else if (!snapshot->directory.path)
+        error_set(call->err, ERROR_INVALID, "no directory of replacements is configured; give --dir or --config");
+    else if (!snapshot->directory.exists)
+        error_set(call->err, ERROR_INVALID, "%s: no such directory", snapshot->directory.path);
+    else
+        return snapshot;
+    return NULL;
 }

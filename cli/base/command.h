@@ -3,7 +3,7 @@
 
 #include "rules/snapshot.h"
 
-enum exit_status { EXIT_DONE, EXIT_REFUSED, EXIT_BAD_INPUT };
+enum exit_status { EXIT_DONE, EXIT_REFUSED, EXIT_BAD_INPUT, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 
 #define MOST_FLAGS 16
 
@@ -13,6 +13,8 @@ struct flag {
     const char *argument; /* NULL for a switch */
     const char *help;
 };
+
+extern const struct flag promise_flags[PROMISES];
 
 /* A command line, parsed. */
 struct invocation {
@@ -59,5 +61,11 @@ void command_print_help(struct arena *arena, const struct command *command);
 /* The environment's variables, overridden by the settings on the command line. */
 struct environment command_environment(const struct invocation *call);
 
-/* The rules that the shim would have under those. It goes with the arena; NULL on failure. */
-const struct snapshot *command_snapshot(const struct invocation *call);
+/* Likewise, with the file of --patch, which may be NULL, as the directory. */
+bool command_environment_with_patch(const struct invocation *call, const char *patch, struct environment *environment);
+
+/* The rules that the shim would have. It goes with the arena; NULL on failure. */
+const struct snapshot *command_snapshot(const struct invocation *call, struct environment environment);
+
+/* Likewise, but the configuration must be sound, and its directory must exist. */
+const struct snapshot *command_replacements(const struct invocation *call, struct environment environment);

@@ -24,16 +24,22 @@ static bool is_capable_terminal(int fd)
     return isatty(fd) && !(terminal && text_equal(terminal, "dumb"));
 }
 
-void show_progress(const char *what, size_t done, size_t total)
+void show_slow_progress(const char *what, size_t done, size_t total)
 {
     const int filled = total ? (int)(PROGRESS_WIDTH * done / total) : 0;
 
     if (done >= total) {
         wipe_progress();
-    } else if (total >= FEWEST_STEPS_FOR_PROGRESS && filled != progress_shown && is_capable_terminal(STDERR_FILENO)) {
+    } else if (filled != progress_shown && is_capable_terminal(STDERR_FILENO)) {
         fprintf(stderr, "\r%s [%-*.*s]", what, PROGRESS_WIDTH, filled, "##############################");
         progress_shown = filled;
     }
+}
+
+void show_progress(const char *what, size_t done, size_t total)
+{
+    if (total >= FEWEST_STEPS_FOR_PROGRESS)
+        show_slow_progress(what, done, total);
 }
 
 struct line {
@@ -93,6 +99,15 @@ void print_message(const char *format, ...)
 
     va_start(args, format);
     print((struct line){stderr, "cubinshim: ", "", format, &args});
+    va_end(args);
+}
+
+void print_aside(const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    print((struct line){stderr, "", "", format, &args});
     va_end(args);
 }
 

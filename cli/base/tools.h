@@ -21,3 +21,6 @@ void arguments_add(struct arena *arena, text_list *list, const char *const *word
 
 /* The shim that belongs to this command: beside it in a build tree, or in ../lib once installed. */
 const char *find_shim(struct arena *arena, struct error *err);
+
+/* Adds that to this process's LD_PRELOAD. */
+bool preload_shim(struct arena *arena, struct error *err);

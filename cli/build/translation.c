@@ -303,6 +303,9 @@ static bool collect(struct translator *t, struct translation_run *run)
     run->depends_on_edit = strstr((const char *)rule.data, BESIDE_EDIT "/");
     run->found_headers = read_headers(t, run, rule);
     result->headers = resolve_all(arena, &run->found_headers);
+    for (size_t i = 0; run->role == EDITED && i < run->found_headers.count; i++)
+        if (!text_is_among(run->found_headers.items[i], &t->edits_headers))
+            LIST_PUSH(arena, t->edits_headers, run->found_headers.items[i]);
     result->defines_externs = strstr(run->said, EXTERN_TAKEN_AS_DEFINITION);
     run->said = NULL;
     return source_stage_check_headers(&result->stage, &result->headers, &run->err);

@@ -24,7 +24,8 @@ struct translator {
     struct span texts[SOURCE_ROLES];
     struct translation_run *with_host[SOURCE_ROLES];
     struct table runs;
-    bool original_only; /* it stands for the edit too, to try flags on it */
+    text_list edits_headers; /* of all its runs so far */
+    bool original_only;      /* it stands for the edit too, to try flags on it */
 };
 
 static inline bool source_is_ptx(const char *path)

@@ -53,15 +53,20 @@ static bool compile(void *context, struct arena *arena, const struct device_code
            jit_compile(arena, ptx, jit_arch(sm), entry_ptx_options(arena, code->entry), cubin, err);
 }
 
-void dry_run_begin(struct dry_run *run, struct arena *arena, const struct snapshot *snapshot, const id_list *devices)
+plan_compiler *dry_run_compiler(void)
 {
     struct error no_driver;
 
+    return jit_open(&no_driver) ? compile : NULL;
+}
+
+void dry_run_begin(struct dry_run *run, struct arena *arena, const struct snapshot *snapshot, const id_list *devices)
+{
     *run = (struct dry_run){arena, snapshot,
                             .host = {devices->items, devices->count,
                                      .apart = snapshot->config->settings.of[OPTION_AB].number, .only_judges = true,
-                                     .context = run, .compile = jit_open(&no_driver) ? compile : NULL,
-                                     .other_body_seen = other_body_seen, .saw_function = saw_function}};
+                                     .context = run, .compile = dry_run_compiler(), .other_body_seen = other_body_seen,
+                                     .saw_function = saw_function}};
 }
 
 /* By image: the cubins of a dump that none of the given devices would run. */

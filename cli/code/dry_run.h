@@ -18,6 +18,9 @@ struct dry_run {
     bool refused;
 };
 
+/* The driver's, or NULL if none is installed. */
+plan_compiler *dry_run_compiler(void);
+
 /* `devices` are SM numbers; with none, all code counts as able to run. */
 void dry_run_begin(struct dry_run *run, struct arena *arena, const struct snapshot *snapshot, const id_list *devices);
 

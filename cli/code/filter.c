@@ -10,6 +10,8 @@
 #define LONGEST_DEMANGLED_INPUT 8192u
 #define LONGEST_DEMANGLED_OUTPUT (1u << 20)
 
+#define LONGEST_SHORT_NAME 72
+
 struct demangling {
     struct arena *arena;
     struct buffer text;
@@ -40,6 +42,15 @@ static const char *demangle_with(struct arena *arena, const char *volatile name,
 const char *demangle(struct arena *arena, const char *name)
 {
     return demangle_with(arena, name, DMGL_PARAMS);
+}
+
+const char *short_name(struct arena *arena, const char *name)
+{
+    const char *bare = demangle_with(arena, name, 0);
+    const char *base = strlen(bare) > LONGEST_SHORT_NAME ? strstr(bare, arena_text(arena, name_base(name))) : NULL;
+
+    bare = base ? base : bare;
+    return strlen(bare) > LONGEST_SHORT_NAME ? arena_printf(arena, "%.*s...", LONGEST_SHORT_NAME - 3, bare) : bare;
 }
 
 void patterns_split(struct arena *arena, const text_list *patterns, text_list *hashes, text_list *names)

@@ -8,6 +8,9 @@
 /* The name itself if it is not mangled, or too long to demangle safely. */
 const char *demangle(struct arena *arena, const char *name);
 
+/* For a line that people read: `scale<256>`, without parameters, and cut if it is long. */
+const char *short_name(struct arena *arena, const char *name);
+
 /* Adds each pattern to one of the lists. A hash belongs to one file's code, and a name can be sought in any. */
 void patterns_split(struct arena *arena, const text_list *patterns, text_list *hashes, text_list *names);
 

@@ -1,52 +1,39 @@
 #include "build/build.h"
 
+#include "base/file.h"
 #include "base/output.h"
+#include "build/source_flags.h"
 
-#include <sys/stat.h>
-
-enum {
-    FLAG_AGAINST,
-    FLAG_OUTPUT,
-    FLAG_ORIGINAL,
-    FLAG_FUNCTION,
-    FLAG_AS,
-    FLAG_ARCH,
-    FLAG_NVCC,
-    FLAG_COMPILE_COMMANDS,
-    FIRST_SHAPE_FLAG
-};
-
-static bool read_shape(struct build *b)
-{
-    for (enum shape_key key = 0; key < SHAPE_KEYS; key++) {
-        const char *text = flag_value(b->call, FIRST_SHAPE_FLAG + (int)key);
-
-        if (text && !own_shape_parse(&b->shape, key, text, b->err))
-            return false;
-    }
-    return true;
-}
+enum { FLAG_AGAINST = SOURCE_FLAG_COUNT, FLAG_OUTPUT, FLAG_LIST_HEADERS };
 
 static bool open_toolchain(struct build *b)
 {
-    const char *database = flag_value(b->call, FLAG_COMPILE_COMMANDS);
+    const char *database = flag_value(b->call, SOURCE_FLAG_COMPILE_COMMANDS);
 
     if (b->finished && (b->call->passed_on.count || database))
         print_message("%s is compiled already, so the compiler's flags are left out", b->source);
-    return b->finished || build_open_toolchain(b, flag_value(b->call, FLAG_NVCC), database);
+    return b->finished || build_open_toolchain(b, flag_value(b->call, SOURCE_FLAG_NVCC), database);
 }
 
 /* A finished file may be pinned where it lies, since nothing of it is lost. */
 static bool check_output(const struct build *b, const char *output)
 {
     const char *inputs[] = {b->finished ? NULL : b->source, b->original, b->target.path};
-    struct stat written, input;
 
-    for (size_t i = 0; stat(output, &written) == 0 && i < COUNT_OF(inputs); i++)
-        if (inputs[i] && stat(inputs[i], &input) == 0 && input.st_dev == written.st_dev &&
-            input.st_ino == written.st_ino)
+    for (size_t i = 0; i < COUNT_OF(inputs); i++)
+        if (inputs[i] && paths_are_one_file(inputs[i], output))
             return invalid(b->err, "-o %s would overwrite the input %s", output, inputs[i]);
     return true;
+}
+
+static bool list_headers(const struct build *b, const char *path)
+{
+    const text_list *headers = &b->translator.edits_headers;
+    struct buffer text = {0};
+
+    for (size_t i = 0; i < headers->count; i++)
+        buffer_printf(b->arena, &text, "%s\n", headers->items[i]);
+    return !path || file_replace(b->arena, path, buffer_span(text), 0666, b->err);
 }
 
 static bool build(const struct invocation *call, int *status)
@@ -57,15 +44,21 @@ static bool build(const struct invocation *call, int *status)
                       call->arena,
                       call->err,
                       .source = call->operands.items[0],
-                      .original = flag_value(call, FLAG_ORIGINAL),
-                      .patterns = call->values[FLAG_FUNCTION],
-                      .as = flag_value(call, FLAG_AS)};
+                      .original = flag_value(call, SOURCE_FLAG_ORIGINAL),
+                      .patterns = call->values[SOURCE_FLAG_FUNCTION],
+                      .as = flag_value(call, SOURCE_FLAG_AS)};
     build_site_list sites = {0};
 
     (void)status;
-    if (output && flag_arch(call, FLAG_ARCH, &b.only_arch) && read_shape(&b) && build_read_sources(&b) &&
-        input_open_running_code(call->arena, against, &b.target, call->err) && check_output(&b, output) &&
-        open_toolchain(&b) && build_find_sites(&b, &sites) && build_all_sites(&b, &sites, output))
+
+    const bool built = output && flag_arch(call, SOURCE_FLAG_ARCH, &b.only_arch) &&
+                       source_flags_read_shape(call, &b.shape) && build_read_sources(&b) &&
+                       input_open_running_code(call->arena, against, &b.target, call->err) &&
+                       check_output(&b, output) && open_toolchain(&b) && build_find_sites(&b, &sites) &&
+                       build_all_sites(&b, &sites, output);
+    if (!list_headers(&b, flag_value(call, FLAG_LIST_HEADERS)))
+        return false;
+    if (built)
         return true;
 
     char *said = b.tools.output ? arena_strdup(call->arena, b.tools.output) : NULL;
@@ -90,17 +83,10 @@ const struct command build_command = {
         "  cubinshim build wide.cu --against dump --block 256 --grid x1/2 -o patches/wide.cubin\n"
         "  cubinshim build new/add.cubin --against old/add.cubin -o patches/add.cubin\n"
         "  cubinshim build mine.cu --against dump --as '*layer_norm*' -o patches/mine.cubin\n",
-    .flags = {{"against", 0, "TARGET", "the code that it must fit"},
+    .flags = {SOURCE_FLAGS,
+              {"against", 0, "TARGET", "the code that it must fit"},
               {"output", 'o', "OUT", "the file to write; a fatbin if there are several architectures"},
-              {"original", 0, "FILE", "the unedited file: take only the edit, and check the host's side"},
-              {"function", 'f', "NAME", "only this function: mangled, demangled, a glob or a code hash"},
-              {"as", 0, "NAME", "let the source's one kernel stand in for this one of the target"},
-              {"arch", 0, "SM", "only the code that this device runs"},
-              {"nvcc", 0, "PATH", "the compiler, instead of the project's or the one on PATH"},
-              {"compile-commands", 0, "FILE", "where the flags are, or `none`"},
-              {"grid", 0, "G", "its own grid: one to three numbers, or factors on the program's such as x1/2"},
-              {"block", 0, "B", "its own block, likewise: 256, or 16,16, or x2"},
-              {"shared", 0, "N", "its own bytes of dynamic shared memory"}},
+              {"list-headers", 0, "FILE", "write the headers that the source read there, one a line"}},
     .takes_promises = true,
     .rest = PASSES_ON_FLAGS,
     .fewest_operands = 1,

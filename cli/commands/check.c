@@ -24,14 +24,8 @@ static bool check(const struct invocation *call, int *status)
     struct dry_run run;
     struct input input;
 
-    if (!read_devices(call, &devices) || !(snapshot = command_snapshot(call)))
+    if (!read_devices(call, &devices) || !(snapshot = command_replacements(call, command_environment(call))))
         return false;
-    if (snapshot->config->problem)
-        return invalid(call->err, "%s", snapshot->config->problem);
-    if (!snapshot->directory.path)
-        return invalid(call->err, "no directory of replacements is configured; give --dir or --config");
-    if (!snapshot->directory.exists)
-        return invalid(call->err, "%s: no such directory", snapshot->directory.path);
     for (size_t i = 0; i < snapshot->warnings.count; i++)
         print_coloured(RED, "%s", snapshot->warnings.items[i]);
     dry_run_begin(&run, call->arena, snapshot, &devices);

@@ -23,7 +23,7 @@ static bool doctor(const struct invocation *call, int *status)
     examine_driver(&e, !call->operands.count && !arch.sm);
     print_line("Configuration");
 
-    const struct snapshot *snapshot = command_snapshot(call);
+    const struct snapshot *snapshot = command_snapshot(call, command_environment(call));
     if (!snapshot)
         return false;
     examine_configuration(&e, snapshot);

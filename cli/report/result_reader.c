@@ -77,15 +77,8 @@ static void read_profile(json_object *object, struct estimate *estimate)
 
 static struct shape_result read_shape(json_object *object, bool compares)
 {
-    struct shape_result shape = {
-        .shape.dynamic_shared = (uint32_t)json_get_integer(object, "dynamic_shared"),
-        .estimate = read_estimate(object),
-    };
+    struct shape_result shape = {shape_from_json(object), .estimate = read_estimate(object)};
 
-    for (size_t i = 0; i < COUNT_OF(shape.shape.grid); i++) {
-        shape.shape.grid[i] = (uint32_t)json_item_integer(json_get(object, "grid"), i);
-        shape.shape.block[i] = (uint32_t)json_item_integer(json_get(object, "block"), i);
-    }
     if (!compares)
         read_profile(object, &shape.estimate);
     else if (json_get(object, "sums"))

@@ -48,6 +48,9 @@ bool file_list_directory(struct arena *arena, const char *path, text_list *names
 
 bool file_status_equal(const struct stat *a, const struct stat *b);
 
+/* False if either does not exist. */
+bool paths_are_one_file(const char *a, const char *b);
+
 const char *path_base_name(const char *path);
 const char *path_directory(struct arena *arena, const char *path);
 

@@ -61,6 +61,11 @@ void json_add_integer(struct json parent, const char *key, uint64_t value)
     add(parent, key, json_object_new_uint64(value));
 }
 
+void json_add_signed(struct json parent, const char *key, int64_t value)
+{
+    add(parent, key, json_object_new_int64(value));
+}
+
 void json_add_number(struct json parent, const char *key, double value)
 {
     if (isfinite(value))
@@ -77,6 +82,14 @@ void json_add_boolean(struct json parent, const char *key, bool value)
 void json_add_null(struct json parent, const char *key)
 {
     attach(parent, key, NULL);
+}
+
+void json_add_text_or_null(struct json parent, const char *key, const char *text)
+{
+    if (text && text[0])
+        json_add_text(parent, key, text);
+    else
+        json_add_null(parent, key);
 }
 
 void json_add_hash(struct json parent, const char *key, uint64_t hash)

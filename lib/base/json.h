@@ -17,9 +17,11 @@ struct json json_add_object(struct json parent, const char *key);
 struct json json_add_array(struct json parent, const char *key);
 void json_add_text(struct json parent, const char *key, const char *text);
 void json_add_integer(struct json parent, const char *key, uint64_t value);
+void json_add_signed(struct json parent, const char *key, int64_t value);
 void json_add_number(struct json parent, const char *key, double value);
 void json_add_boolean(struct json parent, const char *key, bool value);
 void json_add_null(struct json parent, const char *key);
+void json_add_text_or_null(struct json parent, const char *key, const char *text); /* null if it is empty, too */
 void json_add_hash(struct json parent, const char *key, uint64_t hash);
 
 /* With a newline at its end. */

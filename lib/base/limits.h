@@ -14,3 +14,8 @@
 #define LIMIT_MANIFEST_BYTES ((size_t)64 << 20)
 #define LIMIT_COMPILE_COMMANDS_BYTES ((size_t)512 << 20)
 #define LIMIT_EVENT_LINE_BYTES ((size_t)64 << 20)
+#define LIMIT_RECORD_FILE_BYTES ((size_t)64 << 20)
+#define LIMIT_RECORD_BYTES (UINT64_C(128) << 30) /* of memory, in one record */
+#define LIMIT_RECORD_REGIONS 65536u
+#define LIMIT_RECORD_POINTERS 65536u
+#define LIMIT_PARAMETER_BYTES 32768u

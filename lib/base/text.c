@@ -127,6 +127,17 @@ const char *suggestion_text(struct arena *arena, const struct suggestion *sugges
     return suggestion->best ? arena_printf(arena, "; did you mean " NAME_FORMAT "?", suggestion->best) : "";
 }
 
+const char *text_for_shell(struct arena *arena, const char *text)
+{
+    struct buffer quoted = {0};
+
+    if (text[0] && !text[strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,/:@%")])
+        return text;
+    for (; *text; text++)
+        buffer_append(arena, &quoted, *text == '\'' ? span_of_text("'\\''") : span_of(text, 1));
+    return arena_printf(arena, "'%s'", buffer_text(arena, &quoted));
+}
+
 bool text_is_among(const char *text, const text_list *items)
 {
     for (size_t i = 0; i < items->count; i++)

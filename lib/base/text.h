@@ -30,6 +30,9 @@ const char *text_as_utf8(struct arena *arena, const char *text);
 /* A double-quoted YAML string. */
 const char *text_quoted(struct arena *arena, const char *text);
 
+/* One word for a POSIX shell, quoted if it has to be. */
+const char *text_for_shell(struct arena *arena, const char *text);
+
 bool text_is_among(const char *text, const text_list *items);
 
 /* "a, b, c and 4 more": the first `most` items. */

@@ -224,6 +224,10 @@ static struct config *load_settings(struct loader *l)
             config->problem = arena_printf(arena, "%s: %s", option_specs[id].variable, err.text);
     settings[OPTION_CONFIG].path = config->path;
     settings[OPTION_LIVE].number |= settings[OPTION_AB].number;
+    if (settings[OPTION_RECORD_KERNELS].text && !settings[OPTION_RECORD].path && !config->problem)
+        config->problem = "`record_kernels` needs a directory for the records; set `record`";
+    if (settings[OPTION_PASSES].path && !settings[OPTION_AB].number && !config->problem)
+        config->problem = "`passes` holds back candidates only under `ab`; set that too";
     if (config->templates.count && !settings[OPTION_DIR].path && !config->problem)
         config->problem = arena_printf(arena, "%s:%zu: templates need a directory of replacements; set `dir`",
                                        config->path, config->templates.items[0].line);

@@ -2,7 +2,10 @@
 
 #include "base/file.h"
 
+#include <stdlib.h>
 #include <strings.h>
+
+#define MOST_NUMBER 1000000
 
 const struct option_spec option_specs[OPTIONS] = {
     [OPTION_CONFIG] = {"CUBINSHIM_CONFIG", NULL, "config", TYPE_PATH, "FILE", 0, "the configuration"},
@@ -22,6 +25,16 @@ const struct option_spec option_specs[OPTIONS] = {
                    "alternate original and replacement, and time both"},
     [OPTION_PROFILE] = {"CUBINSHIM_PROFILE", "profile", "profile", TYPE_SWITCH, NULL, 0,
                         "count and time every kernel's launches"},
+    [OPTION_RECORD] = {"CUBINSHIM_RECORD", "record", "record", TYPE_PATH, "DIR", 0,
+                       "save some launches with their memory, for `replay`"},
+    [OPTION_RECORD_KERNELS] = {"CUBINSHIM_RECORD_KERNELS", "record_kernels", "record-kernels", TYPE_TEXT, "GLOB", 0,
+                               "only of these kernels; commas part several"},
+    [OPTION_RECORD_MIB] = {"CUBINSHIM_RECORD_MIB", "record_mib", "record-mib", TYPE_NUMBER, "N", 4096,
+                           "the most memory that a process records (4096)"},
+    [OPTION_RECORD_SECONDS] = {"CUBINSHIM_RECORD_SECONDS", "record_seconds", "record-seconds", TYPE_NUMBER, "N", 60,
+                               "the longest that recording holds it up, in all (60)"},
+    [OPTION_PASSES] = {"CUBINSHIM_PASSES", "passes", "passes", TYPE_PATH, "DIR", 0,
+                       "where `replay` notes what was right, and --ab runs only that"},
     [OPTION_LOG] = {"CUBINSHIM_LOG", "log", "log", TYPE_CHOICE, "error|warn|info|debug", LOG_INFO, "how much to say"},
     [OPTION_LOG_FILE] = {"CUBINSHIM_LOG_FILE", "log_file", "log-file", TYPE_PATH, "FILE", 0,
                          "say it here instead of on stderr; %p is the process id"},
@@ -60,6 +73,17 @@ bool switch_parse(const char *text, int *value, struct error *err)
     return true;
 }
 
+static bool number_parse(const char *text, int *value, struct error *err)
+{
+    char *end;
+    const long number = strtol(text, &end, 10);
+
+    if (*end || number < 1 || number > MOST_NUMBER)
+        return invalid(err, "\"" NAME_FORMAT "\" is not a whole number from 1 to %d", text, MOST_NUMBER);
+    *value = (int)number;
+    return true;
+}
+
 bool option_parse(struct arena *arena, enum option_id id, const char *text, const char *base, struct setting *setting,
                   struct error *err)
 {
@@ -67,6 +91,12 @@ bool option_parse(struct arena *arena, enum option_id id, const char *text, cons
 
     if (spec->type == TYPE_SWITCH)
         return switch_parse(text, &setting->number, err);
+    if (spec->type == TYPE_NUMBER)
+        return number_parse(text, &setting->number, err);
+    if (spec->type == TYPE_TEXT) {
+        setting->text = arena_strdup(arena, text);
+        return true;
+    }
     if (spec->type == TYPE_PATH) {
         setting->path = path_join(arena, base, text);
         return true;
@@ -84,10 +114,12 @@ const char *setting_text(struct arena *arena, enum option_id id, const struct se
     const struct option_spec *spec = &option_specs[id];
     const char *choice = spec->argument;
 
+    if (spec->type == TYPE_SWITCH)
+        return setting->number ? "true" : "false";
+    if (spec->type == TYPE_NUMBER)
+        return arena_printf(arena, "%d", setting->number);
     if (spec->type != TYPE_CHOICE)
-        return spec->type == TYPE_SWITCH ? (setting->number ? "true" : "false")
-               : setting->path           ? setting->path
-                                         : "(none)";
+        return setting->path ? setting->path : setting->text ? setting->text : "(none)";
     for (int position = 0; position < setting->number; position++)
         choice += strcspn(choice, "|") + 1;
     return arena_text(arena, span_of(choice, strcspn(choice, "|")));

@@ -17,12 +17,17 @@ enum option_id {
     OPTION_LIVE,
     OPTION_AB,
     OPTION_PROFILE,
+    OPTION_RECORD,
+    OPTION_RECORD_KERNELS,
+    OPTION_RECORD_MIB,
+    OPTION_RECORD_SECONDS,
+    OPTION_PASSES,
     OPTION_LOG,
     OPTION_LOG_FILE,
     OPTIONS,
 };
 
-enum option_type { TYPE_PATH, TYPE_SWITCH, TYPE_CHOICE };
+enum option_type { TYPE_PATH, TYPE_SWITCH, TYPE_CHOICE, TYPE_TEXT, TYPE_NUMBER };
 
 struct option_spec {
     const char *variable;
@@ -38,7 +43,8 @@ extern const struct option_spec option_specs[OPTIONS];
 
 struct setting {
     const char *path; /* NULL if unset */
-    int number;       /* a switch, or the position of a choice */
+    const char *text; /* likewise */
+    int number;       /* also a switch, or the position of a choice */
 };
 
 struct settings {

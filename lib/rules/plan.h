@@ -7,6 +7,10 @@
 #include "rules/outcome.h"
 #include "rules/rules.h"
 
+/* Gives the cubin that the driver makes. */
+typedef bool plan_compiler(void *context, struct arena *arena, const struct device_code *code, unsigned device_sm,
+                           struct span *cubin, struct error *err);
+
 /* What only the process around us knows. Any function may be NULL. */
 struct plan_host {
     const unsigned *devices; /* the SM numbers of those visible; with none, every entry counts as able to run */
@@ -19,9 +23,7 @@ struct plan_host {
     bool only_judges; /* nothing is loaded: files with a shape go into the image, if a second module could serve them */
     void *context;
 
-    /* Gives the cubin that the driver makes. Where this is set, the driver's compiler serves replacements too. */
-    bool (*compile)(void *context, struct arena *arena, const struct device_code *code, unsigned device_sm,
-                    struct span *cubin, struct error *err);
+    plan_compiler *compile; /* where this is set, the driver's compiler serves replacements too */
 
     /* Notes a body under a name, or a name and a code hash. True if that label has come with another before. */
     bool (*other_body_seen)(void *context, const char *label, struct arch arch, uint64_t body_hash);

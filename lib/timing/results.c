@@ -130,14 +130,19 @@ static void add_interval(struct json object, const char *key, bool known, double
         json_add_null(object, key);
 }
 
+void judgement_to_json(struct json object, const struct judgement *judgement)
+{
+    add_if_known(object, "ratio", judgement->ratio > 0, judgement->ratio);
+    add_interval(object, "interval", judgement->has_interval, judgement->low, judgement->high);
+}
+
 static void add_comparison(struct json object, const struct shape_result *of)
 {
     const struct judgement judgement = judge(&of->estimate);
     const double original = quantiles_median_us(&of->quantiles[ORIGINAL]),
                  replacement = quantiles_median_us(&of->quantiles[REPLACEMENT]);
 
-    add_if_known(object, "ratio", judgement.ratio > 0, judgement.ratio);
-    add_interval(object, "interval", judgement.has_interval, judgement.low, judgement.high);
+    judgement_to_json(object, &judgement);
     json_add_text(object, "verdict", ab_verdict_names[judgement.verdict]);
     if (judgement.verdict == AB_INCONCLUSIVE)
         json_add_integer(object, "launches_needed", judgement.launches_needed);
@@ -202,15 +207,35 @@ static void add_quantiles(struct json object, const struct shape_result *of)
     }
 }
 
+void dimensions_to_json(struct json object, const char *key, const uint32_t dimensions[3])
+{
+    const struct json array = json_add_array(object, key);
+
+    for (size_t i = 0; i < 3; i++)
+        json_add_integer(array, NULL, dimensions[i]);
+}
+
+void shape_to_json(struct json object, const struct launch_shape *shape)
+{
+    dimensions_to_json(object, "grid", shape->grid);
+    dimensions_to_json(object, "block", shape->block);
+    json_add_integer(object, "dynamic_shared", shape->dynamic_shared);
+}
+
+struct launch_shape shape_from_json(json_object *object)
+{
+    struct launch_shape shape = {.dynamic_shared = (uint32_t)json_get_integer(object, "dynamic_shared")};
+
+    for (size_t i = 0; i < COUNT_OF(shape.grid); i++) {
+        shape.grid[i] = (uint32_t)json_item_integer(json_get(object, "grid"), i);
+        shape.block[i] = (uint32_t)json_item_integer(json_get(object, "block"), i);
+    }
+    return shape;
+}
+
 static void add_shape(struct json object, const struct shape_result *of, bool compares)
 {
-    const struct json grid = json_add_array(object, "grid"), block = json_add_array(object, "block");
-
-    for (size_t i = 0; i < COUNT_OF(of->shape.grid); i++) {
-        json_add_integer(grid, NULL, of->shape.grid[i]);
-        json_add_integer(block, NULL, of->shape.block[i]);
-    }
-    json_add_integer(object, "dynamic_shared", of->shape.dynamic_shared);
+    shape_to_json(object, &of->shape);
     add_figures(object, of, compares);
     if (!compares)
         return;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "rules/own_shape.h"
 #include "timing/pairs.h"
 
 #define EVENT_FORMAT_VERSION 1
@@ -10,6 +11,16 @@ struct launch_shape {
     uint32_t grid[3], block[3];
     uint32_t dynamic_shared;
 };
+
+static inline struct launch_shape launch_shape_with(const struct own_shape *own, struct launch_shape shape)
+{
+    for (size_t i = 0; i < COUNT_OF(shape.grid); i++) {
+        shape.grid[i] = extent_apply(own->grid[i], shape.grid[i]);
+        shape.block[i] = extent_apply(own->block[i], shape.block[i]);
+    }
+    shape.dynamic_shared = own->has_shared ? own->shared : shape.dynamic_shared;
+    return shape;
+}
 
 struct shape_result {
     struct launch_shape shape; /* all zeros for the shapes that are not listed, together */
@@ -60,3 +71,7 @@ bool result_graph_gain(const struct kernel_result *result, struct graph_gain *ga
 void results_sort_by_time(result_list *results);
 
 void result_to_json(struct json object, const struct kernel_result *result);
+void judgement_to_json(struct json object, const struct judgement *judgement); /* its ratio and interval */
+void shape_to_json(struct json object, const struct launch_shape *shape);
+struct launch_shape shape_from_json(json_object *object);
+void dimensions_to_json(struct json object, const char *key, const uint32_t dimensions[3]);

@@ -27,6 +27,27 @@ const char *judgement_text(struct arena *arena, const struct judgement *judgemen
     return buffer_text(arena, &text);
 }
 
+const char *judgement_brief(struct arena *arena, const struct judgement *judgement)
+{
+    const int digits = judgement->has_interval && judgement->high - judgement->low < 0.015 ? 3 : 2;
+    const char *start = arena_printf(arena, "%s: %.*f", ab_verdict_names[judgement->verdict], digits, judgement->ratio);
+
+    return judgement->has_interval
+               ? arena_printf(arena, "%s (%.*f to %.*f)", start, digits, judgement->low, digits, judgement->high)
+               : start;
+}
+
+const char *duration_text(struct arena *arena, double microseconds)
+{
+    static const char *const units[] = {"us", "ms", "s"};
+    double value = microseconds;
+    size_t unit = 0;
+
+    for (; value >= 999.5 && unit + 1 < COUNT_OF(units); unit++)
+        value /= 1000;
+    return arena_printf(arena, "%.*f %s", value < 9.95, value, units[unit]);
+}
+
 const char *evidence_text(struct arena *arena, const struct shape_result *of)
 {
     const struct judgement judgement = judge(&of->estimate);

@@ -8,6 +8,12 @@ const char *shape_text(struct arena *arena, const struct launch_shape *shape);
 /* "faster: ratio 0.910 (95% interval 0.900 to 0.920)" */
 const char *judgement_text(struct arena *arena, const struct judgement *judgement);
 
+/* "faster: 0.91 (0.90 to 0.92)" */
+const char *judgement_brief(struct arena *arena, const struct judgement *judgement);
+
+/* "41 us" or "3.2 ms" */
+const char *duration_text(struct arena *arena, double microseconds);
+
 /* The medians, and how much of the work was timed. */
 const char *evidence_text(struct arena *arena, const struct shape_result *of);
 

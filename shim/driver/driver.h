@@ -28,7 +28,8 @@
     X(cuGraphExternalSemaphoresWaitNodeSetParams) X(cuGraphBatchMemOpNodeSetParams) X(cuGraphInstantiateWithFlags)     \
     X(cuGraphUpload) X(cuGraphExecUpdate_v2) X(cuGraphExecDestroy) X(cuGraphNodeSetEnabled)                            \
     X(cuGraphExecKernelNodeSetParams_v2) X(cuGraphExecEventRecordNodeSetEvent) \
-    X(cuGraphNodeGetDependencies_v2) X(cuModuleGetLoadingMode)
+    X(cuGraphNodeGetDependencies_v2) X(cuModuleGetLoadingMode) X(cuGraphDestroyNode) X(cuPointerGetAttributes)          \
+    X(cuStreamQuery) X(cuStreamSynchronize) X(cuMemcpyAsync)
 // clang-format on
 
 #define DRIVER_CALL_ID(name) CALL_##name,

@@ -65,17 +65,18 @@ static bool add_edges(const struct walk *w, CUgraph graph, const struct table *p
     return true;
 }
 
-static bool add_graph(const struct walk *w, CUgraph graph, bool conditional, unsigned depth);
+static bool add_graph(const struct walk *w, CUgraph graph, uint32_t parent, bool conditional, unsigned depth);
 
 // NOLINTBEGIN(misc-no-recursion): bounded by MOST_NESTING
-static bool add_children(const struct walk *w, struct outline_node parent, unsigned depth)
+static bool add_children(const struct walk *w, uint32_t position, unsigned depth)
 {
+    const struct outline_node parent = w->outline->nodes.items[position];
     CUgraphNodeParams parameters = {0};
     CUgraph child;
 
     if (parent.type == CU_GRAPH_NODE_TYPE_GRAPH)
         return driver_accepts(DRIVER(cuGraphChildGraphNodeGetGraph)(parent.node, &child), LISTING, w->err) &&
-               add_graph(w, child, parent.conditional, depth + 1);
+               add_graph(w, child, position + 1, parent.conditional, depth + 1);
     w->outline->has_memory_nodes |=
         parent.type == CU_GRAPH_NODE_TYPE_MEM_ALLOC || parent.type == CU_GRAPH_NODE_TYPE_MEM_FREE;
     if (parent.type != CU_GRAPH_NODE_TYPE_CONDITIONAL)
@@ -84,12 +85,12 @@ static bool add_children(const struct walk *w, struct outline_node parent, unsig
     if (DRIVER(cuGraphNodeGetParams)(parent.node, &parameters) != CUDA_SUCCESS || !parameters.conditional.phGraph_out)
         return w->outline->hides_nodes = true;
     for (unsigned i = 0; i < parameters.conditional.size; i++)
-        if (!add_graph(w, parameters.conditional.phGraph_out[i], true, depth + 1))
+        if (!add_graph(w, parameters.conditional.phGraph_out[i], position + 1, true, depth + 1))
             return false;
     return true;
 }
 
-static bool add_graph(const struct walk *w, CUgraph graph, bool conditional, unsigned depth)
+static bool add_graph(const struct walk *w, CUgraph graph, uint32_t parent, bool conditional, unsigned depth)
 {
     struct outline *outline = w->outline;
     const size_t first = outline->nodes.count;
@@ -105,7 +106,7 @@ static bool add_graph(const struct walk *w, CUgraph graph, bool conditional, uns
     if (count && !driver_accepts(DRIVER(cuGraphGetNodes)(graph, nodes, &count), LISTING, w->err))
         return false;
     for (size_t i = 0; i < count; i++) {
-        struct outline_node node = {nodes[i], graph, .conditional = conditional};
+        struct outline_node node = {nodes[i], graph, .parent = parent, .conditional = conditional};
 
         if (!driver_accepts(DRIVER(cuGraphNodeGetType)(node.node, &node.type), LISTING, w->err))
             return false;
@@ -116,7 +117,7 @@ static bool add_graph(const struct walk *w, CUgraph graph, bool conditional, uns
     if (!add_edges(w, graph, &positions, first))
         return false;
     for (size_t i = first; i < first + count; i++)
-        if (!add_children(w, outline->nodes.items[i], depth))
+        if (!add_children(w, (uint32_t)i, depth))
             return false;
     return true;
 }
@@ -125,7 +126,7 @@ static bool add_graph(const struct walk *w, CUgraph graph, bool conditional, uns
 bool outline_graph(struct arena *arena, CUgraph graph, struct outline *outline, struct error *err)
 {
     *outline = (struct outline){0};
-    if (!add_graph(&(struct walk){arena, outline, err}, graph, false, 0))
+    if (!add_graph(&(struct walk){arena, outline, err}, graph, 0, false, 0))
         return false;
     outline->structure = hash_more(outline->structure,
                                    span_of(outline->edges.items, outline->edges.count * sizeof *outline->edges.items));

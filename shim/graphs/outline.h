@@ -8,6 +8,7 @@ struct outline_node {
     CUgraphNode node;
     CUgraph graph; /* that holds it */
     CUgraphNodeType type;
+    uint32_t parent;  /* the position of the node that holds its graph, plus 1; or 0 */
     bool conditional; /* in the body of a conditional node */
 };
 

@@ -11,23 +11,30 @@ const struct choice *recipe_choice(const struct recipe *recipe, const struct gra
     return NULL;
 }
 
-bool recipe_replace(const struct graph_node *node, struct second_image *image, struct second_module *second,
-                    CUDA_KERNEL_NODE_PARAMS_v2 *p, struct error *err)
+bool node_read_launch(const struct graph_node *node, CUDA_KERNEL_NODE_PARAMS_v2 *p, struct launch_needs *needs,
+                      struct error *err)
 {
     CUkernelNodeAttrValue cooperative = {0}, cluster = {0};
-    struct launch_shape shape;
-    int limit;
     CUresult result = DRIVER(cuGraphKernelNodeGetParams_v2)(node->mirror, p);
 
     if (result == CUDA_SUCCESS)
         result = DRIVER(cuGraphKernelNodeGetAttribute)(node->mirror, CU_LAUNCH_ATTRIBUTE_COOPERATIVE, &cooperative);
     if (result == CUDA_SUCCESS)
         result = DRIVER(cuGraphKernelNodeGetAttribute)(node->mirror, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, &cluster);
-    if (!driver_accepts(result, "a question about a kernel node", err))
-        return false;
-
-    const struct launch_needs needs = {
+    *needs = (struct launch_needs){
         node->shape, {cluster.clusterDim.x, cluster.clusterDim.y, cluster.clusterDim.z}, cooperative.cooperative != 0};
+    return driver_accepts(result, "a question about a kernel node", err);
+}
+
+bool recipe_replace(const struct graph_node *node, struct second_image *image, struct second_module *second,
+                    CUDA_KERNEL_NODE_PARAMS_v2 *p, struct error *err)
+{
+    struct launch_needs needs;
+    struct launch_shape shape;
+    int limit;
+
+    if (!node_read_launch(node, p, &needs, err))
+        return false;
     if (!second_module_fits(second, image, node->handle, &needs, &shape))
         return failed_for_now(err, "a replacement does not fit its node");
     /* The program may have lowered its limit since it made the node. */

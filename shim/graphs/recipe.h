@@ -1,6 +1,7 @@
 /* How one launch of a graph is to differ from the program's. */
 #pragma once
 
+#include "driver/launch_call.h"
 #include "graphs/executables.h"
 
 struct choice {
@@ -13,6 +14,10 @@ struct recipe {
     LIST(struct choice) choices; /* at most one for each kernel */
     bool times_choices, times_all;
 };
+
+/* Of a kernel node, from the mirror. */
+bool node_read_launch(const struct graph_node *node, CUDA_KERNEL_NODE_PARAMS_v2 *parameters, struct launch_needs *needs,
+                      struct error *err);
 
 /* NULL if the recipe leaves the node's kernel alone. */
 const struct choice *recipe_choice(const struct recipe *recipe, const struct graph_node *node);

@@ -4,6 +4,7 @@
 #include "driver/stream.h"
 #include "graphs/in_place.h"
 #include "host/process.h"
+#include "record/passes.h"
 #include "report/events.h"
 #include "report/log.h"
 #include "swap/second_module.h"
@@ -70,11 +71,23 @@ static void release_arms(void *arms)
     arms_release(*(struct arms **)arms);
 }
 
-static struct lot draw_arm(struct service *service, const struct kernel *kernel)
+static bool has_passed(const struct executable *executable, const struct arm *arm)
 {
-    struct arms **arms = kernel->arms ? arena_defer(&service->arena, release_arms, sizeof(struct arms *)) : NULL;
+    for (size_t i = 0; i < executable->groups.count; i++)
+        if (executable->groups.items[i]->kernel == arm->image->kernel &&
+            !passes_admit(arm, &executable->groups.items[i]->shape))
+            return false;
+    return true;
+}
 
-    return arms && (*arms = arms_acquire(kernel)) ? arms_choose(*arms, service->turn.coin) : (struct lot){0};
+static struct lot draw_arm(const struct serving_launch *l, const struct kernel *kernel)
+{
+    struct service *service = l->service;
+    struct arms **arms = kernel->arms ? arena_defer(&service->arena, release_arms, sizeof(struct arms *)) : NULL;
+    const struct lot lot =
+        arms && (*arms = arms_acquire(kernel)) ? arms_choose(*arms, service->turn.coin) : (struct lot){0};
+
+    return !lot.arm || has_passed(l->executable, lot.arm) ? lot : (struct lot){0};
 }
 
 static void add_choice(const struct serving_launch *l, const struct arm *arm, bool runs)
@@ -97,7 +110,7 @@ static void choose(const struct serving_launch *l)
     service->compared = service->passed = NULL;
     service->rivals = 0;
     for (size_t i = 0; executable->has_arms && i < executable->kernels.count; i++) {
-        const struct lot drawn = draw_arm(service, executable->kernels.items[i]);
+        const struct lot drawn = draw_arm(l, executable->kernels.items[i]);
         const struct arm *arm = drawn.arm;
 
         if (arm && !arm->comparison && can_serve)

@@ -193,6 +193,12 @@ static bool make_event(CUevent *event, unsigned flags, struct error *err)
     return *event;
 }
 
+bool twins_make_events(struct executable *executable, struct error *err)
+{
+    return make_event(&executable->spare_event, CU_EVENT_DEFAULT, err) &&
+           make_event(&executable->twin_ended, CU_EVENT_DISABLE_TIMING, err);
+}
+
 static struct twin *add_twin(struct executable *executable, const struct recipe *recipe, uint64_t key,
                              struct error *err)
 {
@@ -204,8 +210,7 @@ static struct twin *add_twin(struct executable *executable, const struct recipe 
     }
     twin->key = key;
     LL_PREPEND(executable->twins, twin);
-    if (make_event(&executable->spare_event, CU_EVENT_DEFAULT, err) &&
-        make_event(&executable->twin_ended, CU_EVENT_DISABLE_TIMING, err) &&
+    if (twins_make_events(executable, err) &&
         arena_run(&twin->kept, hold_images, &(struct making){executable, recipe, .twin = twin}, err))
         return twin;
     drop(executable, twin);

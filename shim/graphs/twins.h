@@ -21,6 +21,9 @@ struct twin {
 /* For a claimed executable whose context is current. It is up to date, and uploaded on that stream if it is new. */
 struct twin *twin_for(struct executable *executable, const struct recipe *recipe, CUstream stream, struct error *err);
 
+/* Those that any launch in the place of the program's needs. */
+bool twins_make_events(struct executable *executable, struct error *err);
+
 /* These destroy all its twins and private modules; those of images that no longer run; its events. */
 void twins_drop(struct executable *executable);
 void twins_drop_replaced(struct executable *executable);

@@ -61,7 +61,8 @@ static bool read_settings(struct arena *arena, void *context, struct error *err)
     process->live = settings[OPTION_LIVE].number;
     process->ab = settings[OPTION_AB].number;
     process->profile = settings[OPTION_PROFILE].number;
-    process->follows_all = process->live || process->profile;
+    process->records = settings[OPTION_RECORD].path;
+    process->follows_all = process->live || process->profile || process->records;
     process->passive = !config->problem && !settings[OPTION_DIR].path && !settings[OPTION_DUMP].path &&
                        !settings[OPTION_REPORT].path && !process->follows_all &&
                        settings[OPTION_FIX_SMEM].number != FIX_ALWAYS;

@@ -13,8 +13,8 @@ struct process {
     struct environment environment;
     struct settings settings;
     bool passive; /* nothing is configured that needs a look at each image */
-    bool live, ab, profile;
-    bool follows_all; /* every module and kernel: under any of those three */
+    bool live, ab, profile, records;
+    bool follows_all; /* every module and kernel: under any of those four */
 };
 
 extern const struct process *_Atomic started_process;

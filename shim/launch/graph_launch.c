@@ -6,6 +6,7 @@
 #include "graphs/serve.h"
 #include "host/guest.h"
 #include "host/process.h"
+#include "launch/graph_recording.h"
 #include "registry/captures.h"
 #include "timing/draw.h"
 #include "timing/timers.h"
@@ -22,6 +23,7 @@ struct graph_launch {
     struct passage passage;
     struct timer **timers; /* by group of nodes; NULL if this launch goes untimed */
     struct timer *whole;
+    const struct due_nodes *due; /* NULL unless some are to be recorded */
 };
 
 static CUresult forward(const struct graph_launch_call *call, CUgraphExec executable)
@@ -33,7 +35,7 @@ static CUresult forward(const struct graph_launch_call *call, CUgraphExec execut
  * The driver orders the launches of one executable, whatever their streams. For twins we have to. An upload waits for
  * the executable's earlier launches, so the program's own need no event after them.
  */
-static CUresult issue(struct graph_launch *l, const struct twin *twin)
+static CUresult issue(struct graph_launch *l, CUgraphExec twin)
 {
     struct executable *executable = l->executable;
     CUstream stream = l->call->stream;
@@ -47,7 +49,7 @@ static CUresult issue(struct graph_launch *l, const struct twin *twin)
         return result;
     if (twin && l->timers && l->service.compared && !l->service.recipe.times_all)
         l->whole = timer_start(executable->context, stream);
-    if ((result = forward(l->call, twin ? twin->handle : executable->handle)) != CUDA_SUCCESS)
+    if ((result = forward(l->call, twin ? twin : executable->handle)) != CUDA_SUCCESS)
         return result;
     executable->last_stream = place;
     executable->last_was_twin = twin && DRIVER(cuEventRecord)(executable->twin_ended, stream) == CUDA_SUCCESS;
@@ -141,30 +143,71 @@ static void after(struct graph_launch *l, CUresult result, bool as_planned)
 }
 
 /* If the driver rejects the twin's launch, nothing has run, and the program's own does. */
-static CUresult launch_with_care(struct graph_launch *l)
+static CUresult launch_served(struct graph_launch *l)
+{
+    const struct twin *twin = l->service.twin;
+    const CUresult of_twin = twin && give_events(l, twin) ? issue(l, twin->handle) : CUDA_ERROR_NOT_SUPPORTED;
+    const CUresult result = of_twin == CUDA_SUCCESS ? of_twin : issue(l, NULL);
+
+    if (result == CUDA_SUCCESS && of_twin != CUDA_SUCCESS && twin)
+        service_give_up(l->executable, "the driver refused the launch of its twin");
+    after(l, result, of_twin == CUDA_SUCCESS);
+    return result;
+}
+
+static CUresult issue_part(void *launch, CUgraphExec part)
+{
+    return issue(launch, part);
+}
+
+/* It is neither compared nor timed. Replacements that run for good run here too. */
+static bool launch_recorded(struct graph_launch *l, CUresult *result)
+{
+    struct recipe recipe = {0};
+
+    if (l->service.twin && !process_if_started()->ab)
+        recipe.choices = l->service.recipe.choices;
+    return graph_launch_recorded(
+        &(struct graph_recording){l->executable, &recipe, l->due, l->call->stream, issue_part, l}, result);
+}
+
+static CUresult launch_with_care(struct graph_launch *l, bool serves)
 {
     const struct host_state host = host_state_save();
     struct driver_scope scope = driver_enter(l->executable->context->handle);
+    CUresult result;
+
     /* A default stream is that of the context which was current. */
-    const bool usable = scope.entered && !(scope.pushed && stream_is_default(l->call->stream));
-
-    if (usable && !stream_is_capturing(l->call->stream))
-        service_prepare(l->executable, &l->service, l->call->stream);
-
-    const struct twin *twin = l->service.twin;
-    const CUresult of_twin = twin && give_events(l, twin) ? issue(l, twin) : CUDA_ERROR_NOT_SUPPORTED;
-    if (!usable)
+    if (!scope.entered || (scope.pushed && stream_is_default(l->call->stream))) {
         driver_leave(&scope);
+        if ((result = launch_served(l)) == CUDA_SUCCESS)
+            service_give_up(l->executable, "it is launched on a stream of another context");
+    } else {
+        const bool runs = !stream_is_capturing(l->call->stream);
 
-    const CUresult result = of_twin == CUDA_SUCCESS ? of_twin : issue(l, NULL);
-    if (result == CUDA_SUCCESS && of_twin != CUDA_SUCCESS && (twin || !usable))
-        service_give_up(l->executable, !usable ? "it is launched on a stream of another context"
-                                               : "the driver refused the launch of its twin");
-    after(l, result, of_twin == CUDA_SUCCESS);
-    arena_release(&l->service.arena);
-    if (usable)
+        if (runs && serves)
+            service_prepare(l->executable, &l->service, l->call->stream);
+        if (!(runs && l->due && launch_recorded(l, &result)))
+            result = launch_served(l);
+        arena_release(&l->service.arena);
         driver_leave(&scope);
+    }
     host_state_restore(host);
+    return result;
+}
+
+static CUresult launch_claimed(struct graph_launch *l)
+{
+    const bool serves = service_is_needed(l->executable, &l->service);
+    struct due_nodes due;
+
+    due.count = 0;
+    if (process_if_started()->records && l->executable->context)
+        graph_find_due(l->executable, &due);
+    l->due = due.count ? &due : NULL;
+
+    const CUresult result = serves || l->due ? launch_with_care(l, serves) : issue(l, NULL);
+    l->due = NULL;
     return result;
 }
 
@@ -181,7 +224,7 @@ CUresult launch_graph(const struct graph_launch_call *call)
     struct graph_launch l = {call, executable, .passage = times ? traffic_enter(call->stream) : (struct passage){0}};
     launching = true;
 
-    const CUresult result = service_is_needed(executable, &l.service) ? launch_with_care(&l) : issue(&l, NULL);
+    const CUresult result = launch_claimed(&l);
     launching = false;
     if (times)
         traffic_leave(l.passage);

@@ -1,7 +1,10 @@
 #include "launch/launch.h"
 
 #include "driver/driver.h"
+#include "host/guest.h"
 #include "host/process.h"
+#include "record/passes.h"
+#include "record/recording.h"
 #include "registry/adopt.h"
 #include "registry/captures.h"
 #include "registry/contexts.h"
@@ -30,6 +33,7 @@ struct launch {
     struct sample sample;
     struct timer *timer;
     struct passage passage;
+    struct due due;
 };
 
 static CUresult explain(const struct launch_call *call, CUresult result)
@@ -62,17 +66,19 @@ static bool choose(struct launch *l, const struct arms *arms)
 
     if (process->profile)
         l->sample.profile = measure_draw(measure_profile(kernel), &l->call->shape);
-    if (!(arms || takes_turns || l->sample.profile.ticket.to_time) || !(l->context = find_context(l)))
+    if (process->records)
+        l->due = sampler_count(kernel, &l->call->shape, 1);
+    if (!(arms || takes_turns || l->sample.profile.ticket.to_time || l->due.series) || !(l->context = find_context(l)))
         return false;
     l->turn.side = REPLACEMENT;
     if ((!takes_turns || turns_take(turns_of_kernel(kernel), &l->call->shape, l->context->device, &l->turn)) && arms) {
         const struct lot lot = arms_choose(arms, l->turn.coin);
 
-        l->arm = lot.arm;
+        l->arm = lot.arm && passes_admit(lot.arm, &l->call->shape) ? lot.arm : NULL;
         if (lot.passed)
             measure_pass(lot.passed->comparison, &l->turn);
     }
-    return (l->arm || l->sample.profile.ticket.to_time) && !stream_is_capturing(l->call->stream);
+    return (l->arm || l->sample.profile.ticket.to_time || l->due.series) && !stream_is_capturing(l->call->stream);
 }
 
 /* The program's kernel as a CUfunction whose code is loaded, so that no lazy load is timed and both arms are alike. */
@@ -151,20 +157,52 @@ static void after(struct launch *l, CUresult result)
                    result == CUDA_SUCCESS && sample_wants_time(&l->sample) ? &l->sample : NULL);
 }
 
+/* The original runs as the program launched it, and is not timed. */
+static CUresult launch_recorded(struct launch *l)
+{
+    const struct launch_call *call = l->call;
+    const struct host_state host = host_state_save();
+    struct driver_scope scope = driver_enter(NULL);
+    struct recording *recording =
+        recording_begin(&(struct recorded_launch){l->handle, l->context, call->stream, launch_call_needs(call),
+                                                  call->parameters, call->extra, false},
+                        &l->due);
+    const CUresult result = issue_as_given(call);
+
+    if (recording)
+        recording_end(recording, result);
+    driver_leave(&scope);
+    host_state_restore(host);
+    return result;
+}
+
+static CUresult launch_entered(struct launch *l)
+{
+    CUresult result;
+
+    if (l->due.series && recorder_claim()) {
+        const bool records = recorder_accepts(l->handle->kernel, &l->due) && (!l->arm || l->arm->comparison);
+
+        result = records ? launch_recorded(l) : CUDA_SUCCESS;
+        recorder_release();
+        if (records)
+            return result;
+    }
+    prepare(l);
+    before(l);
+    result = issue(l);
+    after(l, result);
+    return result;
+}
+
 /* Our functions and events belong to one context, so it has to be the current one. */
 static CUresult launch_in_context(struct launch *l)
 {
     const bool elsewhere =
         !l->handle->context && !stream_is_default(l->call->stream) && l->context->handle != driver_current_context();
     struct driver_scope scope = elsewhere ? driver_enter(l->context->handle) : (struct driver_scope){.entered = true};
+    const CUresult result = scope.entered ? launch_entered(l) : issue_as_given(l->call);
 
-    if (scope.entered) {
-        prepare(l);
-        before(l);
-    }
-
-    const CUresult result = issue(l);
-    after(l, result);
     driver_leave(&scope);
     return result;
 }

@@ -5,6 +5,7 @@
 #include "host/guest.h"
 #include "host/lock.h"
 #include "life/workers.h"
+#include "record/recording.h"
 #include "registry/contexts.h"
 #include "registry/modules.h"
 #include "replacements/misses.h"
@@ -30,6 +31,7 @@ static void resume_in_child(void)
     workers_forget();
     ties_forget();
     dump_forget();
+    recorder_restart();
     timing_reports_restart();
     lock_take(LOCK_REGISTRY);
     modules_forget_holds();
@@ -79,6 +81,7 @@ static void report(void)
 {
     graphs_count_launches();
     timing_report_final();
+    recorder_report();
     misses_report();
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "driver/driver.h"
+#include "record/sampler.h"
 #include "registry/contexts.h"
 #include "registry/examine.h"
 #include "registry/explain.h"
@@ -24,6 +25,7 @@ struct loading {
     struct module *module;
     struct snapshot *snapshot;
     bool strict;
+    bool has_recorded_kernel;
     bool image_in_use;   /* the driver would not unload it */
     struct arena *names; /* a child of the module's, for `functions` */
     text_list functions;
@@ -38,6 +40,7 @@ static void saw_function(void *context, const char *name, const char *key)
     seen_function(name, key_hash);
     if (l->process->follows_all)
         LIST_PUSH(&l->module->arena, l->module->key_hashes, key_hash);
+    l->has_recorded_kernel |= l->process->records && sampler_names(name);
     if (events_wanted())
         LIST_PUSH(l->names, l->functions, arena_strdup(l->names, name));
 }
@@ -106,7 +109,7 @@ static bool prepare(struct arena *arena, struct loading *l, struct error *err)
         module_examine(module, &l->loader.image);
     if ((l->snapshot->directory.path || events_wanted() || process->follows_all) && !plan(arena, l, err))
         return false;
-    return !(process->live || examines_later(l) || l->plan.needs_redirection) ||
+    return !(process->live || examines_later(l) || l->plan.needs_redirection || l->has_recorded_kernel) ||
            keep_image(arena, &l->loader.image, !load_call_preserves_image(l->call), &module->original, err);
 }
 

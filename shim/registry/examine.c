@@ -20,7 +20,7 @@ struct examination {
     struct dumped_cubin found;
 };
 
-static bool save(struct arena *arena, struct examination *e, struct error *err)
+static bool add_sources(struct arena *arena, struct examination *e, struct error *err)
 {
     for (size_t i = 0; i < e->code.sources.count; i++) {
         const struct entry *entry = e->code.sources.items[i];
@@ -37,7 +37,7 @@ static bool save(struct arena *arena, struct examination *e, struct error *err)
     if (e->found.cubin)
         e->found.arch =
             !e->code.sources.count && e->code.entry->arch.suffix ? e->code.entry->arch : e->found.cubin->arch;
-    return dump_save(arena, e->directory, &e->found, err);
+    return true;
 }
 
 uint64_t reach_through_callees(struct identifier *identifier, uint32_t function)
@@ -72,20 +72,28 @@ static bool keep_hashes(struct arena *arena, void *context, struct error *err)
     return true;
 }
 
-static bool examine_cubin(struct arena *arena, void *context, struct error *err)
+static bool find_cubin(struct arena *arena, struct examination *e, struct error *err)
 {
-    struct examination *e = context;
     struct span bytes;
 
     if (!(e->code.sources.count ? compiler_make(&e->module->compiler, arena, &e->code, e->sm, &bytes, err)
                                 : entry_unpack(arena, e->code.entry, &bytes, err)))
         return false;
-    /* One that we cannot read is saved all the same: it may be why the user is looking. */
     e->found =
         (struct dumped_cubin){bytes, hash_bytes(bytes), cubin_read(arena, bytes, err), .library = e->module->origin};
+    return true;
+}
+
+static bool examine_cubin(struct arena *arena, void *context, struct error *err)
+{
+    struct examination *e = context;
+
+    if (!find_cubin(arena, e, err))
+        return false;
+    /* One that we cannot read is saved all the same: it may be why the user is looking. */
     return (!e->found.cubin || !process_if_started()->profile || !e->runs ||
             arena_run(&e->module->arena, keep_hashes, e, err)) &&
-           (!e->directory || save(arena, e, err));
+           (!e->directory || (add_sources(arena, e, err) && dump_save(arena, e->directory, &e->found, err)));
 }
 
 static void tell_failure(const char *directory, const struct error *err)
@@ -150,4 +158,20 @@ void module_examine_once(struct module *module)
     if (!module->examined)
         module_examine(module, &module->original);
     lock_drop(LOCK_WRITER);
+}
+
+bool module_running_cubin(struct arena *arena, struct module *module, unsigned sm, struct dumped_cubin *found,
+                          struct error *err)
+{
+    struct examination e = {.module = module, .code = image_code_for_device(arena, &module->original, sm), .sm = sm};
+    struct arena *locked = arena_child(arena);
+
+    if (!e.code.entry && !e.code.sources.count)
+        return refuse(err, "its module has no code that we know for sm_%u", sm);
+    lock_take_for(locked, LOCK_WRITER);
+
+    const bool ok = find_cubin(arena, &e, err) && e.found.cubin && add_sources(arena, &e, err);
+    arena_release(locked);
+    *found = e.found;
+    return ok;
 }

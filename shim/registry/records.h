@@ -1,6 +1,6 @@
 /*
- * One record for each thing that the driver can destroy. We follow the modules that we changed, and under `live` or
- * `profile` all of them.
+ * One record for each thing that the driver can destroy. We follow the modules that we changed, and under `live`,
+ * `profile` or `record` all of them.
  *
  * A thread of the program may use the record of a handle that it is calling with, since it may not destroy that
  * meanwhile. Anyone else takes a hold first. The driver gives a handle's value to another thread as soon as it is
@@ -74,6 +74,7 @@ struct kernel {
     struct timings *_Atomic turns; /* under A/B */
     atomic_bool occupancy_asked;
     _Atomic unsigned attributes_version;
+    _Atomic uint64_t record_key; /* the sampler's */
 
     /* LOCK_WRITER. */
     bool ever_swapped;

@@ -108,7 +108,8 @@ static void fill_start(struct json event, const void *context)
     json_add_text(event, "program", program_invocation_name);
     json_add_text(event, "version", CUBINSHIM_VERSION);
     for (enum option_id id = 0; id < OPTIONS; id++)
-        if (option_specs[id].type != TYPE_PATH || process->settings.of[id].path)
+        if ((option_specs[id].type != TYPE_PATH && option_specs[id].type != TYPE_TEXT) ||
+            process->settings.of[id].path || process->settings.of[id].text)
             json_add_text(settings, option_specs[id].flag, setting_text(event.arena, id, &process->settings.of[id]));
 }
 

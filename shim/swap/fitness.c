@@ -45,16 +45,6 @@ static uint64_t product(const uint32_t dimensions[3])
     return min64((uint64_t)dimensions[0] * dimensions[1], UINT32_MAX) * dimensions[2];
 }
 
-static struct launch_shape shape_with(const struct own_shape *own, struct launch_shape shape)
-{
-    for (size_t i = 0; i < COUNT_OF(shape.grid); i++) {
-        shape.grid[i] = extent_apply(own->grid[i], shape.grid[i]);
-        shape.block[i] = extent_apply(own->block[i], shape.block[i]);
-    }
-    shape.dynamic_shared = own->has_shared ? own->shared : shape.dynamic_shared;
-    return shape;
-}
-
 static bool check_block(const struct outcome *subject, const uint32_t block[3], struct error *err)
 {
     const struct dimensions *required = &subject->required_block;
@@ -141,7 +131,7 @@ bool second_module_fits(struct second_module *second, struct second_image *image
                 ? "the driver answered its shared size, or an attribute that the program had set, with"
                 : "the driver answered an attribute that the program had set with",
             replayed);
-    *shape = shape_with(&image->subject.shape, needs->shape);
+    *shape = launch_shape_with(&image->subject.shape, needs->shape);
 
     const uint64_t key =
         reshaped || counts_on_occupancy ? hash_more(counts_on_occupancy, span_of(needs, sizeof *needs)) : 0;
