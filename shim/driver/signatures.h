@@ -40,6 +40,10 @@
 #define LAUNCH(P) COOPERATIVE(P), P(void **, extra)
 #define LAUNCH_EX(P) P(const CUlaunchConfig *, config), P(CUfunction, function), P(void **, parameters), P(void **, extra)
 #define STREAM(P) P(CUstream, stream)
+#define DEVICE_MEMORY(P) P(CUdeviceptr, address)
+#define HOST_MEMORY(P) P(void *, address)
+#define FREE_IN_ORDER(P) DEVICE_MEMORY(P), STREAM(P)
+#define UNMAP(P) DEVICE_MEMORY(P), P(size_t, size)
 #define BEGIN_CAPTURE(P) STREAM(P), P(CUstreamCaptureMode, mode)
 #define CAPTURE_TO_GRAPH(P) P(CUstream, stream), P(CUgraph, graph), P(const CUgraphNode *, after), \
     P(const CUgraphEdgeData *, edges), P(size_t, count), P(CUstreamCaptureMode, mode)

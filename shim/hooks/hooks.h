@@ -50,6 +50,13 @@
     X(cuLaunchKernelEx_ptsz,            "cuLaunchKernelEx",            11060, PER_THREAD, on_launch_ex, LAUNCH_EX) \
     X(cuLaunchCooperativeKernel,        "cuLaunchCooperativeKernel",    9000, LEGACY,     on_cooperative, COOPERATIVE) \
     X(cuLaunchCooperativeKernel_ptsz,   "cuLaunchCooperativeKernel",    9000, PER_THREAD, on_cooperative, COOPERATIVE) \
+    X(cuMemFree_v2,                     "cuMemFree",                    3020, ANY_STREAM, on_free, DEVICE_MEMORY) \
+    X(cuIpcCloseMemHandle,              "cuIpcCloseMemHandle",          4010, ANY_STREAM, on_free, DEVICE_MEMORY) \
+    X(cuMemFreeAsync,                   "cuMemFreeAsync",              11020, LEGACY,     on_free_in_order, FREE_IN_ORDER) \
+    X(cuMemFreeAsync_ptsz,              "cuMemFreeAsync",              11020, PER_THREAD, on_free_in_order, FREE_IN_ORDER) \
+    X(cuMemFreeHost,                    "cuMemFreeHost",                2000, ANY_STREAM, on_free_host, HOST_MEMORY) \
+    X(cuMemHostUnregister,              "cuMemHostUnregister",          4000, ANY_STREAM, on_free_host, HOST_MEMORY) \
+    X(cuMemUnmap,                       "cuMemUnmap",                  10020, ANY_STREAM, on_unmap, UNMAP) \
     X(cuStreamDestroy,                  "cuStreamDestroy",              2000, ANY_STREAM, on_stream_destroy, STREAM) \
     X(cuStreamDestroy_v2,               "cuStreamDestroy",              4000, ANY_STREAM, on_stream_destroy, STREAM) \
     X(cuStreamBeginCapture,             "cuStreamBeginCapture",        10000, LEGACY,     on_begin_capture_v1, STREAM) \

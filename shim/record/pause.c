@@ -2,10 +2,12 @@
 
 #include "base/clock.h"
 #include "driver/driver.h"
+#include "record/allocations.h"
 
 #include <unistd.h>
 
 #define LONGEST_NAP_US 1000u
+#define NAP_FOR_A_FREE_US 50
 
 static bool is_in_time(struct pause *pause, const char *what, struct error *err)
 {
@@ -29,10 +31,23 @@ bool pause_await_stream(struct pause *pause, struct error *err)
 }
 
 /* On the launch's own stream, and into pageable memory: making or freeing anything else can wait for other streams. */
-bool pause_read(struct pause *pause, uint64_t address, void *bytes, size_t size, struct error *err)
+static bool copy(const struct pause *pause, uint64_t address, void *bytes, size_t size, struct error *err)
 {
-    return is_in_time(pause, "its memory was not saved", err) &&
-           driver_accepts(DRIVER(cuMemcpyAsync)((CUdeviceptr)bytes, address, size, pause->stream),
+    if (!allocation_is_mapped((struct range){address, address + size}))
+        return refuse(err, "another thread freed some of its memory meanwhile");
+    return driver_accepts(DRIVER(cuMemcpyAsync)((CUdeviceptr)bytes, address, size, pause->stream),
                           "a copy of its memory", err) &&
            driver_accepts(DRIVER(cuStreamSynchronize)(pause->stream), "a copy of its memory", err);
+}
+
+bool pause_read(struct pause *pause, uint64_t address, void *bytes, size_t size, struct error *err)
+{
+    for (; is_in_time(pause, "its memory was not saved", err); usleep(NAP_FOR_A_FREE_US))
+        if (allocations_try_to_hold()) {
+            const bool copied = copy(pause, address, bytes, size, err);
+
+            allocations_let_go();
+            return copied;
+        }
+    return false;
 }

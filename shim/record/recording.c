@@ -5,6 +5,7 @@
 #include "base/limits.h"
 #include "host/guest.h"
 #include "host/process.h"
+#include "record/allocations.h"
 #include "record/search.h"
 #include "record/store.h"
 #include "report/events.h"
@@ -285,5 +286,6 @@ void recorder_report(void)
 void recorder_restart(void)
 {
     claimed = false;
+    allocations_restart();
     spent.records = spent.skipped = 0;
 }

@@ -2,7 +2,7 @@
 
 #include "base/limits.h"
 #include "base/table.h"
-#include "driver/driver.h"
+#include "record/allocations.h"
 
 #define LOWEST_ADDRESS (UINT64_C(1) << 32)
 #define HIGHEST_ADDRESS (UINT64_C(1) << 57)
@@ -15,10 +15,6 @@
 #define PIECE_BYTES ((size_t)16 << 10)
 #define QUIET_BYTES_DIRECT ((size_t)1 << 20)
 #define MOST_SCANNED_BYTES ((size_t)64 << 20)
-
-struct range {
-    uint64_t start, end;
-};
 
 struct search {
     struct arena *arena;
@@ -36,40 +32,6 @@ static bool add_number(struct arena *arena, struct table *set, uint64_t number)
 {
     return !table_get(set, span_of(&number, sizeof number)) &&
            table_add(arena, set, span_of(arena_copy(arena, span_of(&number, sizeof number)), sizeof number));
-}
-
-/* False unless this device can read the address. The driver answers for any address, and logs no error. */
-static bool ask_driver(uint64_t address, struct range *reserved, struct range *mapped)
-{
-    CUpointer_attribute questions[] = {CU_POINTER_ATTRIBUTE_ACCESS_FLAGS, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
-                                       CU_POINTER_ATTRIBUTE_RANGE_SIZE, CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR,
-                                       CU_POINTER_ATTRIBUTE_MAPPING_SIZE};
-    uint64_t access = 0, start = 0, size = 0, mapping = 0, mapping_size = 0;
-
-    if (DRIVER(cuPointerGetAttributes)(COUNT_OF(questions), questions,
-                                       (void *[]){&access, &start, &size, &mapping, &mapping_size},
-                                       address) != CUDA_SUCCESS ||
-        !access || address - start >= size)
-        return false;
-    *reserved = (struct range){start, start + size};
-    *mapped = address - mapping < mapping_size
-                  ? (struct range){max64(start, mapping), min64(start + size, mapping + mapping_size)}
-                  : *reserved;
-    return true;
-}
-
-/* Under the virtual memory calls a tensor can span chunks, so the chunks that touch count as one allocation. */
-static bool find_allocation(uint64_t address, struct range *allocation)
-{
-    struct range reserved, unused, next;
-
-    if (!ask_driver(address, &reserved, allocation))
-        return false;
-    while (allocation->end < reserved.end && ask_driver(allocation->end, &unused, &next))
-        allocation->end = next.end;
-    while (allocation->start > reserved.start && ask_driver(allocation->start - 1, &unused, &next))
-        allocation->start = next.start;
-    return true;
 }
 
 /* The position of the first region that ends after the address. */
@@ -143,7 +105,7 @@ static bool follow(struct search *s, uint64_t word, const char *source, bool ind
         return false;
     if (!region_at(&record->regions, word) || (s->in_windows && !indirect)) {
         /* It may point just past the end, as a reverse iterator does. */
-        if (!find_allocation(word, &range) && (indirect || !find_allocation(word - 1, &range)))
+        if (!allocation_find(word, &range) && (indirect || !allocation_find(word - 1, &range)))
             return false;
         range = part_to_take(s, range, word, indirect);
         if (indirect &&

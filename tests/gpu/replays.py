@@ -4,7 +4,7 @@ import json
 
 from snippets import snippet
 
-from support.programs import BUILD
+from support.programs import BUILD, cubinshim
 from support.toolkit import cubin
 
 OPENING = """
@@ -33,6 +33,12 @@ def candidates(gpu, *flags, **sources):
     directory.mkdir(exist_ok=True)
     for name, source in sources.items():
         (directory / f"{name}.cubin").write_bytes(cubin(source, gpu.arch, *flags).read_bytes())
+
+
+def pin_candidates(gpu, *names):
+    """A file that changes several functions needs that."""
+    for path in (gpu.directory / f"candidates/{name}.cubin" for name in names):
+        cubinshim("build", path, "--against", gpu.directory / "records/code", "-o", path)
 
 
 def command(gpu, *arguments, status, **settings):

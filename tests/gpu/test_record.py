@@ -4,7 +4,7 @@ import shutil
 import stat
 
 import pytest
-from replays import candidates, command, manifests, program, record, replay, verdicts
+from replays import candidates, command, manifests, pin_candidates, program, record, replay, verdicts
 
 from support.kernels import kernel
 from support.toolkit import cubin
@@ -121,6 +121,7 @@ def test_memory_is_found_by_every_route_and_replays_elsewhere(gpu):
     shutil.rmtree(gpu.directory / "records")
     (gpu.directory / "records").symlink_to("at home")
     candidates(gpu, right=ROUTES.replace("STEP", "(gridDim.y + 1)"), wrong=ROUTES.replace("STEP", "3"))
+    pin_candidates(gpu, "right", "wrong")
     results = replay(gpu, "--untimed", CUDA_MODULE_LOADING="EAGER")
     assert [len(found) for found in results.values()] == [13, 13]
     assert verdicts(results) == {"right": "identical", "wrong": "differs"}, [
@@ -142,8 +143,8 @@ __managed__ int calls;
 def test_a_function_pointer_and_a_managed_variable(gpu):
     source = POINTERS + kernel("out[i] = choices[n](in[i]); if (!i) calls++;")
     record(gpu, source, loop(2, n="number"))
-    candidates(gpu, same=source, forgets=source.replace("calls++", "calls += 0"))
-    assert verdicts(replay(gpu, "--untimed")) == {"same": "identical", "forgets": "differs"}
+    candidates(gpu, same=source, miscounts=source.replace("calls++", "calls += 2"))
+    assert verdicts(replay(gpu, "--untimed")) == {"same": "identical", "miscounts": "differs"}
 
 
 def test_a_pointer_that_was_not_found_is_never_passed(gpu):
@@ -277,6 +278,7 @@ def test_launches_inside_graphs_are_recorded(gpu, settings):
     assert all(each["in_graph"] for each in records)
     assert gpu.answer == gpu.run(*program(gpu, STEPS, text), shim=False)
     candidates(gpu, same=STEPS, wrong=STEPS.replace("/ 4", "/ 8").replace("* n;", "* n * n;"))
+    pin_candidates(gpu, "wrong")
     assert verdicts(replay(gpu, "--untimed")) == {"same": "identical", "wrong": "differs"}
 
 

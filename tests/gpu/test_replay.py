@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 from conftest import environment
-from replays import candidates, command, program, record, replay, verdicts
+from replays import candidates, command, pin_candidates, program, record, replay, verdicts
 
 from support.kernels import kernel
 from support.programs import BUILD
@@ -151,6 +151,7 @@ run(module, "_Z7repeatsPfPKf", holding(pack("f", (i and i / 8 + 2 for i in range
 """
     record(gpu, source.format(factor=1, end=128), text)
     candidates(gpu, same=source.format(factor=1, end=128), wrong=source.format(factor="1.001f", end=127))
+    pin_candidates(gpu, "wrong")
     results = replay(gpu, "--untimed")
     assert verdicts(results) == {"same": "identical", "wrong": "differs"}
     assert "element 127 (byte 508) on; the buffer only happened to hold the result" in results["wrong"][2]["reason"]
