@@ -38,7 +38,7 @@ static json_object *read_metadata(struct arena *arena, const char *path)
 static const char *find_in_caches(struct arena *arena, const struct triton_pair *pair, const char *name)
 {
     const char *beside = path_directory(arena, pair->replacement), *cache = getenv("TRITON_CACHE_DIR"),
-               *home = getenv("HOME");
+               *home = getenv(getenv("TRITON_HOME") ? "TRITON_HOME" : "HOME");
     /* Inductor's cache holds one of Triton's for each device. */
     const char *const places[][2] = {{beside, "../*"},
                                      {beside, "../../*/*"},

@@ -52,7 +52,7 @@ static bool map_segment(struct arena *arena, const struct segment *segment, stru
                        "the mapping of its memory", err);
 }
 
-bool memory_map(struct arena *arena, const struct record *record, struct memory *memory, struct error *err)
+void memory_lay_out(struct arena *arena, const struct record *record, struct memory *memory)
 {
     *memory = (struct memory){0};
     for (size_t i = 0; i < record->regions.count; i++) {
@@ -71,9 +71,14 @@ bool memory_map(struct arena *arena, const struct record *record, struct memory 
 
         segment->first_page = memory->page_count;
         memory->page_count += (segment->end - segment->start) / PAGE_BYTES;
-        if (!map_segment(arena, segment, err))
-            return false;
     }
+}
+
+bool memory_map(struct arena *arena, struct memory *memory, struct error *err)
+{
+    for (size_t i = 0; i < memory->segments.count; i++)
+        if (!map_segment(arena, &memory->segments.items[i], err))
+            return false;
     memory->on_gpu.pages = ARENA_NEW(arena, const uint8_t *, memory->page_count);
     return true;
 }

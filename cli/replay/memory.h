@@ -46,8 +46,10 @@ static inline bool states_agree(struct state a, struct state b, struct stretch s
     return a.pages[s.page] == b.pages[s.page] || memcmp(state_at(a, s), state_at(b, s), s.size) == 0;
 }
 
+void memory_lay_out(struct arena *arena, const struct record *record, struct memory *memory);
+
 /* It is unmapped with the arena. */
-bool memory_map(struct arena *arena, const struct record *record, struct memory *memory, struct error *err);
+bool memory_map(struct arena *arena, struct memory *memory, struct error *err);
 
 /* As they were recorded. */
 bool states_read(struct arena *arena, const struct memory *memory, const char *directory, const struct record *record,

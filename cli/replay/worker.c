@@ -122,7 +122,8 @@ static bool set_up(struct worker *w, struct bench *bench, struct error *err)
 
     if (!arch_cubin_runs_on(recorded->module->cubin->arch, gpu.sm))
         return refuse(err, "it was recorded on sm_%u, and this GPU is sm_%u", record->sm, gpu.sm);
-    if (!addresses_check(w->windows, record, err) || !memory_map(bench->arena, record, &r->memory, err))
+    memory_lay_out(bench->arena, record, &r->memory);
+    if (!addresses_check(w->windows, record, err) || !memory_map(bench->arena, &r->memory, err))
         return false;
     if ((w->damaged = !states_read(bench->arena, &r->memory, recorded->directory, record, &r->before, &after, err)))
         return refuse(err, "the record is damaged: %s", arena_strdup(bench->arena, err->text));

@@ -1,4 +1,4 @@
-FUZZ_TARGETS := cubin attributes fatbin scan manifest config events splice excerpt
+FUZZ_TARGETS := cubin attributes fatbin scan manifest config events splice excerpt record
 FUZZ_SECONDS ?= 900
 FUZZ_FLAGS := -O1 -g -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all -DARENA_SEPARATE_BLOCKS
 

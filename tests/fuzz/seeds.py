@@ -9,6 +9,7 @@ from support.assembled import assembled
 from support.elf import Elf
 from support.kernels import CALLER, helper, kernel, stateful
 from support.programs import Bench, cubinshim
+from support.records import RECORD_1
 from support.toolkit import ROOT, assemble, cubin, fatbin, link, ptx, relocatable
 
 
@@ -68,6 +69,7 @@ def seeds(scratch):
         "manifest": [manifest(path, scratch) for path in cubins[::4]],
         "config": [sample.encode(), sample.replace("\n#  ", "\n  ").replace("    cubin:", "#").encode()],
         "events": [events(scratch, ab=1), events(scratch, profile=1)],
+        "record": [RECORD_1.encode()],
         "splice": [parts(target.read_bytes(), replacement.read_bytes()) for target, replacement in pairs],
     }
 

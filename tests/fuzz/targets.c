@@ -11,6 +11,7 @@
 #include "cubin/write.h"
 #include "fatbin/scan.h"
 #include "manifest/manifest.h"
+#include "replay/places.h"
 #include "report/event_log.h"
 #include "report/timing_tables.h"
 #include "rules/config.h"
@@ -180,6 +181,30 @@ static void fuzz_config(struct arena *arena, struct span input, struct error *er
         template_text(arena, &config.templates.items[i]);
 }
 
+/* Hardly any change keeps the checksum, so what fails only that is divided into places too. */
+static void fuzz_record(struct arena *arena, struct span input, struct error *err)
+{
+    struct record record = {0}, again;
+    struct memory memory;
+
+    if (!record_parse(arena, input, &record, err) && !strstr(err->text, "its checksum"))
+        return;
+    if (!record_parse(arena, span_of_text(record_text(arena, &record)), &again, err) &&
+        !strstr(err->text, "`function`"))
+        abort();
+    memory_lay_out(arena, &record, &memory);
+
+    const place_list places = places_find(arena, &record, &memory, &(struct criteria){0});
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < places.count; i++) {
+        bytes += places.items[i].end - places.items[i].start;
+        if (places.items[i].start > places.items[i].end || !place_name(arena, &places.items[i]))
+            abort();
+    }
+    if (bytes != memory.page_count * PAGE_BYTES)
+        abort();
+}
+
 static void fuzz_events(struct arena *arena, struct span input, struct error *err)
 {
     struct event_log log = {.arena = arena};
@@ -226,9 +251,9 @@ static bool run_target(struct arena *arena, void *input, struct error *err)
         const char *name;
         void (*fuzz)(struct arena *, struct span, struct error *);
     } targets[] = {
-        {"cubin", fuzz_cubin},   {"attributes", fuzz_attributes}, {"fatbin", fuzz_fatbin},
-        {"scan", fuzz_scan},     {"manifest", fuzz_manifest},     {"config", fuzz_config},
-        {"events", fuzz_events}, {"splice", fuzz_splice},         {"excerpt", fuzz_excerpt},
+        {"cubin", fuzz_cubin},       {"attributes", fuzz_attributes}, {"fatbin", fuzz_fatbin}, {"scan", fuzz_scan},
+        {"manifest", fuzz_manifest}, {"config", fuzz_config},         {"events", fuzz_events}, {"splice", fuzz_splice},
+        {"excerpt", fuzz_excerpt},   {"record", fuzz_record},
     };
 
     for (size_t i = 0; i < COUNT_OF(targets); i++) {

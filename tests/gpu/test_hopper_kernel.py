@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from replays import candidates, manifests, replay, verdicts
 
 from support.oracle import assert_same
 from support.programs import cubinshim
@@ -81,7 +82,7 @@ ORIGINAL, EDITED = source(stages=1, registers=208), source(stages=3, registers=2
 
 
 @pytest.mark.parametrize("against", ["fatbin", "dump"])
-def test_the_splice_is_the_rebuild(gpu, splice, against):
+def test_the_splice_is_the_rebuild(gpu, against):
     if gpu.sm != 90:
         pytest.skip("only an sm_90 device runs sm_90a code")
     original, rebuilt = (nvcc(text, "-fatbin", ARCH, output="module.fatbin") for text in (ORIGINAL, EDITED))
@@ -96,8 +97,23 @@ def test_the_splice_is_the_rebuild(gpu, splice, against):
     numbers = gpu.run(sys.executable, HOST, original, execute=False)
     assert "multiply replaced (sm_90a" in gpu.log
     assert rebuilds_launches == (gpu.simulated and gpu.launches)
-    assert_same(splice(before, gpu.patches / "edit.cubin"), after)
+    cubinshim("splice", before, gpu.patches / "edit.cubin", "-o", gpu.directory / "spliced.cubin")
+    assert_same(gpu.directory / "spliced.cubin", after)
 
     gpu.needs_hardware("what wgmma and TMA compute")
     products = [sum((16 * i + k) % 7 * ((16 * j + k) % 7) for k in range(16)) for i in range(64) for j in range(8)]
     assert numbers == expected == [3 * product for product in products]
+
+
+def test_its_record_has_the_memory_behind_the_tensor_maps(gpu):
+    if gpu.sm != 90:
+        pytest.skip("only an sm_90 device runs sm_90a code")
+    gpu.run(
+        sys.executable, HOST, nvcc(ORIGINAL, "-fatbin", ARCH, output="module.fatbin"), execute=False, record="records"
+    )
+    (record,) = manifests(gpu)
+    assert sorted(region["size"] for region in record["regions"]) == [2 * 8 * 16, 2 * 64 * 16, 4 * 64 * 8]
+    gpu.needs_hardware("a replay of wgmma and TMA")
+    gpu.arch = "sm_90a"
+    candidates(gpu, right=source(stages=1, registers=232), wrong=EDITED)
+    assert verdicts(replay(gpu)) == {"right": "identical", "wrong": "differs"}

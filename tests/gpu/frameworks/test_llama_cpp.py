@@ -5,6 +5,7 @@ import os
 import sysconfig
 
 import pytest
+from replays import manifests
 from submitted import assert_replaced
 from survey import build_stub, survey
 
@@ -70,3 +71,9 @@ def test_llama_cpp(gpu, model):
     (result,) = json.loads(cubinshim("report", "--json", gpu.directory / "compared").stdout)["ab"]
     assert result["launches"] == norm["launches"] and result["graph"]["launches"] > TOKENS / 2, "it decodes in graphs"
     assert result["verdict"] != "inconclusive" and "CUDA graph" not in gpu.log
+
+    assert gpu.attempt(*command, record="records", record_kernels="rms_norm*,mul_mat_vec_q", **settings) == 0, gpu.log
+    records = manifests(gpu)
+    assert "0 skipped" in gpu.log and {norm["function"]} < {each["function"] for each in records}
+    assert all(len({pointer["address"] for pointer in each["pointers"]}) >= 2 for each in records)
+    assert gpu.simulated or any(each["in_graph"] for each in records)
