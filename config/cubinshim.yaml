@@ -10,6 +10,11 @@ dump_all: false         # under profile, also dump modules that launch nothing
 live: false             # changes reach kernels that are already loaded
 ab: false               # alternate original and replacement, and time both
 profile: false          # count and time every kernel's launches
+# record: records       # save some launches with their memory, for `cubinshim replay`
+# record_kernels: "rms_norm*,scale"
+record_mib: 4096        # the most memory that a process records
+record_seconds: 60      # the longest that recording holds it up, in all
+# passes: passes        # under ab, run only the shapes that `cubinshim replay --passes` found right
 log: info               # error, warn, info or debug
 # log_file: cubinshim.log
 

@@ -6,7 +6,7 @@ export PATH=$root/build:$root/.tools/gpu-toolkit/bin:$root/.tools/cuda/bin:$PATH
 rm -rf "$root/build/demo"
 mkdir -p "$root/build/demo"
 cd "$root/build/demo"
-cp "$root"/examples/{app,edited}.cu .
+cp "$root"/examples/{app,edited,powers,fast}.cu .
 
 original='0 2 4 6' edited='1000 1002 1004 1006'
 
@@ -42,7 +42,18 @@ else
     echo "which interprets the machine code that the driver submits."
 fi
 
-step "An ordinary program"
+step "A slow kernel, and a rewrite of it"
+sed -n '/^__global__/,/^}/p' powers.cu fast.cu
+show nvcc powers.cu -o powers
+on_gpu cubinshim try fast.cu -- ./powers 40
+
+step "A rewrite with a mistake never reaches the program"
+sed 's/exponent > 0/exponent > 1/' fast.cu >hasty.cu
+if on_gpu cubinshim try hasty.cu -- ./powers; then
+    echo "demo: the mistake should have been found" >&2 && exit 1
+fi
+
+step "The steps behind that, on another program"
 sed -n '/^__global__/,/^}/p' app.cu
 show nvcc app.cu -o app
 start cubinshim run --dump dump -- ./app
@@ -69,7 +80,4 @@ expect "$original"
 kill "$program"
 finish || true
 
-step "Which is faster?"
-on_gpu cubinshim run --patch edited.cubin --ab --report events.jsonl -- ./app 5
-show cubinshim report events.jsonl
-[ ${#simulator[@]} = 0 ] || printf '\nThe GPU was simulated: these times are invented, and say nothing about the two kernels.\n'
+[ ${#simulator[@]} = 0 ] || printf '\nThe GPU was simulated: the times are invented, and say nothing about the kernels.\n'

@@ -58,6 +58,11 @@ class Gpu:
         self.log, self.output = done.stderr, done.stdout
         return done.returncode
 
+    def start(self, *command, variables, **options):
+        """Without the shim, for a test that talks to it."""
+        words = simulated(self.sm, *command, log=self.directory / "submitted") if self.simulated else command
+        return subprocess.Popen(list(map(str, words)), env=environment() | variables, cwd=self.directory, **options)
+
     def run(self, *command, **settings):
         """The program must succeed. Gives the JSON on its last line."""
         status = self.attempt(*command, **settings)

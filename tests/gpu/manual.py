@@ -19,6 +19,17 @@ def blocks(page, heading=None):
     return re.findall(r"^```(\w+)\n(.*?)^```", text, re.S | re.M)
 
 
+def assert_said(sample, log):
+    """Each line of a page's sample starts a line of the log, but for its numbers, hashes and spacing."""
+
+    def outline(line):
+        return re.sub(r"\s+", " ", re.sub(r"\b[0-9a-f]{8,}\b|[0-9.]*[0-9]", "N", line)).strip()
+
+    lines = [outline(line) for line in log.splitlines()]
+    for line in sample.splitlines():
+        assert any(each.startswith(outline(line)) for each in lines), f"{line}\nis not in\n{log}"
+
+
 def recipe(heading):
     return [commands for _, commands in blocks("recipes.md", heading)]
 

@@ -5,7 +5,7 @@ import re
 import shutil
 
 import pytest
-from manual import blocks, follow, follow_at_home, profile_line, recipe
+from manual import assert_said, blocks, follow, follow_at_home, profile_line, recipe
 from submitted import assert_replaced
 
 from support.programs import BUILD, execute
@@ -80,6 +80,8 @@ def test_the_tutorial(gpu):
     for language, text in blocks("tutorial.md"):
         if language == "sh":
             said += follow(gpu, text) + gpu.log
+        elif language == "log":
+            assert_said(text, gpu.log)
         else:
             assert gpu.output == text
             promised.append(text)

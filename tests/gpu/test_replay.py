@@ -7,12 +7,10 @@ import re
 import subprocess
 
 import pytest
-from conftest import environment
 from replays import candidates, command, pin_candidates, program, record, replay, verdicts
 
 from support.kernels import kernel
 from support.programs import BUILD
-from support.simulator import simulated
 from support.toolkit import cubin, fatbin
 
 pytestmark = pytest.mark.chips(121)
@@ -238,15 +236,9 @@ def test_many_candidates_share_one_process_and_show_progress(gpu):
         (gpu.directory / f"candidates/{number}.cubin").write_bytes(cubin(sums(RIGHT), gpu.arch).read_bytes())
     words = [BUILD / "cubinshim", "replay", "records", "--dir", "candidates", "--json"]
     ours, theirs = pty.openpty()
-    done = subprocess.run(
-        list(map(str, simulated(gpu.sm, *words, log=gpu.directory / "log") if gpu.simulated else words)),
-        env=environment() | {"TERM": "xterm", "LD_DEBUG": "files", "LD_DEBUG_OUTPUT": "loader"},
-        cwd=gpu.directory,
-        stdout=subprocess.PIPE,
-        stderr=theirs,
-        check=True,
-    )
-    assert len(json.loads(done.stdout)["replays"]) == 40
+    variables = {"TERM": "xterm", "LD_DEBUG": "files", "LD_DEBUG_OUTPUT": "loader"}
+    output, _ = gpu.start(*words, variables=variables, stdout=subprocess.PIPE, stderr=theirs).communicate()
+    assert len(json.loads(output)["replays"]) == 40
     assert b"replaying [####" in os.read(ours, 65536)
     loads = "".join(path.read_text() for path in gpu.directory.glob("loader.*"))
     assert len(re.findall(r"calling init: \S*libcuda\.so", loads)) == 1

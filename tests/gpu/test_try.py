@@ -8,11 +8,9 @@ import time
 from pathlib import Path
 
 import pytest
-from conftest import environment
 from replays import command
 
 from support.programs import BUILD, PATIENCE, wait_until
-from support.simulator import simulated
 from support.toolkit import cubin, nvcc, ptx
 
 pytestmark = pytest.mark.chips(121)
@@ -75,10 +73,9 @@ class Session:
         self.temporary.mkdir()
         words = [BUILD / "cubinshim", "try", *arguments]
         with (gpu.directory / "out").open("w") as out, (gpu.directory / "err").open("w") as err:
-            self.process = subprocess.Popen(
-                list(map(str, simulated(gpu.sm, *words, log=gpu.directory / "log") if gpu.simulated else words)),
-                env=environment() | {"TMPDIR": str(self.temporary)},
-                cwd=gpu.directory,
+            self.process = gpu.start(
+                *words,
+                variables={"TMPDIR": str(self.temporary)},
                 stdin=subprocess.PIPE,
                 stdout=out,
                 stderr=err,
