@@ -38,7 +38,9 @@ def test_links_lead_somewhere():
     for page in [ROOT / "README.md", *DOCS.glob("*.md")]:
         for name, anchor in re.findall(r"\]\(([\w/.]+)#?([\w-]*)\)", page.read_text()):
             headings = re.findall(r"^#+ (.*)", (page.parent / name).read_text(), re.M)
-            assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings], (page, anchor)
+            assert not anchor or anchor in [
+                re.sub(r"[^\w-]", "", heading.lower().replace(" ", "-")) for heading in headings
+            ], (page, anchor)
 
 
 @pytest.mark.parametrize("words, expected", [("cubinshim fi", "fix-symbols"), ("cubinshim build --ag", "--against")])
