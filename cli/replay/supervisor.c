@@ -63,14 +63,14 @@ static void spare_other_records(struct supervisor *s, const struct recorded *hun
 static bool blame(struct supervisor *s, const char *what, bool hung, struct error *err)
 {
     struct recorded *recorded = &s->replay->records.items[s->last.record];
-    const struct trial *trial = s->last.stage == STAGE_CANDIDATE ? &recorded->trials.items[s->last.trial] : NULL;
+    const bool of_candidate = s->last.stage == STAGE_CANDIDATE;
     struct finding finding = {0};
 
     if (s->last.stage == STAGE_START)
         return invalid(err, "%s", what);
     if (s->last.stage == STAGE_SCRAMBLED)
         return recorded->scrambling_fails = true;
-    if (trial)
+    if (of_candidate)
         finding_set(&finding, FAILED, "%s", what);
     else
         finding_set(&finding, UNCHECKED, "the original cannot be replayed: %s; %s", what,
@@ -80,7 +80,7 @@ static bool blame(struct supervisor *s, const char *what, bool hung, struct erro
                         : "it may use a texture, a function pointer, or memory whose pointer was not found");
     settle_stage(s, &finding);
     if (hung)
-        spare_other_records(s, recorded, trial ? trial->candidate : NULL);
+        spare_other_records(s, recorded, of_candidate ? recorded->trials.items[s->last.trial].candidate : NULL);
     return true;
 }
 

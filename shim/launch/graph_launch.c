@@ -206,7 +206,7 @@ static CUresult launch_claimed(struct graph_launch *l)
         graph_find_due(l->executable, &due);
     l->due = due.count ? &due : NULL;
 
-    const CUresult result = serves || l->due ? launch_with_care(l, serves) : issue(l, NULL);
+    const CUresult result = l->executable->context && (serves || l->due) ? launch_with_care(l, serves) : issue(l, NULL);
     l->due = NULL;
     return result;
 }

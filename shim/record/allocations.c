@@ -70,7 +70,10 @@ void allocations_end_free(void)
 bool allocations_try_to_hold(void)
 {
     held = true;
-    return frees == 0 || (held = false);
+    if (frees == 0)
+        return true;
+    held = false;
+    return false;
 }
 
 void allocations_let_go(void)
