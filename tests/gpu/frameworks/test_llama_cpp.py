@@ -72,8 +72,12 @@ def test_llama_cpp(gpu, model):
     assert result["launches"] == norm["launches"] and result["graph"]["launches"] > TOKENS / 2, "it decodes in graphs"
     assert result["verdict"] != "inconclusive" and "CUDA graph" not in gpu.log
 
+    stub.unlink()
     assert gpu.attempt(*command, record="records", record_kernels="rms_norm*,mul_mat_vec_q", **settings) == 0, gpu.log
     records = manifests(gpu)
     assert "0 skipped" in gpu.log and {norm["function"]} < {each["function"] for each in records}
     assert all(len({pointer["address"] for pointer in each["pointers"]}) >= 2 for each in records)
-    assert gpu.simulated or any(each["in_graph"] for each in records)
+    if gpu.simulated:  # where nothing is computed, so only the first record of each shape is kept
+        assert len(gpu.launches) == sum(kernel["launches"] for kernel in profile)
+    else:
+        assert any(each["in_graph"] for each in records)
