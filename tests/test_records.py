@@ -75,6 +75,8 @@ def test_damage_names_the_file_and_the_cause(tmp_path, damage):
         ("try k.cu", "no program is given"),
         ("try k.cu -- -O3 touch ran", "no program is given"),
         ("try k.cu -o k.cu -- touch ran", "would overwrite the input k.cu"),
+        ("try k.cu -o . -- touch ran", "-o . is a directory"),
+        ("try k.cu --original absent.cu -- touch ran", "absent.cu: No such file"),
         ("try k.cu --block wide -- touch ran", "wide"),
         ("try k.cu --timeout soon -- touch ran", "--timeout soon is not a number"),
     ],

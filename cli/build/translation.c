@@ -285,6 +285,21 @@ static text_list read_headers(const struct translator *t, const struct translati
     return headers;
 }
 
+/* nvcc lists them before it compiles, so also for a source with errors. */
+static void note_edits_headers(struct translator *t, const struct translation_run *run)
+{
+    struct error unlisted;
+    struct span rule;
+
+    if (!file_read(t->tools->arena, staged_file(run, "headers"), LIMIT_IMAGE_BYTES, &rule, NULL, &unlisted))
+        return;
+
+    const text_list headers = read_headers(t, run, rule);
+    for (size_t i = 0; i < headers.count; i++)
+        if (!text_is_among(headers.items[i], &t->edits_headers))
+            LIST_PUSH(t->tools->arena, t->edits_headers, headers.items[i]);
+}
+
 static bool collect(struct translator *t, struct translation_run *run)
 {
     struct arena *arena = t->tools->arena;
@@ -293,6 +308,8 @@ static bool collect(struct translator *t, struct translation_run *run)
     const bool succeeded = tool_finish(run->tool, &run->said);
 
     run->tool = NULL;
+    if (run->role == EDITED)
+        note_edits_headers(t, run);
     if (!succeeded)
         return invalid(&run->err, "%s: nvcc failed", t->sources[run->role]);
     if (!file_read(arena, staged_file(run, STAGED_STEM ".ptx"), LIMIT_IMAGE_BYTES, &result->ptx, NULL, &run->err) ||
@@ -303,9 +320,6 @@ static bool collect(struct translator *t, struct translation_run *run)
     run->depends_on_edit = strstr((const char *)rule.data, BESIDE_EDIT "/");
     run->found_headers = read_headers(t, run, rule);
     result->headers = resolve_all(arena, &run->found_headers);
-    for (size_t i = 0; run->role == EDITED && i < run->found_headers.count; i++)
-        if (!text_is_among(run->found_headers.items[i], &t->edits_headers))
-            LIST_PUSH(arena, t->edits_headers, run->found_headers.items[i]);
     result->defines_externs = strstr(run->said, EXTERN_TAKEN_AS_DEFINITION);
     run->said = NULL;
     return source_stage_check_headers(&result->stage, &result->headers, &run->err);

@@ -44,6 +44,7 @@ static bool choose_output(const struct invocation *call, struct try_request *req
 {
     const char *source = call->operands.items[0], *name = path_base_name(source), *dot = strrchr(name, '.');
     const char *inputs[] = {source, flag_value(call, SOURCE_FLAG_ORIGINAL), request->program.items[0]};
+    struct stat status;
 
     if (!(request->output = flag_value(call, FLAG_OUTPUT)))
         request->output = arena_printf(call->arena, "%.*s.pinned.cubin",
@@ -51,7 +52,9 @@ static bool choose_output(const struct invocation *call, struct try_request *req
     for (size_t i = 0; i < COUNT_OF(inputs); i++)
         if (inputs[i] && paths_are_one_file(inputs[i], request->output))
             return invalid(call->err, "-o %s would overwrite the input %s", request->output, inputs[i]);
-    return true;
+    if (stat(request->output, &status) == 0 && S_ISDIR(status.st_mode))
+        return invalid(call->err, "-o %s is a directory; name a file", request->output);
+    return !inputs[1] || stat(inputs[1], &status) == 0 || invalid(call->err, "%s: %m", inputs[1]);
 }
 
 static bool read_request(const struct invocation *call, struct try_request *request)
@@ -102,7 +105,7 @@ static bool try(const struct invocation *call, int *status)
     struct arena *temporary = arena_child(call->arena);
     const char *root, *as = flag_value(call, SOURCE_FLAG_AS);
     struct try_request request;
-    struct workspace workspace;
+    struct workspace workspace = {.users = command_environment(call)};
 
     if (!read_request(call, &request) || !(workspace.kernels = source_survey(&source, call->err)))
         return false;
@@ -138,6 +141,7 @@ const struct command try_command = {
               CRITERIA_FLAGS,
               {"output", 'o', "OUT", "where a right edit goes, instead of NAME.pinned.cubin"},
               {"json", 0, NULL, "print each answer as a line of JSON"}},
+    .settings = WORKSPACE_SETTINGS,
     .takes_promises = true,
     .rest = PASSES_ON_FLAGS,
     .fewest_operands = 1,

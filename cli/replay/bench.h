@@ -14,7 +14,6 @@ struct bench {
     struct reference reference;
     double limit_s;  /* for one launch */
     double waited_s; /* for the last */
-    bool vacuous;
 };
 
 /* ---- runs.c ---- */

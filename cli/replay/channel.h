@@ -3,7 +3,7 @@
 
 #include "replay/replay.h"
 
-enum stage { STAGE_START, STAGE_ORIGINAL, STAGE_SCRAMBLED, STAGE_CANDIDATE };
+enum stage { STAGE_START, STAGE_ORIGINAL, STAGE_PROBED, STAGE_SCRAMBLED, STAGE_CANDIDATE };
 
 enum message_kind {
     MESSAGE_STAGE,   /* it is in that stage; with `limit_s`, for so long at most */

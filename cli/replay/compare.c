@@ -9,17 +9,30 @@
 
 /* A further run of the original would pass the largest of a few errors too often. */
 #define NOISE_MARGIN 2
+#define LONG_SUMS_MARGIN 100
 
 static double tolerance_of(const struct reference *r, const struct place *place)
 {
     return fmax(r->tolerance < 0 ? place->type->tolerance : r->tolerance, NOISE_MARGIN * place->noise);
 }
 
-static double error_of(const struct place *place, double expected, double got)
+/* An integer that is stored among reals looks like a subnormal one. */
+static bool is_disguised(const struct place *place, double value)
+{
+    return element_is_real(place->type) && place->type->size >= sizeof(float) && !place->underflows && value != 0 &&
+           fabs(value) < element_least_normal(place->type);
+}
+
+/* `typical` is the size below which a value counts as no smaller. */
+static double error_beside(const struct place *place, double typical, double expected, double got)
 {
     if (!isfinite(expected) || !isfinite(got))
         return expected == got || (isnan(expected) && isnan(got)) ? 0 : INFINITY;
-    return expected == got ? 0 : fabs(expected - got) / fmax(fabs(expected), place->typical);
+    if (expected == got)
+        return 0;
+    return is_disguised(place, expected) || is_disguised(place, got)
+               ? INFINITY
+               : fabs(expected - got) / fmax(fabs(expected), typical);
 }
 
 /* A small update in place lies within the tolerance of the value, and leaving it out is no rounding all the same. */
@@ -29,7 +42,7 @@ static bool skips_an_update(const struct reference *r, const struct place *place
 
     return change > 1.5 * element_epsilon(place->type) * fabs(expected) &&
            change > tolerance_of(r, place) * place->typical_change &&
-           error_of(place, expected, before) > NOISE_MARGIN * place->noise;
+           error_beside(place, place->typical, expected, before) > NOISE_MARGIN * place->noise;
 }
 
 static void compare_element(const struct reference *r, const struct place *place, struct state got, struct stretch s,
@@ -39,12 +52,15 @@ static void compare_element(const struct reference *r, const struct place *place
     const bool untouched = states_agree_at(got, r->before, s, at, size), whole = size == place_step(place);
     const double expected = element_value(whole ? place->type : NULL, state_at(r->expected, s) + at),
                  value = element_value(whole ? place->type : NULL, state_at(got, s) + at);
+    const bool overwritten = reference_overwrites(r, s, at, size),
+               written = overwritten || !states_agree_at(r->before, r->expected, s, at, size);
+    /* An update in place may have rounded to no change. */
     const bool rounds =
-        element_is_real(place->type) && whole && address + size > place->written_start && address < place->written_end;
-    const double error = place->type ? error_of(place, expected, value) : 0;
-    const bool wrong =
-        !rounds || error > tolerance_of(r, place) ||
-        (untouched && !reference_overwrites(r, s, at, size) && skips_an_update(r, place, expected, value));
+        element_is_real(place->type) && whole &&
+        (written || (place->in_place && address >= place->written_start && address < place->written_end));
+    const double error = place->type ? error_beside(place, written ? place->typical : 0, expected, value) : 0;
+    const bool wrong = !rounds || error > tolerance_of(r, place) ||
+                       (untouched && !overwritten && skips_an_update(r, place, expected, value));
 
     if (!tally->unequal || (wrong && !tally->wrong) || ((wrong || !tally->wrong) && error > tally->worst_error)) {
         tally->worst = address;
@@ -121,6 +137,19 @@ static const char *position_text(struct arena *arena, const struct difference *d
                    : arena_printf(arena, "byte %" PRId64, d->offset);
 }
 
+static const char *explain_error(struct arena *arena, const struct reference *r, const struct place *place,
+                                 struct state got, double error)
+{
+    if (!place->type)
+        return errors_under_guesses(arena, r, place, got);
+    if (!element_is_real(place->type) || !isfinite(error) || error <= tolerance_of(r, place))
+        return "";
+    return arena_printf(arena, " (error %.2g, tolerance %.2g)%s", error, tolerance_of(r, place),
+                        error < LONG_SUMS_MARGIN * place->type->tolerance
+                            ? "; if that is the rounding of a long sum, raise --tolerance"
+                            : "");
+}
+
 static void describe_wrong(struct arena *arena, const struct reference *r, const struct place *place, struct state got,
                            const struct tally *tally, struct finding *finding)
 {
@@ -140,12 +169,7 @@ static void describe_wrong(struct arena *arena, const struct reference *r, const
                 : is_output ? "it is wrong in"
                             : "it changes",
                 amount, name, is_output ? "" : ", which the original leaves alone", position, digits, d->got, digits,
-                d->expected,
-                left_out || !is_output ? ""
-                : !place->type         ? errors_under_guesses(arena, r, place, got)
-                : element_is_real(place->type)
-                    ? arena_printf(arena, " (error %.2g, tolerance %.2g)", tally->worst_error, tolerance_of(r, place))
-                    : "");
+                d->expected, left_out || !is_output ? "" : explain_error(arena, r, place, got, tally->worst_error));
 }
 
 static bool changes_anything(const struct reference *r, struct state state)

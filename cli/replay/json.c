@@ -54,11 +54,13 @@ static void add_summary(const struct replay *replay, struct json object, const s
     add_finding(object, summary->candidate, summary->worst_on, summary->worst);
     add_times(object, summary->worst->verdict < DIFFERS ? &summary->times : &(struct estimate){0});
 
-    const struct json counts = json_add_object(object, "counts"), names = json_add_array(object, "unrecorded");
+    json_add_boolean(object, "keeps_state", summary->candidate->keeps_state);
+    json_add_texts(object, "unrecorded", &unrecorded);
+    json_add_texts(object, "missed", &summary->candidate->missed);
+
+    const struct json counts = json_add_object(object, "counts");
     for (enum verdict verdict = 0; verdict < VERDICTS; verdict++)
         json_add_integer(counts, verdict_names[verdict], summary->counts[verdict]);
-    for (size_t i = 0; i < unrecorded.count; i++)
-        json_add_text(names, NULL, unrecorded.items[i]);
 }
 
 void replay_print_json(const struct replay *replay, const summary_list *summaries)

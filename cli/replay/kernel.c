@@ -12,8 +12,9 @@ static void unload(void *module)
 }
 
 /* As the shim does by default, it defines the reserved symbols if the driver asks for them. */
-static bool load_module(struct arena *arena, struct span bytes, CUmodule *module, struct error *err)
+bool module_load(struct arena *arena, struct span bytes, CUmodule *module, struct error *err)
 {
+    CUmodule *loaded = arena_defer(arena, unload, sizeof(CUmodule));
     CUresult result = gpu.cuModuleLoadData(module, bytes.data);
     struct image image;
     struct span fixed;
@@ -21,6 +22,7 @@ static bool load_module(struct arena *arena, struct span bytes, CUmodule *module
     if (result == CUDA_ERROR_NOT_FOUND && image_open(arena, bytes, &image, err) &&
         image_define_reserved_symbols(arena, &image, &fixed, err) && fixed.data)
         result = gpu.cuModuleLoadData(module, fixed.data);
+    *loaded = result == CUDA_SUCCESS ? *module : NULL;
     return gpu_accepts(result, "its load", err);
 }
 
@@ -93,24 +95,29 @@ static bool add_variable(struct arena *arena, const struct cubin *cubin, CUmodul
     uint8_t *value = arena_alloc(arena, size);
     FOR_EACH_STRETCH (s, memory, region->address, region->address + size)
         memcpy(value + (s.address - region->address), state_at(before, s), s.size);
+    for (size_t at = 0; at + sizeof(uint64_t) <= kernel->record->parameters.size; at += sizeof(uint64_t)) {
+        const uint64_t offset = load64(kernel->record->parameters.data + at) - region->address;
+
+        if (offset < size)
+            store64(kernel->parameters + at, variable.address + offset);
+    }
     variable.value = value;
     LIST_PUSH(arena, kernel->variables, variable);
     return keep_loaders_pointers(cubin, symbol, &variable, value, err);
 }
 
-bool kernel_load(struct arena *arena, const struct recorded *recorded, struct span image, const struct own_shape *own,
-                 const struct memory *memory, struct state before, struct kernel *kernel, struct error *err)
+bool kernel_prepare(struct arena *arena, const struct recorded *recorded, CUmodule module, const struct own_shape *own,
+                    const struct memory *memory, struct state before, struct kernel *kernel, struct error *err)
 {
     const struct record *record = &recorded->record;
-    CUmodule *module = arena_defer(arena, unload, sizeof(CUmodule));
 
-    *kernel = (struct kernel){record, .shape = launch_shape_with(own, record->shape)};
-    if (!load_module(arena, image, module, err) ||
-        !gpu_accepts(gpu.cuModuleGetFunction(&kernel->function, *module, record->function), "its look-up", err) ||
+    *kernel = (struct kernel){record, .shape = launch_shape_with(own, record->shape),
+                              .parameters = arena_copy(arena, record->parameters)};
+    if (!gpu_accepts(gpu.cuModuleGetFunction(&kernel->function, module, record->function), "its look-up", err) ||
         !set_attributes(kernel, err))
         return false;
     for (size_t i = 0; i < record->regions.count; i++)
-        if (record->regions.items[i].variable && !add_variable(arena, recorded->module->cubin, *module, memory, before,
+        if (record->regions.items[i].variable && !add_variable(arena, recorded->module->cubin, module, memory, before,
                                                                &record->regions.items[i], kernel, err))
             return false;
     return true;
@@ -138,8 +145,8 @@ bool kernel_launch(const struct kernel *kernel, struct error *err)
         grid[0],    grid[1],    grid[2], block[0], block[1], block[2], kernel->shape.dynamic_shared,
         gpu.stream, attributes, 0};
     size_t size = record->parameters.size;
-    void *extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, (void *)record->parameters.data, CU_LAUNCH_PARAM_BUFFER_SIZE,
-                     &size, CU_LAUNCH_PARAM_END};
+    void *extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, kernel->parameters, CU_LAUNCH_PARAM_BUFFER_SIZE, &size,
+                     CU_LAUNCH_PARAM_END};
 
     if (record->cooperative)
         attributes[config.numAttrs++] = (CUlaunchAttribute){CU_LAUNCH_ATTRIBUTE_COOPERATIVE, .value.cooperative = 1};

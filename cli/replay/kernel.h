@@ -6,8 +6,8 @@
 #include "replay/replay.h"
 
 /*
- * A module's variable lies where the loader puts it. Its recorded place is mapped too, for the pointers to it, and
- * what the kernel writes in either is judged there.
+ * A module's variable lies where the loader puts it. Its recorded place is mapped too, for pointers to it in memory,
+ * and what the kernel writes in either is judged there.
  */
 struct variable {
     const struct record_region *region;
@@ -20,12 +20,16 @@ struct kernel {
     const struct record *record;
     CUfunction function;
     struct launch_shape shape;
+    uint8_t *parameters; /* whose pointers to variables lead to this module's */
     LIST(struct variable) variables;
 };
 
-/* It is unloaded with the arena. `before` is the recorded state. */
-bool kernel_load(struct arena *arena, const struct recorded *recorded, struct span image, const struct own_shape *own,
-                 const struct memory *memory, struct state before, struct kernel *kernel, struct error *err);
+/* It is unloaded with the arena. */
+bool module_load(struct arena *arena, struct span image, CUmodule *module, struct error *err);
+
+/* `before` is the recorded state. */
+bool kernel_prepare(struct arena *arena, const struct recorded *recorded, CUmodule module, const struct own_shape *own,
+                    const struct memory *memory, struct state before, struct kernel *kernel, struct error *err);
 
 /* With `only_changed`, those that the recorded launch left as they were are taken to be so still. */
 bool kernel_put_variables(const struct kernel *kernel, bool only_changed, struct error *err);

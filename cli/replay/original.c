@@ -9,6 +9,7 @@
 
 #define TIMES_THE_RECORDED 20
 #define TIMES_THE_ORIGINAL 100
+#define PATIENCE_FOR_SCRAMBLED 5 /* a part of the timeout: a lock that is scrambled never opens */
 
 static bool check_stability(struct bench *bench, struct place *place, const struct tally *tally, struct error *err)
 {
@@ -46,17 +47,32 @@ static bool run_again(struct bench *bench, struct error *err)
     return true;
 }
 
-static bool run_scrambled(struct bench *bench, struct error *err)
+static bool run_in_stage(struct bench *bench, enum stage stage, struct state start, struct state *end,
+                         struct error *err)
 {
-    struct reference *r = &bench->reference;
     const size_t number = bench->channel->message.record;
 
-    if (bench->recorded->scrambling_fails || !reference_scramble(bench->arena, r))
-        return true;
-    channel_enter(bench->channel, STAGE_SCRAMBLED, number, 0);
-    if (!bench_run(bench->arena, bench, &bench->original, r->scrambled, r->expected, &r->scrambled_expected, err))
+    channel_enter(bench->channel, stage, number, 0);
+    if (!bench_run(bench->arena, bench, &bench->original, start, bench->reference.expected, end, err))
         return false;
     channel_enter(bench->channel, STAGE_ORIGINAL, number, 0);
+    return true;
+}
+
+static bool find_overwrites(struct bench *bench, struct error *err)
+{
+    struct reference *r = &bench->reference;
+    struct state probe, probed;
+
+    if (bench->recorded->scrambling == SCRAMBLE_ALL && reference_probe(bench->arena, r, &probe)) {
+        if (!run_in_stage(bench, STAGE_PROBED, probe, &probed, err))
+            return false;
+        reference_note_probe(r, probed);
+    }
+    if (bench->recorded->scrambling == SCRAMBLE_NOTHING || !reference_scramble(bench->arena, r))
+        return true;
+    if (!run_in_stage(bench, STAGE_SCRAMBLED, r->scrambled, &r->scrambled_expected, err))
+        return false;
     reference_survey(r);
     return true;
 }
@@ -73,7 +89,8 @@ static bool check_reproduction(struct bench *bench, struct state recorded, struc
                           "the original writes outside the recorded memory, near %s: it has a pointer that was not "
                           "found, or an overrun",
                           place_name(scratch, place));
-    compare_states(scratch, r, bench->vacuous ? recorded : reference_own_changes(scratch, r, recorded), &finding);
+    compare_states(scratch, r, r->writes_more_than_zeros ? reference_own_changes(scratch, r, recorded) : recorded,
+                   &finding);
     arena_release(scratch);
     return verdict_passes(finding.verdict) ||
            refuse(err,
@@ -91,12 +108,14 @@ bool bench_learn_original(struct bench *bench, struct state recorded, struct err
     if (!bench_run(bench->arena, bench, &bench->original, r->before, recorded, &r->expected, err))
         return false;
     reference_survey(r);
-    bench->vacuous = true;
-    for (size_t i = 0; i < r->places.count; i++)
-        bench->vacuous &= r->places.items[i].ignored || !place_is_written(&r->places.items[i]);
     for (int run = 0; run < FURTHER_RUNS; run++)
         if (!run_again(bench, err))
             return false;
-    bench->limit_s = timeout_s + TIMES_THE_ORIGINAL * bench->waited_s;
-    return check_reproduction(bench, recorded, err) && run_scrambled(bench, err);
+
+    const double slack_s = TIMES_THE_ORIGINAL * bench->waited_s;
+    bench->limit_s = timeout_s / PATIENCE_FOR_SCRAMBLED + slack_s;
+    if (!check_reproduction(bench, recorded, err) || !find_overwrites(bench, err))
+        return false;
+    bench->limit_s = timeout_s + slack_s;
+    return true;
 }

@@ -13,6 +13,7 @@ struct division {
     parameter_type_list declared;
     pointer_list pointers; /* by address */
     size_t next_pointer;
+    struct table tables; /* the sources behind which pointers were found */
     place_list places;
 };
 
@@ -51,6 +52,15 @@ static const struct element_type *find_type(const struct division *d, const stru
     return named ? named : declared ? declared : for_all;
 }
 
+static bool may_be_output(const struct division *d, const struct record_pointer *pointer)
+{
+    char *end;
+    const size_t ordinal = strtoul(pointer->source, &end, 10);
+
+    return !pointer->indirect && !table_get(&d->tables, span_of_text(pointer->source)) &&
+           (*end || ordinal >= d->declared.count || !strstr(d->declared.items[ordinal].declared, " const*"));
+}
+
 /* Several pointers can be equal, as where a kernel works in place. */
 static void take_pointer(const struct division *d, struct place *place, const struct record_pointer *pointer)
 {
@@ -58,6 +68,7 @@ static void take_pointer(const struct division *d, struct place *place, const st
 
     if (!place->pointer.source)
         place->pointer = *pointer;
+    place->may_be_output |= may_be_output(d, pointer);
     if (type && pointer->address % type->size == 0)
         place->type = type;
     for (size_t i = 0; i < d->criteria->ignored.count; i++)
@@ -133,6 +144,9 @@ place_list places_find(struct arena *arena, const struct record *record, const s
     if (!record->regions.count)
         return d.places;
     d.pointers.items = arena_copy(arena, span_of(d.pointers.items, d.pointers.count * sizeof *d.pointers.items));
+    for (size_t i = 0; i < d.pointers.count; i++)
+        if (d.pointers.items[i].indirect)
+            table_add(arena, &d.tables, span_of_text(d.pointers.items[i].source));
     qsort(d.pointers.items, d.pointers.count, sizeof *d.pointers.items, compare_pointers);
     for (size_t i = 0; i < record->regions.count; i++)
         divide_region(&d, &record->regions.items[i]);

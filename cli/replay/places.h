@@ -10,11 +10,14 @@ struct place {
     const struct element_type *type; /* NULL if it is not known */
     bool ignored;
     bool in_variable;
-    bool outside; /* of the recorded memory */
+    bool may_be_output; /* no declaration says `const`, and it holds no pointers */
+    bool outside;       /* of the recorded memory */
 
     /* What the original's runs have shown. */
     uint64_t written_start, written_end; /* equal if it writes nothing here */
     double typical, typical_change;      /* sizes of the values that it writes, and of their changes */
+    bool in_place;                       /* what it writes depends on what was there */
+    bool underflows;                     /* it writes numbers so small that some may be subnormal */
     double noise;                        /* its largest error against itself */
 };
 

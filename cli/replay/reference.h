@@ -15,6 +15,7 @@ struct reference {
     struct state before, expected;
     struct state scrambled, scrambled_expected; /* no pages if that run was left out */
     bool has_hidden_writes;
+    bool writes_more_than_zeros; /* or changes something */
 };
 
 /* The steps in which a place is compared. */
@@ -58,6 +59,13 @@ void reference_survey(struct reference *reference);
 
 /* For a place with that type, which may be a guess. */
 void reference_measure(const struct reference *reference, struct place *place);
+
+/*
+ * Finds the outputs in which the original changes nothing at all. The first makes a state with one bit changed in each
+ * place that could be such, and is false if there is none. The second takes what the original makes of that.
+ */
+bool reference_probe(struct arena *arena, const struct reference *reference, struct state *probe);
+void reference_note_probe(struct reference *reference, struct state probed);
 
 /* False if there is nothing to scramble. */
 bool reference_scramble(struct arena *arena, struct reference *reference);

@@ -34,7 +34,8 @@ struct candidate {
     struct rules rules; /* only its own */
     const char *near_miss;
     text_list kernels; /* that it changes in the recorded modules */
-    bool tried;
+    text_list missed;  /* recorded ones that have the name of one of its own, and other code than it is for */
+    bool tried, keeps_state;
 };
 
 /* A cubin that records were made of. */
@@ -57,12 +58,20 @@ struct trial {
     struct finding finding;
 };
 
+static inline bool trial_keeps_state(const struct trial *trial)
+{
+    return trial->outcome->new_variables.count;
+}
+
+/* How much of the memory is changed to learn what the original writes. Each step can make it fault. */
+enum scrambling { SCRAMBLE_ALL, SCRAMBLE_OUTPUTS, SCRAMBLE_NOTHING };
+
 struct recorded {
     const char *path, *directory;
     struct record record;
     const struct recorded_module *module;
     LIST(struct trial) trials;
-    bool scrambling_fails;
+    enum scrambling scrambling;
 };
 
 static inline bool recorded_is_open(const struct recorded *recorded)

@@ -60,6 +60,13 @@ static void spare_other_records(struct supervisor *s, const struct recorded *hun
     }
 }
 
+static void scramble_less(struct replay *replay, const char *function, enum scrambling scrambling)
+{
+    for (size_t i = 0; i < replay->records.count; i++)
+        if (text_equal(replay->records.items[i].record.function, function))
+            replay->records.items[i].scrambling = scrambling;
+}
+
 static bool blame(struct supervisor *s, const char *what, bool hung, struct error *err)
 {
     struct recorded *recorded = &s->replay->records.items[s->last.record];
@@ -68,8 +75,11 @@ static bool blame(struct supervisor *s, const char *what, bool hung, struct erro
 
     if (s->last.stage == STAGE_START)
         return invalid(err, "%s", what);
-    if (s->last.stage == STAGE_SCRAMBLED)
-        return recorded->scrambling_fails = true;
+    if (s->last.stage == STAGE_PROBED || s->last.stage == STAGE_SCRAMBLED) {
+        scramble_less(s->replay, recorded->record.function,
+                      s->last.stage == STAGE_PROBED ? SCRAMBLE_OUTPUTS : SCRAMBLE_NOTHING);
+        return true;
+    }
     if (of_candidate)
         finding_set(&finding, FAILED, "%s", what);
     else

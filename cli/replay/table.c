@@ -40,20 +40,30 @@ static void print_row(struct arena *arena, const struct summary *summary, int wi
                    summary->worst->reason);
 }
 
-static void say_unrecorded(const struct replay *replay)
+/* Once, however many files it holds for. */
+static void say_of_kernels(struct arena *arena, struct table *said, const struct candidate *candidate, const char *what,
+                           text_list functions)
+{
+    text_list names = {0};
+
+    for (size_t i = 0; i < functions.count; i++)
+        LIST_PUSH(arena, names, short_name(arena, functions.items[i]));
+
+    const char *text = arena_printf(arena, "%s: %s", what, text_join(arena, &names, NAMES_LISTED));
+    if (names.count && candidate->tried && table_add(arena, said, span_of_text(text)))
+        print_message("%s %s", candidate->file->name, text);
+}
+
+static void say_unchecked_kernels(const struct replay *replay)
 {
     struct table said = {0};
 
-    for (const struct candidate *c = replay->candidates.items; c < replay->candidates.items + replay->candidates.count;
-         c++) {
-        text_list names = candidate_unrecorded(replay, c);
+    for (size_t i = 0; i < replay->candidates.count; i++) {
+        const struct candidate *c = &replay->candidates.items[i];
 
-        for (size_t i = 0; i < names.count; i++)
-            names.items[i] = short_name(replay->arena, names.items[i]);
-
-        const char *list = text_join(replay->arena, &names, NAMES_LISTED);
-        if (names.count && table_add(replay->arena, &said, span_of_text(list)))
-            print_message("%s also changes kernels of which there is no record: %s", c->file->name, list);
+        say_of_kernels(replay->arena, &said, c, "also changes kernels of which there is no record",
+                       candidate_unrecorded(replay, c));
+        say_of_kernels(replay->arena, &said, c, "does not apply to other recorded code of these names", c->missed);
     }
 }
 
@@ -71,5 +81,5 @@ void replay_print_table(const struct replay *replay, const summary_list *summari
             print_line("%s", short_name(replay->arena, heading = function));
         print_row(replay->arena, &summaries->items[i], (int)width);
     }
-    say_unrecorded(replay);
+    say_unchecked_kernels(replay);
 }

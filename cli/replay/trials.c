@@ -98,16 +98,27 @@ static const struct outcome *find_outcome(struct arena *arena, const struct cand
     return NULL;
 }
 
+static void note_miss(struct arena *arena, struct candidate *candidate, const struct plan *plan, const char *function)
+{
+    for (size_t i = 0; i < plan->outcomes.count; i++)
+        if (plan->outcomes.items[i].kind == OUTCOME_MISSED && !text_is_among(function, &candidate->missed) &&
+            text_is_among(name_key(arena, function), &candidate->file->kernels))
+            LIST_PUSH(arena, candidate->missed, function);
+}
+
 static void add_trials(struct replay *replay, struct recorded *recorded)
 {
     for (size_t i = 0; i < replay->candidates.count; i++) {
         struct trial trial = {&replay->candidates.items[i], .plan = &recorded->module->plans[i]};
 
-        if (!(trial.outcome = find_outcome(replay->arena, trial.candidate, trial.plan, recorded->record.function)))
+        if (!(trial.outcome = find_outcome(replay->arena, trial.candidate, trial.plan, recorded->record.function))) {
+            note_miss(replay->arena, trial.candidate, trial.plan, recorded->record.function);
             continue;
+        }
         if ((trial.settled = trial.outcome->kind == OUTCOME_REFUSED))
             finding_set(&trial.finding, FAILED, "it is refused: %s", trial.outcome->reason);
         trial.candidate->tried = true;
+        trial.candidate->keeps_state |= trial_keeps_state(&trial);
         LIST_PUSH(replay->arena, recorded->trials, trial);
     }
 }

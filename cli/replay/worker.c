@@ -12,9 +12,11 @@ struct worker {
     struct channel channel;
     size_t record;
     bool damaged;
+    struct table kept_modules; /* by plan */
 };
 
 struct attempt {
+    struct worker *worker;
     struct bench *bench;
     const struct trial *trial;
     struct finding finding;
@@ -74,30 +76,54 @@ static bool run_further(struct arena *arena, struct attempt *a, const struct ker
     return true;
 }
 
+/* One with variables of its own stays loaded, so that it meets each record with what it kept from the last. */
+static bool load_candidate(struct arena *arena, const struct attempt *a, CUmodule *module, struct error *err)
+{
+    struct arena *lasting = a->worker->replay->arena;
+    void **kept = trial_keeps_state(a->trial)
+                      ? table_slot(lasting, &a->worker->kept_modules, span_of(&a->trial->plan, sizeof(struct plan *)))
+                      : NULL;
+    struct span image;
+
+    if (kept && (*module = *kept))
+        return true;
+    if (!trial_image(arena, a->bench->recorded, a->trial, &image, err) ||
+        !module_load(kept ? lasting : arena, image, module, err))
+        return false;
+    if (kept)
+        *kept = *module;
+    return true;
+}
+
 static bool judge_candidate(struct arena *arena, struct attempt *a, struct error *err)
 {
     struct bench *bench = a->bench;
     struct reference *r = &bench->reference;
     struct kernel kernel;
-    struct span image;
+    CUmodule module;
     struct state got;
 
-    if (!trial_image(arena, bench->recorded, a->trial, &image, err) ||
-        !kernel_load(arena, bench->recorded, image, &a->trial->outcome->shape, &r->memory, r->before, &kernel, err) ||
+    if (!load_candidate(arena, a, &module, err) ||
+        !kernel_prepare(arena, bench->recorded, module, &a->trial->outcome->shape, &r->memory, r->before, &kernel,
+                        err) ||
         !bench_run(arena, bench, &kernel, r->before, r->expected, &got, err))
         return false;
     compare_states(arena, r, got, &a->finding);
-    if (bench->vacuous && verdict_passes(a->finding.verdict))
-        finding_set(&a->finding, VACUOUS, "the original changes nothing in this launch, so it proves nothing");
-    return !verdict_passes(a->finding.verdict) ||
-           (check_coverage(arena, a, &kernel, got, err) &&
-            (!verdict_passes(a->finding.verdict) || run_further(arena, a, &kernel, err)));
+    if (verdict_passes(a->finding.verdict) && !check_coverage(arena, a, &kernel, got, err))
+        return false;
+    if (!r->writes_more_than_zeros && verdict_passes(a->finding.verdict))
+        finding_set(&a->finding, VACUOUS, "the original changes nothing%s in this launch, so it proves nothing",
+                    bench->criteria->ignored.count ? " that is not ignored" : "");
+    if (a->finding.verdict == DIFFERS && trial_keeps_state(a->trial))
+        finding_set(&a->finding, DIFFERS, "%s; its own variables keep their values from one record to the next",
+                    arena_strdup(arena, a->finding.reason));
+    return !verdict_passes(a->finding.verdict) || run_further(arena, a, &kernel, err);
 }
 
-static void try_candidate(struct bench *bench, const struct trial *trial)
+static void try_candidate(struct worker *w, struct bench *bench, const struct trial *trial)
 {
     struct arena *scratch = arena_child(bench->arena);
-    struct attempt attempt = {bench, .trial = trial};
+    struct attempt attempt = {w, bench, .trial = trial};
     struct error err;
 
     if (!judge_candidate(scratch, &attempt, &err)) {
@@ -119,6 +145,7 @@ static bool set_up(struct worker *w, struct bench *bench, struct error *err)
     const struct record *record = &recorded->record;
     struct reference *r = &bench->reference;
     struct state after;
+    CUmodule module;
 
     if (!arch_cubin_runs_on(recorded->module->cubin->arch, gpu.sm))
         return refuse(err, "it was recorded on sm_%u, and this GPU is sm_%u", record->sm, gpu.sm);
@@ -129,8 +156,9 @@ static bool set_up(struct worker *w, struct bench *bench, struct error *err)
         return refuse(err, "the record is damaged: %s", arena_strdup(bench->arena, err->text));
     r->places = places_find(bench->arena, record, &r->memory, bench->criteria);
     r->tolerance = bench->criteria->tolerance;
-    return (kernel_load(bench->arena, recorded, recorded->module->image.bytes, &(struct own_shape){0}, &r->memory,
-                        r->before, &bench->original, err) ||
+    return ((module_load(bench->arena, recorded->module->image.bytes, &module, err) &&
+             kernel_prepare(bench->arena, recorded, module, &(struct own_shape){0}, &r->memory, r->before,
+                            &bench->original, err)) ||
             failed_in(err, "the original does not load")) &&
            bench_learn_original(bench, after, err);
 }
@@ -146,7 +174,7 @@ static bool try_record(struct arena *arena, void *context, struct error *err)
     for (size_t i = 0; i < recorded->trials.count; i++)
         if (!recorded->trials.items[i].settled) {
             channel_enter(&w->channel, STAGE_CANDIDATE, w->record, i);
-            try_candidate(&bench, &recorded->trials.items[i]);
+            try_candidate(w, &bench, &recorded->trials.items[i]);
         }
     return true;
 }

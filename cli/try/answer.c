@@ -7,11 +7,13 @@
 
 #include <math.h>
 
-#define NO_RECORD "none of its launches was recorded; if it ran only at the start, name it with --as or in the source"
+#define NO_RECORD \
+    "none of its launches was recorded; to record it from the start, give --record-kernels its name, or `*`"
 #define NO_KERNEL "the program launched no kernel that it changes, or none while it could be recorded"
 
 /* In a kernel's `told`, above its verdict. */
 enum { TOLD_WAITING = 1 << 4, TOLD_UNSWAPPED = 2 << 4, TOLD_TIME = 3 << 4, TOLD_REASON = 4 << 4 };
+enum { TOLD_GAPS = 1 << 3 };
 
 static size_t count_passes(const struct kernel_check *kernel)
 {
@@ -54,8 +56,8 @@ static const char *kernel_line(struct arena *arena, const struct kernel_check *k
                       kernel->unswapped);
     else if (!final)
         buffer_printf(arena, &line, "; timing it in the program");
-    if (kernel->unrecorded)
-        buffer_printf(arena, &line, "; some launches were not recorded: %s", kernel->unrecorded);
+    if (kernel->left_out)
+        buffer_printf(arena, &line, "; some launches are not checked: %s", kernel->left_out);
     return buffer_text(arena, &line);
 }
 
@@ -69,7 +71,7 @@ static void add_kernel(struct json object, const struct kernel_check *kernel)
     json_add_text(object, "verdict", verdict_names[kernel_verdict(kernel, &reason)]);
     json_add_text_or_null(object, "reason", reason);
     json_add_integer(object, "launches", count_passes(kernel));
-    json_add_text_or_null(object, "unrecorded", kernel->unrecorded);
+    json_add_text_or_null(object, "left_out", kernel->left_out);
     json_add_text_or_null(object, "timed_in", sources[time->source]);
     judgement_to_json(object, &time->judgement);
     json_add_text_or_null(object, "speed", time->source ? ab_verdict_names[time->judgement.verdict] : NULL);
@@ -113,7 +115,10 @@ static unsigned state_to_tell(const struct kernel_check *kernel, enum verdict of
         return final || (reason && verdict != VACUOUS) ? TOLD_REASON + verdict : 0;
     if (of_edit >= DIFFERS)
         return 0;
-    return (kernel->time.source || final ? TOLD_TIME : kernel->unswapped ? TOLD_UNSWAPPED : TOLD_WAITING) + verdict;
+    return (kernel->time.source || final ? TOLD_TIME
+            : kernel->unswapped          ? TOLD_UNSWAPPED
+                                         : TOLD_WAITING) +
+           verdict + (kernel->left_out ? TOLD_GAPS : 0);
 }
 
 bool answer_news(struct edit *edit, const struct answer *answer)

@@ -81,22 +81,28 @@ static struct kernel_time time_of_replay(json_object *summary)
     return time;
 }
 
+static void add_names(const struct edit *edit, text_list *list, json_object *names)
+{
+    for (size_t i = 0; i < json_length(names); i++) {
+        const char *name = json_object_get_string(json_object_array_get_idx(names, i));
+
+        if (!text_is_among(name, list))
+            LIST_PUSH(edit->arena, *list, keep(edit, name));
+    }
+}
+
 static void add_summary(struct edit *edit, json_object *summary)
 {
     const char *function = json_get_text(summary, "function");
-    json_object *unrecorded = json_get(summary, "unrecorded");
     struct kernel_check *kernel = function ? kernel_for(edit, function) : NULL;
 
     if (!kernel)
         edit->remark = keep(edit, json_get_text(summary, "reason"));
     else if (!kernel->time.source && json_get_number(summary, "ratio") > 0)
         kernel->time = time_of_replay(summary);
-    for (size_t i = 0; i < json_length(unrecorded); i++) {
-        const char *name = json_object_get_string(json_object_array_get_idx(unrecorded, i));
-
-        if (!text_is_among(name, &edit->changed))
-            LIST_PUSH(edit->arena, edit->changed, keep(edit, name));
-    }
+    edit->keeps_state |= json_object_get_boolean(json_get(summary, "keeps_state"));
+    add_names(edit, &edit->changed, json_get(summary, "unrecorded"));
+    add_names(edit, &edit->missed, json_get(summary, "missed"));
 }
 
 bool edit_add_replay(struct edit *edit, struct span text)
@@ -151,8 +157,8 @@ static void add_happenings(struct edit *edit, struct kernel_check *kernel, const
     for (size_t i = 0; i < history->happenings.count; i++) {
         const struct happening *h = history->happenings.items[i];
 
-        if (!kernel->unrecorded && text_equal(h->event, "unrecorded"))
-            kernel->unrecorded = keep(edit, h->reason);
+        if (!kernel->left_out && text_equal(h->event, "unrecorded"))
+            kernel->left_out = keep(edit, h->reason);
         if (!kernel->unswapped && text_equal(h->event, "refusal") && h->file && text_equal(h->file, edit->name))
             kernel->unswapped = keep(edit, h->reason);
     }
@@ -187,6 +193,8 @@ void edit_add_events(struct edit *edit, const struct event_log *log, bool final)
         const struct function_history *history =
             table_get(&log->histories, span_of_text(edit->kernels.items[i]->function));
 
+        if (text_is_among(edit->kernels.items[i]->function, &edit->missed))
+            edit->kernels.items[i]->left_out = "other code of that name ran too, to which the edit does not apply";
         if (history)
             add_happenings(edit, edit->kernels.items[i], history);
     }
@@ -206,7 +214,7 @@ enum verdict kernel_verdict(const struct kernel_check *kernel, const char **reas
             *reason = kernel->reasons[by_weight[i]];
             return by_weight[i];
         }
-    *reason = unchecked ? unchecked : kernel->unrecorded;
+    *reason = unchecked ? unchecked : kernel->left_out;
     return UNCHECKED;
 }
 

@@ -23,9 +23,9 @@ struct kernel_check {
     const char *reasons[VERDICTS]; /* of the first with each */
     struct table by_shape;
     LIST(struct shape_check *) shapes;
-    const char *unrecorded; /* why a launch of it was skipped, or NULL */
-    const char *unswapped;  /* why the program cannot run the edit, or NULL */
-    uint64_t next_look;     /* timed launches */
+    const char *left_out;  /* why some of its launches were not checked, or NULL */
+    const char *unswapped; /* why the program cannot run the edit, or NULL */
+    uint64_t next_look;    /* timed launches */
     struct kernel_time time;
     unsigned told; /* a summary of what the user last heard */
 };
@@ -38,7 +38,9 @@ struct edit {
     const char *remark;      /* why no record is of use, or NULL */
     bool offered;            /* to the program, which runs it only for the shapes that have passed */
     bool replayed_for_times;
+    bool keeps_state;      /* so its records are always replayed together */
     struct table replayed; /* records */
+    text_list missed;      /* kernels that also ran as other code, to which it does not apply */
     text_list changed;     /* kernels without a record */
     LIST(struct kernel_check *) kernels;
 };

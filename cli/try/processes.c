@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -16,7 +17,7 @@
 #define KIND_NS MILLISECONDS(1000)
 #define LONGEST_END_NS MILLISECONDS(10000)
 
-/* From the front to the keeper. The value is the signal, negative if the program has had it from the terminal. */
+/* From the front to the keeper. The value is the signal, negative if the program has had it already. */
 #define SIGNAL_RELAYED SIGRTMIN
 #define SIGNAL_FRONT_DIED (SIGRTMIN + 1)
 
@@ -36,21 +37,51 @@ static sigset_t signals_to_relay(void)
     return set;
 }
 
+/* Nothing tells a signal for this process from one for its group, except that another in the group gets it too. */
+static int start_witness(void)
+{
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) != 0)
+        return -1;
+    if (fork() != 0) {
+        close(ends[1]);
+        return ends[0];
+    }
+    close(ends[0]);
+    for (int number; read(ends[1], &number, sizeof number) == sizeof number;) {
+        sigset_t only;
+
+        sigemptyset(&only);
+        sigaddset(&only, number);
+        number = sigtimedwait(&only, NULL, &(struct timespec){0, TICK_NS});
+        (void)!write(ends[1], &number, sizeof number);
+    }
+    _exit(0);
+}
+
+static bool group_has_had(int witness, int number)
+{
+    int seen = 0;
+
+    return write(witness, &number, sizeof number) > 0 && read(witness, &seen, sizeof seen) > 0 && seen == number;
+}
+
 static int relay_until_it_ends(pid_t keeper)
 {
+    const int witness = start_witness();
     sigset_t awaited = signals_to_relay();
-    siginfo_t info;
     int status = 0;
 
     sigaddset(&awaited, SIGCHLD);
     while (waitpid(keeper, &status, WNOHANG) == 0) {
-        const int number = sigwaitinfo(&awaited, &info);
+        const int number = sigwaitinfo(&awaited, NULL);
 
-        /* A hang-up reaches only the session's leader, which may be this process. */
         if (number > 0 && number != SIGCHLD)
             sigqueue(keeper, SIGNAL_RELAYED,
-                     (union sigval){.sival_int = info.si_code == SI_KERNEL && number != SIGHUP ? -number : number});
+                     (union sigval){.sival_int = group_has_had(witness, number) ? -number : number});
     }
+    close(witness);
     return status;
 }
 
@@ -162,24 +193,37 @@ void job_cancel(struct child *job)
     job->pid = 0;
 }
 
-int processes_wait(struct child *program, struct child *job)
+static void note_changes(struct child *program, struct child *job)
 {
-    sigset_t awaited;
-    siginfo_t info;
     int status;
 
-    sigemptyset(&awaited);
+    for (pid_t changed; (changed = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;) {
+        /* The shell watches the front process, and takes the terminal back only if that stops. */
+        if (WIFSTOPPED(status) && changed == program->pid && WSTOPSIG(status) == SIGTSTP)
+            kill(getppid(), SIGTSTP);
+        if (!WIFSTOPPED(status) && (changed == program->pid || changed == job->pid))
+            *(changed == program->pid ? program : job) = (struct child){0, status};
+    }
+}
+
+/* A signal that comes to the keeper itself was sent by name, and so not to the program. */
+int processes_wait(struct child *program, struct child *job)
+{
+    sigset_t awaited = signals_to_relay();
+    siginfo_t info;
+
     sigaddset(&awaited, SIGCHLD);
     sigaddset(&awaited, SIGNAL_RELAYED);
     sigaddset(&awaited, SIGNAL_FRONT_DIED);
 
     const int number = sigtimedwait(&awaited, &info, &(struct timespec){0, TICK_NS});
-    if (number == SIGNAL_RELAYED && info.si_value.sival_int > 0 && program->pid)
-        kill(program->pid, info.si_value.sival_int);
-    for (pid_t ended; (ended = waitpid(-1, &status, WNOHANG)) > 0;)
-        if (ended == program->pid || ended == job->pid)
-            *(ended == program->pid ? program : job) = (struct child){0, status};
-    return number == SIGNAL_RELAYED ? abs(info.si_value.sival_int) : number == SIGNAL_FRONT_DIED ? SIGKILL : 0;
+    const int relayed = number == SIGNAL_RELAYED                               ? info.si_value.sival_int
+                        : number > 0 && number < SIGRTMIN && number != SIGCHLD ? number
+                                                                               : 0;
+    if (relayed > 0 && program->pid)
+        kill(program->pid, relayed);
+    note_changes(program, job);
+    return number == SIGNAL_FRONT_DIED ? SIGKILL : abs(relayed);
 }
 
 static pid_t parent_of(const char *pid)

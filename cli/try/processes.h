@@ -1,6 +1,6 @@
 /*
- * `try` is two processes, so that whichever is killed, the other cleans up. The front one stays with the program in the
- * terminal's group, and passes signals on. The keeper starts the program and the jobs, and adopts their orphans.
+ * `try` works as two processes, so that whichever is killed, the other cleans up. The front one stays with the program
+ * in the terminal's group, and passes signals on. The keeper starts the program and the jobs, and adopts their orphans.
  */
 #pragma once
 

@@ -133,6 +133,14 @@ static bool wants_build(const struct session *s)
            (waited || s->records.count > s->record_count);
 }
 
+static bool has_new_records(const struct session *s, const struct edit *edit)
+{
+    for (size_t i = 0; i < s->records.count; i++)
+        if (!table_get(&edit->replayed, span_of_text(s->records.items[i])))
+            return true;
+    return false;
+}
+
 /* Times are taken only once the program has ended: until then it has a share of the GPU. */
 static bool start_replay(struct session *s, struct edit *edit, bool *started)
 {
@@ -144,16 +152,18 @@ static bool start_replay(struct session *s, struct edit *edit, bool *started)
         edit_forget_replays(edit);
         edit->replayed_for_times = true;
     }
+    if (!has_new_records(s, edit))
+        return true;
     ARGUMENTS(s->scratch, &arguments, "cubinshim", "replay", "--json", "--patch", edit->path, "--passes",
               s->workspace->passes, edit->replayed_for_times ? NULL : "--untimed");
     add_words(s->scratch, &arguments, &s->request->replay_flags);
     s->replaying = (text_list){0};
     for (size_t i = 0; i < s->records.count; i++)
-        if (!table_get(&edit->replayed, span_of_text(s->records.items[i]))) {
+        if (edit->keeps_state || !table_get(&edit->replayed, span_of_text(s->records.items[i]))) {
             LIST_PUSH(s->arena, s->replaying, arena_strdup(s->arena, s->records.items[i]));
             LIST_PUSH(s->scratch, arguments, path_join(s->scratch, s->workspace->records, s->records.items[i]));
         }
-    return !(*started = s->replaying.count) || start_job(s, edit, &arguments);
+    return *started = start_job(s, edit, &arguments);
 }
 
 static void end_replay(struct session *s, struct edit *edit)
@@ -164,6 +174,8 @@ static void end_replay(struct session *s, struct edit *edit)
     for (size_t i = 0; !ran && i < s->replaying.count; i++)
         if (!text_is_among(s->replaying.items[i], &s->records))
             return;
+    if (ran && edit->keeps_state)
+        edit_forget_replays(edit);
     for (size_t i = 0; i < s->replaying.count; i++)
         table_add(s->arena, &edit->replayed, span_of_text(s->replaying.items[i]));
     if (ran && edit_add_replay(edit, workspace_read(s->scratch, s->workspace->output)))
@@ -222,10 +234,11 @@ static void act_on(struct session *s, struct edit *edit, bool final)
 
     if (wrong) {
         workspace_withdraw(s->workspace, edit);
-    } else if (edit == s->latest && !s->ended_at && (edit->replayed.entries || !s->records.count)) {
+    } else if (edit == s->latest && (edit->replayed.entries || !s->records.count)) {
         if (edit_has_pass(edit))
             retire_running(s);
-        workspace_offer(s->workspace, edit);
+        if (!s->ended_at)
+            workspace_offer(s->workspace, edit);
     }
     write_result(s, edit, final);
     if (edit->error || (edit != s->latest && !wrong) || (s->ended_at && !final))
@@ -288,7 +301,6 @@ static void note_program_end(struct session *s)
         job_cancel(&s->job);
         s->at_work = NULL;
     }
-    retire_running(s);
     look_at_events(s);
 }
 

@@ -77,6 +77,9 @@ static void add_cuda_kernels(struct survey *s)
         if (file_read(s->arena, s->files.items[i], LIMIT_IMAGE_BYTES, &text, NULL, &elsewhere)) {
             add_declared_kernels(s, (const char *)text.data, i > 0);
             add_headers(s, s->files.items[i], (const char *)text.data);
+            /* Both launch kernels of CUB, which hold the source's functors. */
+            if (strstr((const char *)text.data, "thrust::") || strstr((const char *)text.data, "cub::"))
+                add_name(s, span_of_text("*3cub*"));
         }
 }
 

@@ -33,8 +33,7 @@ bool workspace_make(struct arena *arena, const char *root, struct workspace *w, 
     /* The user's own replacements and settings stay out of it, for the program and for the jobs. */
     const char *config = path_join(arena, w->root, CONFIG_NAME);
     for (enum option_id id = 0; id < OPTIONS; id++)
-        if (id != OPTION_LOG && id != OPTION_LOG_FILE && id != OPTION_FIX_SMEM && id != OPTION_RECORD_MIB &&
-            id != OPTION_RECORD_SECONDS)
+        if (id != OPTION_LOG && id != OPTION_LOG_FILE && id != OPTION_FIX_SMEM)
             unsetenv(option_specs[id].variable);
     setenv(option_specs[OPTION_CONFIG].variable, config, 1);
     return file_replace(arena, config, span_of(NULL, 0), 0600, err);
@@ -49,7 +48,9 @@ bool workspace_enter(struct arena *arena, void *workspace, struct error *err)
         [OPTION_PASSES] = w->passes, [OPTION_LOG] = "error",    [OPTION_RECORD_KERNELS] = w->kernels};
 
     for (enum option_id id = 0; id < OPTIONS; id++)
-        if (values[id])
+        if (WORKSPACE_SETTINGS & 1u << id && w->users.variables[id])
+            setenv(option_specs[id].variable, w->users.variables[id], 0);
+        else if (values[id])
             setenv(option_specs[id].variable, values[id], 0);
     return preload_shim(arena, err);
 }

@@ -4,6 +4,9 @@
 #include "try/edit.h"
 #include "try/processes.h"
 
+/* Those that the user can give. */
+#define WORKSPACE_SETTINGS (1u << OPTION_RECORD_KERNELS | 1u << OPTION_RECORD_MIB | 1u << OPTION_RECORD_SECONDS)
+
 struct workspace {
     const char *root;
     const char *dump;    /* the modules that have launched something */
@@ -13,7 +16,8 @@ struct workspace {
     const char *events;
     const char *temporary;                   /* the jobs' TMPDIR */
     const char *output, *messages, *headers; /* of the latest job */
-    const char *kernels;                     /* to record from the start */
+    struct environment users;
+    const char *kernels; /* to record from the start */
 };
 
 bool workspace_make(struct arena *arena, const char *root, struct workspace *workspace, struct error *err);

@@ -92,6 +92,14 @@ void json_add_text_or_null(struct json parent, const char *key, const char *text
         json_add_null(parent, key);
 }
 
+void json_add_texts(struct json parent, const char *key, const text_list *texts)
+{
+    const struct json array = json_add_array(parent, key);
+
+    for (size_t i = 0; i < texts->count; i++)
+        json_add_text(array, NULL, texts->items[i]);
+}
+
 void json_add_hash(struct json parent, const char *key, uint64_t hash)
 {
     json_add_text(parent, key, arena_printf(parent.arena, HASH_FORMAT, hash));

@@ -22,6 +22,7 @@ void json_add_number(struct json parent, const char *key, double value);
 void json_add_boolean(struct json parent, const char *key, bool value);
 void json_add_null(struct json parent, const char *key);
 void json_add_text_or_null(struct json parent, const char *key, const char *text); /* null if it is empty, too */
+void json_add_texts(struct json parent, const char *key, const text_list *texts);
 void json_add_hash(struct json parent, const char *key, uint64_t hash);
 
 /* With a newline at its end. */

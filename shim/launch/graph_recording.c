@@ -102,8 +102,12 @@ static size_t launch_parts(const struct preparation *p, CUresult *result)
         *result = p->request->issue(p->request->context, part->handle);
         if (recording)
             recording_end(recording, *result);
-        if (*result != CUDA_SUCCESS)
-            return i;
+        if (*result == CUDA_SUCCESS)
+            continue;
+        for (const struct graph_part *later = part + 1; later < p->parts.items + p->parts.count; later++)
+            if (later->target != NO_TARGET)
+                sampler_advance(&p->accepted.dues[later->target]);
+        return i;
     }
     return p->parts.count;
 }
@@ -112,12 +116,8 @@ bool graph_launch_recorded(const struct graph_recording *request, CUresult *resu
 {
     struct preparation p = {.request = request};
     struct arena arena = {0};
-
-    if (!recorder_claim())
-        return false;
-
     const bool launched = try_to_prepare(&arena, &p) && launch_parts(&p, result);
+
     arena_release(&arena);
-    recorder_release();
     return launched;
 }

@@ -178,19 +178,12 @@ static CUresult launch_recorded(struct launch *l)
 
 static CUresult launch_entered(struct launch *l)
 {
-    CUresult result;
-
-    if (l->due.series && recorder_claim()) {
-        const bool records = recorder_accepts(l->handle->kernel, &l->due) && (!l->arm || l->arm->comparison);
-
-        result = records ? launch_recorded(l) : CUDA_SUCCESS;
-        recorder_release();
-        if (records)
-            return result;
-    }
+    if (l->due.series && recorder_accepts(l->handle->kernel, &l->due))
+        return launch_recorded(l);
     prepare(l);
     before(l);
-    result = issue(l);
+
+    const CUresult result = issue(l);
     after(l, result);
     return result;
 }

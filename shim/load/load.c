@@ -165,12 +165,10 @@ static CUresult confirm_splices(struct loading *l)
 static void fill_load(struct json event, const void *context)
 {
     const struct loading *l = context;
-    const struct json functions = json_add_array(event, "functions");
 
     json_add_text(event, "call", l->call->name);
     json_add_text(event, "library", l->module->origin);
-    for (size_t i = 0; i < l->functions.count; i++)
-        json_add_text(functions, NULL, l->functions.items[i]);
+    json_add_texts(event, "functions", &l->functions);
 }
 
 struct telling {

@@ -7,8 +7,7 @@
 
 #define NAP_US 50
 
-static _Atomic unsigned frees;
-static atomic_bool held;
+static _Atomic unsigned frees, holds;
 
 /* False unless this device can read the address. The driver answers for any address, and logs no error. */
 static bool ask_driver(uint64_t address, struct range *reserved, struct range *mapped)
@@ -54,7 +53,7 @@ bool allocation_is_mapped(struct range range)
 void allocations_begin_free(void)
 {
     frees++;
-    while (held) {
+    while (holds) {
         const struct host_state host = host_state_save();
 
         usleep(NAP_US);
@@ -69,20 +68,19 @@ void allocations_end_free(void)
 
 bool allocations_try_to_hold(void)
 {
-    held = true;
+    holds++;
     if (frees == 0)
         return true;
-    held = false;
+    holds--;
     return false;
 }
 
 void allocations_let_go(void)
 {
-    held = false;
+    holds--;
 }
 
 void allocations_restart(void)
 {
-    frees = 0;
-    held = false;
+    frees = holds = 0;
 }

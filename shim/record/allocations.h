@@ -15,7 +15,7 @@ bool allocation_is_mapped(struct range range);
 
 /*
  * A record has memory that its launch does not use, and reading that as it goes would crash the program. So a call
- * that frees waits for the one copy that may be under way, and no copy begins during such a call.
+ * that frees waits for the copies that are under way, and no copy begins during such a call.
  */
 void allocations_begin_free(void);
 void allocations_end_free(void);

@@ -17,6 +17,7 @@
 
 #define PAUSES_IN_THE_BUDGET 6 /* the longest single one is this part of it */
 #define BLOCKS_IN_A_COPY 8u
+#define TIME_IS_SPENT "the program has been held up for all of `record_seconds`"
 
 /* They wait for other GPUs, so a replay could only hang. */
 static const char *const collectives[] = {"*nccl*", "*nvshmem*", "*cross_device_reduce*"};
@@ -33,8 +34,6 @@ struct recording {
     arena_work *step;
 };
 
-static atomic_bool claimed;
-
 static struct {
     _Atomic uint64_t records, skipped, bytes;
     _Atomic int64_t paused_ns;
@@ -48,16 +47,6 @@ static uint64_t budget_bytes(void)
 static int64_t budget_ns(void)
 {
     return MILLISECONDS(1000) * process_if_started()->settings.of[OPTION_RECORD_SECONDS].number;
-}
-
-bool recorder_claim(void)
-{
-    return !atomic_exchange(&claimed, true);
-}
-
-void recorder_release(void)
-{
-    claimed = false;
 }
 
 void recorder_charge(int64_t ns)
@@ -77,12 +66,20 @@ static void fill_note(struct json event, const void *context)
     json_add_text(event, "reason", note->reason);
 }
 
-void recorder_skip(struct kernel *kernel, const struct due *due, const char *reason)
+static void tell_skipped(const struct kernel *kernel, const char *reason)
 {
-    sampler_advance(due);
     spent.skipped++;
     say_once(LOG_WARN, "a launch of %s is not recorded: %s", kernel->name, reason);
-    event_write("unrecorded", fill_note, &(struct note){kernel->name, .reason = reason});
+    event_write("unrecorded", fill_note, &(struct note){kernel->name, reason});
+}
+
+void recorder_skip(struct kernel *kernel, const struct due *due, const char *reason)
+{
+    const struct host_state host = host_state_save();
+
+    tell_skipped(kernel, reason);
+    sampler_advance(due);
+    host_state_restore(host);
 }
 
 static const char *find_obstacle(const struct kernel *kernel)
@@ -97,13 +94,15 @@ static const char *find_obstacle(const struct kernel *kernel)
     if (process_if_started()->settings.of[OPTION_PASSES].path && !kernel->arms &&
         (spent.paused_ns > budget_ns() / 2 || spent.bytes > budget_bytes() / 2))
         return "half of the budget is spent, and the rest is kept for kernels that have a candidate";
-    return spent.paused_ns >= budget_ns() ? "the program has been held up for all of `record_seconds`" : NULL;
+    return spent.paused_ns >= budget_ns() ? TIME_IS_SPENT : NULL;
 }
 
 bool recorder_accepts(struct kernel *kernel, const struct due *due)
 {
     const char *obstacle = find_obstacle(kernel);
 
+    if (!sampler_take(due))
+        return false;
     if (obstacle)
         recorder_skip(kernel, due, obstacle);
     return !obstacle;
@@ -180,6 +179,13 @@ static bool commit(struct arena *arena, struct recording *r, struct error *err)
     spent.bytes += r->store->staged_bytes;
     series->has_changes = changes;
     series->vacuous = changes ? 0 : number;
+    if (series->shared) {
+        const char *reason = arena_printf(
+            arena, "it has more than %u launch shapes, and only a sample of the others is recorded", MOST_SERIES);
+
+        say_once(LOG_INFO, "%s: %s", record->function, reason);
+        event_write("unrecorded", fill_note, &(struct note){record->function, reason});
+    }
     if (record->partial)
         say_once(LOG_WARN,
                  "the records of %s hold only a part of the memory that it may reach, to stay within `record_mib`",
@@ -214,7 +220,7 @@ static bool take_step(struct recording *r, arena_work *step)
     r->step = step;
     if (run_without_signals(run_step, r, &err))
         return true;
-    recorder_skip(r->launch.handle->kernel, &r->due, err.text);
+    tell_skipped(r->launch.handle->kernel, err.text);
     /* Its next launch would most likely use up as much again. */
     if (r->pause.timed_out)
         sampler_give_up(r->launch.handle->kernel);
@@ -225,6 +231,7 @@ static void finish(struct recording *r)
 {
     const int64_t began = r->pause.began;
 
+    sampler_advance(&r->due);
     arena_release(&r->arena);
     free(r);
     recorder_charge(clock_ns(CLOCK_MONOTONIC) - began);
@@ -235,12 +242,10 @@ struct recording *recording_begin(const struct recorded_launch *launch, const st
     const int64_t now = clock_ns(CLOCK_MONOTONIC), longest = budget_ns() / PAUSES_IN_THE_BUDGET,
                   left = budget_ns() - spent.paused_ns;
 
-    if (!recorder_accepts(launch->handle->kernel, due))
-        return NULL;
+    struct recording *r = left > 0 ? malloc(sizeof *r) : NULL;
 
-    struct recording *r = malloc(sizeof *r);
     if (!r) {
-        recorder_skip(launch->handle->kernel, due, "out of memory");
+        recorder_skip(launch->handle->kernel, due, left > 0 ? "out of memory" : TIME_IS_SPENT);
         return NULL;
     }
     *r = (struct recording){.launch = *launch,
@@ -258,7 +263,6 @@ void recording_end(struct recording *r, CUresult result)
 {
     if (result == CUDA_SUCCESS)
         take_step(r, save_after);
-    sampler_advance(&r->due);
     finish(r);
 }
 
@@ -285,7 +289,6 @@ void recorder_report(void)
 
 void recorder_restart(void)
 {
-    claimed = false;
     allocations_restart();
     spent.records = spent.skipped = 0;
 }

@@ -7,11 +7,7 @@
 #include "record/describe.h"
 #include "record/sampler.h"
 
-/* One thread records at a time. False if another is, and then what is due stays so. */
-bool recorder_claim(void);
-void recorder_release(void);
-
-/* Whether that kernel can be recorded now, as far as is known without a pause. If not, it says why. */
+/* Takes what is due, if that kernel can be recorded now. Then recording_begin() or recorder_skip() must follow. */
 bool recorder_accepts(struct kernel *kernel, const struct due *due);
 
 void recorder_skip(struct kernel *kernel, const struct due *due, const char *reason);

@@ -5,14 +5,12 @@
 #include "host/counters.h"
 #include "host/lock.h"
 #include "host/process.h"
-#include "report/log.h"
 #include "timing/draw.h"
 
 #include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#define MOST_SERIES 32u /* for one kernel; its further shapes share one */
 #define LONGEST_GLOB 1024u
 
 /* In a kernel's `record_key`. Higher values are keys. */
@@ -70,13 +68,14 @@ static struct series *find_series(uint64_t key)
     return series;
 }
 
-static struct series *add_series(uint64_t key)
+static struct series *add_series(uint64_t key, bool shared)
 {
     struct series *series = calloc(1, sizeof *series);
 
     if (!series)
         return NULL;
     series->key = key;
+    series->shared = shared;
     HASH_ADD(hh, all_series, key, sizeof key, series);
     if (series->hh.tbl)
         return series;
@@ -91,7 +90,9 @@ static struct series *series_for(uint64_t kernel_key, const struct launch_shape 
 
     if (series || (series = find_series(kernel_key)))
         return series;
-    return add_series(counters_count_repeat(&series_counts, kernel_key, SIZE_MAX) <= MOST_SERIES ? key : kernel_key);
+
+    const bool shared = counters_count_repeat(&series_counts, kernel_key, SIZE_MAX) > MOST_SERIES;
+    return add_series(shared ? kernel_key : key, shared);
 }
 
 struct due sampler_count(struct kernel *kernel, const struct launch_shape *shape, uint32_t launches)
@@ -111,16 +112,23 @@ struct due sampler_count(struct kernel *kernel, const struct launch_shape *shape
         due = (struct due){series, series->launches - launches + position + 1, position};
     }
     lock_drop(LOCK_NOTES);
-    if (due.series && due.series->key == key)
-        say_once(LOG_INFO, "%s has more than %u launch shapes, and only a sample of the others is recorded",
-                 kernel->name, MOST_SERIES);
     return due;
+}
+
+bool sampler_take(const struct due *due)
+{
+    lock_take(LOCK_NOTES);
+    const bool is_free = !due->series->taken && due->series->launches >= due->series->next;
+    due->series->taken |= is_free;
+    lock_drop(LOCK_NOTES);
+    return is_free;
 }
 
 void sampler_advance(const struct due *due)
 {
     lock_take(LOCK_NOTES);
     due->series->next = 2 * due->series->launches;
+    due->series->taken = false;
     lock_drop(LOCK_NOTES);
 }
 

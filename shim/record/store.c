@@ -63,7 +63,7 @@ bool record_store_block(struct record_store *store, struct span contents, struct
 
 bool record_store_commit(struct record_store *store, const struct record *record, unsigned *number, struct error *err)
 {
-    static unsigned last_number; /* for whoever is recording */
+    static _Atomic unsigned last_number;
     struct arena *arena = store->arena;
     const struct span text = span_of_text(record_text(arena, record));
 

@@ -350,3 +350,26 @@ answer = [fetch(arena + 4096 + 1024 * k, "f", 1) for k in range(2)]
         path.unlink()
     candidates(gpu, same=ADDS, idle=kernel(""))
     assert len(manifests(gpu)) <= 8 and verdicts(replay(gpu, "--untimed")) == {"same": "identical", "idle": "differs"}
+
+
+def test_each_threads_kernel_is_recorded(gpu):
+    text = """
+start = threading.Barrier(3)
+def work(name):
+    call("cuCtxSetCurrent", context)
+    stream, out = get("cuStreamCreate", 1), holding(RAMP)
+    start.wait()
+    for _ in range(8):
+        run(module, name, out, out, 1, stream=stream)
+threads = [threading.Thread(target=work, args=[name]) for name in ("doubles", "work", "lowers")]
+[thread.start() for thread in threads], [thread.join() for thread in threads]
+"""
+    assert (
+        sorted(each["function"] for each in record(gpu, STEPS, text)) == ["doubles"] * 4 + ["lowers"] * 4 + ["work"] * 4
+    )
+
+
+def test_shapes_past_the_most_are_sampled_together(gpu):
+    records = record(gpu, ADDS, loop(48, block="number + 1"))
+    assert [each["block"][0] for each in records] == [*range(1, 33), 33, 34, 36, 40, 48]
+    assert "work: it has more than 32 launch shapes" in gpu.log

@@ -242,3 +242,55 @@ def test_many_candidates_share_one_process_and_show_progress(gpu):
     assert b"replaying [####" in os.read(ours, 65536)
     loads = "".join(path.read_text() for path in gpu.directory.glob("loader.*"))
     assert len(re.findall(r"calling init: \S*libcuda\.so", loads)) == 1
+
+
+DISGUISES = {
+    "a hole between outputs": ("out[2 * I] = out[2 * I + 1] * 1e6f * n;", "out[2 * I + 1] = 0;"),
+    "an integer among floats": (
+        "out[2 * I] = 5, out[2 * I + 1] = __int_as_float(I + 1);",
+        "out[2 * I + 1] = __int_as_float(7);",
+    ),
+    "a flag that was right already": ("out[I] = 5; if (RIGHT) *flag = 0;", ""),
+    "a value kept from an earlier launch": (
+        "if (RIGHT) out[I] = n;",
+        "static __device__ int kept; out[I] = kept ? kept : n; __syncthreads(); kept = out[0];",
+    ),
+    "a shape whose results were there": (
+        "if (RIGHT || blockDim.x == 64) for (int i = I; i < 128; i += blockDim.x) out[i] = 5;",
+        "",
+    ),
+}
+
+
+@pytest.mark.parametrize("disguise", DISGUISES)
+def test_a_mistake_in_disguise(gpu, disguise):
+    common, mistake = DISGUISES[disguise]
+    right, wrong = (
+        f"#define RIGHT {int(not body)}\n#define I threadIdx.x\n__global__ void k(float *out, int *flag, int n) {{ {common} {body} }}"
+        for body in ("", mistake + ";")
+    )
+    text = """
+out, flag = holding(RAMP), holding(bytes(4))
+for n, block in (1, 64), (2, 32):
+    run(module, "_Z1kPfPii", out, flag, n, block=block)
+"""
+    record(gpu, right, text)
+    candidates(gpu, right=right, wrong=wrong)
+    found = verdicts(replay(gpu, "--untimed"))
+    assert found["right"] == "identical" and "differs" in found["wrong"]
+
+
+def test_a_variable_that_is_reached_by_name_and_through_a_parameter(gpu):
+    source = "__device__ float table[128];" + kernel("out[i] = i; __syncthreads(); ((float *)in)[i] = table[127 - i];")
+    record(gpu, source, 'run(module, "work", variable(module, "table"), holding(RAMP), 0)')
+    candidates(gpu, same=source)
+    assert verdicts(replay(gpu, status=0)) == {"same": "identical"}
+
+
+def test_a_lock_that_is_scrambled_costs_only_that_check(gpu):
+    source = kernel(
+        "if (!i) while (atomicCAS((int *)in, 0, 1)) {} __syncthreads(); out[i] = n; if (!i) *(int *)in = 0;"
+    )
+    record(gpu, source, 'run(module, "work", holding(RAMP), holding(bytes(4)), 3)')
+    candidates(gpu, same=source)
+    assert verdicts(replay(gpu, status=0)) == {"same": "identical"}

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -117,7 +118,7 @@ class Session:
 def test_each_save_is_checked_before_it_reaches_the_program(gpu):
     source, header = gpu.directory / "fast.cu", gpu.directory / "include/body.h"
     header.parent.mkdir()
-    header.write_text("#define BODY sum = n * threadIdx.x * threadIdx.x;")
+    header.write_text("#define BODY sum = undeclared;")
     source.write_text(WRONG)
     session = Session(gpu, "fast.cu", "--", "-Iinclude", "--", application(gpu))
     session.wait_for("the program goes on with its own code")
@@ -125,14 +126,16 @@ def test_each_save_is_checked_before_it_reaches_the_program(gpu):
     assert not (gpu.directory / "fast.pinned.cubin").exists()
 
     source.write_text('#include "body.h"\n' + KERNEL.format(body="BODY"))
-    session.wait_for("edit 2 is in fast.pinned.cubin; to run with it: cubinshim run --patch fast.pinned.cubin -- ")
+    session.wait_for('identifier "undeclared" is undefined')
+    header.write_text("#define BODY sum = n * threadIdx.x * threadIdx.x;")
+    session.wait_for("edit 3 is in fast.pinned.cubin; to run with it: cubinshim run --patch fast.pinned.cubin -- ")
     assert "; faster: 0." in session.text() and "the replay's" not in session.text()
     right = (gpu.directory / "fast.pinned.cubin").read_bytes()
 
-    header.write_text("#define BODY sum = undeclared;")
-    session.wait_for('identifier "undeclared" is undefined')
+    header.write_text("#define BODY sum = misspelt;")
+    session.wait_for('identifier "misspelt" is undefined')
     header.write_text("#define BODY out[(long)n << 30] = 1;")
-    session.wait_for("the program goes on with edit 2")
+    session.wait_for("the program goes on with edit 3")
     assert "count_up<32>: failed: it faulted with CUDA_ERROR_ILLEGAL_ADDRESS" in session.text()
     session.type("echo\n")
     assert session.finish() == 1
@@ -211,3 +214,23 @@ def test_nothing_is_left_after_a_signal_in_the_middle_of_a_build(gpu, number, gr
     time.sleep(0.05)
     (os.killpg if group else os.kill)(session.process.pid, getattr(signal, number))
     assert session.finish(closes=False) == -getattr(signal, number)
+
+
+COUNTS_SIGNALS = """
+import signal, sys, time
+signal.signal(signal.SIGUSR1, lambda *_: print("one", flush=True))
+signal.signal(signal.SIGUSR2, lambda *_: sys.exit())
+print("ready", flush=True)
+time.sleep(1000)
+"""
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_a_signal_reaches_the_program_once(gpu, send):
+    (gpu.directory / "fast.cu").write_text(FAST)
+    session = Session(gpu, "fast.cu", "--", sys.executable, "-c", COUNTS_SIGNALS)
+    session.wait_for("ready", "out")
+    send(session.process.pid, signal.SIGUSR1)
+    session.wait_for("one", "out")
+    os.kill(session.process.pid, signal.SIGUSR2)
+    assert session.finish() == 1 and session.text("out") == "ready\none\n"
