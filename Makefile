@@ -52,7 +52,7 @@ $(BUILD)/libcubinshim.so: $(SHIM_OBJECTS) $(INTERNAL) shim/exports.map
 		$(if $(findstring -fsanitize,$(CFLAGS)),,-z defs) $(SHIM_OBJECTS) $(INTERNAL) $(BUNDLED) -o $@
 
 $(BUILD)/cubinshim: $(CLI_OBJECTS) $(INTERNAL)
-	$(LINK) $^ $(BUNDLED) -liberty -lelf -lm -o $@
+	$(LINK) $^ $(BUNDLED) -liberty -lelf -lz -lm -o $@
 
 # One object with only the public names global, so that ours cannot clash with the program's.
 $(BUILD)/libcubinsplice.a: $(API_OBJECTS) $(INTERNAL)

@@ -5,7 +5,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 tools=.tools
-libraries=(libelf-dev libzstd-dev liblz4-dev libyaml-dev libjson-c-dev libxxhash-dev libiberty-dev)
+libraries=(libelf-dev libzstd-dev liblz4-dev libyaml-dev libjson-c-dev libxxhash-dev libiberty-dev zlib1g-dev)
 toolkit_wheels=(nvidia-cuda-nvcc==13.0.88 nvidia-cuda-crt==13.0.88 nvidia-nvvm==13.0.88 nvidia-cuda-runtime==13.0.96
     nvidia-cuda-cccl==13.0.85 nvidia-nvjitlink==13.0.88)
 library_wheels=(nvidia-cuda-nvrtc==13.0.88 nvidia-cublas==13.1.0.3 nvidia-curand==10.4.0.35 nvidia-cusolver==12.0.4.66
