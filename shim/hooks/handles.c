@@ -48,7 +48,7 @@ CUresult on_get_module(HANDLER(GET_MODULE))
         explain_failed_look_up("cuLibraryGetModule", result, library, NULL);
         return result;
     }
-    explain_note_alias(*module, library);
+    origin_note_alias(*module, library);
     if (owner)
         follow_in_current_context(owner->module, *module, NULL);
     return result;

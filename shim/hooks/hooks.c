@@ -1,7 +1,7 @@
 #include "hooks/hooks.h"
 
 #include "host/symbols.h"
-#include "life/life.h"
+#include "replacements/bypass.h"
 
 #include <stdatomic.h>
 
@@ -35,7 +35,7 @@ void *hook_export(enum hook_id id)
 
 void *hook_wrapper_for(enum hook_id id, const struct wrappers *own, void *real)
 {
-    life_note_look_up();
+    bypass_note_look_up();
     if (real == hook_next(id))
         return own->exported;
     atomic_store_explicit(&looked_up[id], real, memory_order_relaxed);

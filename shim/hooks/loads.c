@@ -3,7 +3,7 @@
 #include "host/guest.h"
 #include "life/life.h"
 #include "load/load.h"
-#include "registry/explain.h"
+#include "registry/no_code.h"
 #include "report/log.h"
 
 #define MOST_SAVED_VALUES 32u
@@ -38,6 +38,13 @@ __attribute__((noinline)) static CUresult load_with_care(const struct load_call 
     return result;
 }
 
+static CUresult explain(const struct load_call *call, CUresult result)
+{
+    if (is_want_of_code(result))
+        no_code_in_source(&(struct failed_call){call->name, result, .loads = true}, call->source, call->from_file);
+    return result;
+}
+
 static CUresult load(const struct load_call *call)
 {
     const struct process *process = process_if_started();
@@ -46,16 +53,17 @@ static CUresult load(const struct load_call *call)
     if (loading || !call->handle || !call->source)
         return load_call_forward(call, NULL);
     if (!process || !process->passive || call->count > MOST_SAVED_VALUES || call->from_file)
-        return load_with_care(call, NULL);
+        return explain(call, load_with_care(call, NULL));
 
     /* The driver overwrites them, and a retry needs them as they were. */
     for (unsigned i = 0; call->values && i < call->count; i++)
         values[i] = call->values[i];
 
     const CUresult result = load_call_forward(call, NULL);
-    if (result == CUDA_SUCCESS)
-        explain_note_image(*(void **)call->handle, call->source);
-    return result == CUDA_ERROR_NOT_FOUND ? load_with_care(call, values) : result;
+    if (result != CUDA_SUCCESS)
+        return result == CUDA_ERROR_NOT_FOUND ? load_with_care(call, values) : explain(call, result);
+    origin_note_image(*(void **)call->handle, call->source);
+    return result;
 }
 
 CUresult on_module_file(HANDLER(MODULE_FILE))

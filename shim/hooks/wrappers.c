@@ -1,7 +1,9 @@
 /* The entry points that the table of hooks gives. */
 #include "hooks/wrappers.h"
 
+#include "base/text.h"
 #include "hooks/proc_address.h"
+#include "replacements/bypass.h"
 
 #define DEFINE_WRAPPERS(symbol, name, version, streams, handler, SIGNATURE)                                        \
     __attribute__((visibility("default"))) CUresult symbol(SIGNATURE(DECLARED));                                   \
@@ -24,6 +26,8 @@ CUresult on_look_up_v1(HANDLER(LOOK_UP_V1))
 {
     const CUresult result = FORWARD(LOOK_UP_V1);
 
+    if (name && text_equal(name, "cuGetExportTable"))
+        bypass_note_old_look_up();
     if (result == CUDA_SUCCESS && found && *found)
         proc_address_substitute(wrappers, name, found, version, flags);
     return result;

@@ -8,6 +8,7 @@
 #include "record/recording.h"
 #include "registry/contexts.h"
 #include "registry/modules.h"
+#include "replacements/bypass.h"
 #include "replacements/misses.h"
 #include "replacements/seen.h"
 #include "report/dump.h"
@@ -22,7 +23,6 @@
 
 /* A forked child that loads nothing leaves the report to its parent. */
 static _Atomic pid_t reporting_pid;
-static atomic_bool looked_up;
 
 static void resume_in_child(void)
 {
@@ -54,11 +54,6 @@ void life_guard_forks(void)
 
     if (!guarded && !atomic_exchange(&guarded, true))
         pthread_atfork(locks_before_fork, locks_after_fork, resume_in_child);
-}
-
-void life_note_look_up(void)
-{
-    looked_up = true;
 }
 
 const struct process *life_begin_load(struct error *err)
@@ -117,7 +112,8 @@ __attribute__((destructor)) static void finish(void)
     if (claim_report()) {
         workers_stop();
         report();
-    } else if (!seen_any_load() && looked_up) {
+        misses_report_bypass();
+    } else if (!seen_any_load() && bypass_driver_is_loaded()) {
         misses_report_no_loads(process_settings(&(struct error){0}));
     }
     host_state_restore(host);

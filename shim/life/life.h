@@ -6,9 +6,6 @@
 /* Before any of our locks is first used. */
 void life_guard_forks(void);
 
-/* The process has asked for one of our hooks. */
-void life_note_look_up(void);
-
 /* Gives the settings, and makes this process one that reports at its end. NULL as for process_settings(). */
 const struct process *life_begin_load(struct error *err);
 

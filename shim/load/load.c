@@ -5,9 +5,9 @@
 #include "record/sampler.h"
 #include "registry/contexts.h"
 #include "registry/examine.h"
-#include "registry/explain.h"
 #include "registry/loader.h"
 #include "registry/modules.h"
+#include "registry/origins.h"
 #include "replacements/current.h"
 #include "replacements/fates.h"
 #include "replacements/seen.h"
@@ -126,6 +126,9 @@ static bool prepare_module(struct arena *arena, void *context, struct error *err
     l->loader.fix_smem = (enum fix_smem)l->snapshot->config->settings.of[OPTION_FIX_SMEM].number;
     if (l->snapshot->config->problem && l->strict)
         return refuse(err, "the configuration is bad");
+    if (l->strict && l->snapshot->directory.path && !l->snapshot->directory.exists &&
+        !l->snapshot->directory.passing_errno)
+        return refuse(err, "%s does not exist", l->snapshot->directory.path);
     if (l->snapshot->incomplete && l->strict)
         return refuse(err, "the rules cannot be read");
     return arena_run(&l->scratch, loader_read, &l->loader, err) && prepare(arena, l, err);
@@ -259,9 +262,9 @@ static CUresult keep_module(struct loading *l)
     module->handle = *(void **)l->call->handle;
     module->is_library = l->call->form == LOAD_LIBRARY;
     if (l->call->from_file)
-        explain_note_file(module->handle, l->call->source);
+        origin_note_file(module->handle, l->call->source);
     else
-        explain_note_image(module->handle, l->call->source);
+        origin_note_image(module->handle, l->call->source);
     if (!l->loader.driver_holds_ours && !l->process->follows_all && !l->plan.needs_redirection)
         return CUDA_SUCCESS;
 

@@ -1,71 +1,16 @@
 #include "registry/explain.h"
 
-#include "base/file.h"
-#include "base/limits.h"
 #include "base/text.h"
 #include "cubin/function.h"
 #include "driver/driver.h"
 #include "fatbin/scan.h"
-#include "host/caller_memory.h"
 #include "host/guest.h"
 #include "host/libelf_loader.h"
-#include "host/lock.h"
 #include "registry/blame.h"
 #include "registry/handles.h"
+#include "registry/no_code.h"
+#include "registry/origins.h"
 #include "report/log.h"
-
-#include <limits.h>
-#include <stdlib.h>
-
-#define REMEMBERED_FILES 64u
-
-struct remembered_image remembered_images[REMEMBERED_IMAGES];
-
-/* LOCK_NOTES. A file's module is remembered with the address of its cell here as its image. */
-static char *remembered_files[REMEMBERED_FILES];
-
-void explain_note_file(const void *handle, const char *path)
-{
-    char **cell = &remembered_files[handle_hash(handle) % REMEMBERED_FILES], *copy = strdup(path);
-
-    lock_take(LOCK_NOTES);
-    free(*cell);
-    *cell = copy;
-    lock_drop(LOCK_NOTES);
-    explain_note_image(handle, cell);
-}
-
-static const void *remembered_image(const void *handle)
-{
-    const struct remembered_image *cell = &remembered_images[handle_hash(handle) % REMEMBERED_IMAGES];
-
-    return cell->handle == handle ? cell->image : NULL;
-}
-
-void explain_note_alias(const void *module, const void *library)
-{
-    explain_note_image(module, remembered_image(library));
-}
-
-static bool recall_image(struct arena *arena, const void *source, struct span *bytes, struct error *err)
-{
-    struct caller_image given;
-
-    if ((uintptr_t)source - (uintptr_t)remembered_files < sizeof remembered_files) {
-        char *path = ARENA_NEW(arena, char, PATH_MAX);
-
-        lock_take(LOCK_NOTES);
-        if (*(char *const *)source)
-            strncpy(path, *(char *const *)source, PATH_MAX - 1);
-        lock_drop(LOCK_NOTES);
-        return file_read(arena, path, LIMIT_IMAGE_BYTES, bytes, NULL, err);
-    }
-    /* The program may have freed it since. */
-    if (!caller_image_measure(source, true, &given))
-        return false;
-    *bytes = caller_memory_copy(arena, given.bytes);
-    return true;
-}
 
 /* NULL for another kind of device, and if it cannot be read. */
 static const struct cubin *cubin_for_sm_12x(struct arena *arena, const struct image *image, unsigned sm)
@@ -79,26 +24,33 @@ static const struct cubin *cubin_for_sm_12x(struct arena *arena, const struct im
                : NULL;
 }
 
-bool explain_refused_code(struct arena *arena, const char *call, const struct image *image)
+bool explain_refused_code(struct arena *arena, const char *call, const struct origin *origin)
 {
     const struct device_kinds devices = driver_device_kinds();
 
     for (size_t i = 0; i < devices.count; i++) {
-        const struct cubin *cubin = cubin_for_sm_12x(arena, image, devices.sm[i]);
+        const unsigned sm = devices.sm[i];
+        const struct cubin *cubin = cubin_for_sm_12x(arena, &origin->image, sm);
         const struct function *function = cubin ? cubin_find_tcgen05(cubin) : NULL;
 
-        if (!function && !(cubin && cubin_is_relocatable(cubin)))
-            continue;
-        if (!function)
+        if (function) {
+            const char *reason = arena_printf(
+                arena,
+                NAME_FORMAT
+                " uses tcgen05 instructions, which sm_%u lacks; compile the module from source for sm_%u, without them",
+                function->name, sm, sm);
+
+            say_once(LOG_ERROR, "%s returned CUDA_ERROR_NOT_FOUND because %s", call, reason);
+            no_code_event(arena, &(struct failed_call){call, CUDA_ERROR_NOT_FOUND, .function = function->name}, origin,
+                          sm, reason);
+            return true;
+        }
+        if (cubin && cubin_is_relocatable(cubin)) {
             say_once(LOG_ERROR,
                      "%s returned CUDA_ERROR_NOT_FOUND for relocatable code; link it, or compile it without -rdc",
                      call);
-        else
-            say_once(LOG_ERROR,
-                     "%s returned CUDA_ERROR_NOT_FOUND because " NAME_FORMAT " uses tcgen05 instructions, which sm_%u "
-                     "lacks; compile the module from source for sm_%u, without them",
-                     call, function->name, devices.sm[i], devices.sm[i]);
-        return true;
+            return true;
+        }
     }
     return false;
 }
@@ -129,12 +81,10 @@ static bool image_defines(struct arena *arena, const struct image *image, const 
 static bool explain_not_found(struct arena *arena, void *context, struct error *err)
 {
     const struct question *q = context;
-    struct image image = {0};
-    struct span bytes;
+    const struct origin origin = origin_of_module(arena, q->module);
 
-    if (recall_image(arena, remembered_image(q->module), &bytes, err))
-        image_open(arena, bytes, &image, err);
-    if ((q->name && !image_defines(arena, &image, q->name, err)) || explain_refused_code(arena, q->call, &image))
+    if ((q->name && !image_defines(arena, &origin.image, q->name, err)) ||
+        explain_refused_code(arena, q->call, &origin))
         return true;
     say_once(LOG_ERROR,
              "%s returned CUDA_ERROR_NOT_FOUND for %s, which its module defines. Under lazy loading that can be a late "
@@ -158,6 +108,8 @@ void explain_failed_look_up(const char *call, CUresult result, const void *modul
         arena_run_once(explain_not_found, &(struct question){call, module, name}, &err);
     else if (handle && handle->module->splices.count)
         blame_for_loading(call, result, &handle->module->splices.items[0]);
+    else if (is_want_of_code(result))
+        no_code_in_module(&(struct failed_call){call, result, .function = name}, module);
     host_state_restore(host);
 }
 
@@ -168,12 +120,16 @@ static const struct outcome *explain_or_find_splice(const char *call, CUresult r
     CUlibrary library = handle ? handle->module->handle : NULL;
     struct error err;
 
-    if (!is_refusal_of_code(result))
+    if (!is_refusal_of_code(result) && (!is_want_of_code(result) || (handle && handle->kernel->splice)))
         return handle ? handle->kernel->splice : NULL;
     /* Only a CUkernel can still be without its code. */
     if (!library)
         DRIVER(cuKernelGetLibrary)(&library, (CUkernel)function);
-    arena_run_once(explain_not_found, &(struct question){call, library, NULL}, &err);
+    if (is_want_of_code(result))
+        no_code_in_module(&(struct failed_call){call, result, .function = handle ? handle->kernel->name : NULL},
+                          library);
+    else
+        arena_run_once(explain_not_found, &(struct question){call, library, NULL}, &err);
     return NULL;
 }
 

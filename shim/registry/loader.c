@@ -115,9 +115,11 @@ static bool loads_when_fixed(struct loader *loader, struct span bytes, const cha
 
 static bool find_other_cause(struct arena *arena, void *context, struct error *err)
 {
-    struct loader *loader = context;
+    const struct loader *loader = context;
+    const struct origin origin = origin_of_source(arena, loader->call->source, loader->call->from_file);
 
-    return loader_read(arena, loader, err) && explain_refused_code(arena, loader->call->name, &loader->image);
+    (void)err;
+    return explain_refused_code(arena, loader->call->name, &origin);
 }
 
 /* tcgen05 code and unlinked code get the same answer, and no reserved symbol changes that. */

@@ -11,16 +11,23 @@
 static struct snapshot *current;
 static int64_t current_taken_at;
 
+static atomic_bool had_files;
+
 static bool holds_for_the_run(enum option_id id)
 {
     return id != OPTION_CONFIG && id != OPTION_DIR && id != OPTION_FIX_SMEM && id != OPTION_STRICT;
 }
 
+static bool texts_differ(const char *a, const char *b)
+{
+    return a && b ? !text_equal(a, b) : a != b;
+}
+
 static bool setting_differs(const struct settings *a, const struct settings *b, enum option_id id)
 {
-    const char *path = a->of[id].path, *other = b->of[id].path;
+    const struct setting *one = &a->of[id], *other = &b->of[id];
 
-    return a->of[id].number != b->of[id].number || (path && other ? !text_equal(path, other) : path != other);
+    return one->number != other->number || texts_differ(one->path, other->path) || texts_differ(one->text, other->text);
 }
 
 static void announce_late_settings(const struct settings *running, const struct settings *edited)
@@ -37,6 +44,8 @@ static void announce_late_settings(const struct settings *running, const struct 
 
 static void announce(const struct process *process, const struct snapshot *snapshot)
 {
+    if (snapshot->rules.list.count)
+        had_files = true;
     if (!snapshot->config->problem) {
         announce_late_settings(&process->settings, &snapshot->config->settings);
     } else if (!snapshot->config->delay) {
@@ -146,4 +155,9 @@ struct snapshot *snapshot_for_load(const struct process *process)
     }
     announce_delays(snapshot, true);
     return snapshot;
+}
+
+bool snapshots_had_files(void)
+{
+    return had_files;
 }

@@ -8,3 +8,6 @@ struct snapshot *snapshot_for_load(const struct process *process);
 
 /* A file that is being saved is there as it was before. */
 struct snapshot *snapshot_without_waiting(const struct process *process);
+
+/* Whether the directory has had a replacement at any time. */
+bool snapshots_had_files(void);

@@ -1,7 +1,9 @@
 #include "replacements/misses.h"
 
+#include "base/file.h"
 #include "base/text.h"
 #include "cubin/names.h"
+#include "replacements/bypass.h"
 #include "replacements/current.h"
 #include "replacements/fates.h"
 #include "replacements/seen.h"
@@ -10,6 +12,9 @@
 #include "rules/namesakes.h"
 
 #define MOST_MISSES_WITH_SUGGESTIONS 32u
+#define NAMES_LISTED 4u
+
+static atomic_bool had_absent_function;
 
 static const char *similar_name(struct arena *arena, const struct replacement *replacement, const text_list *samples)
 {
@@ -92,6 +97,20 @@ static void tell_of_kernel_left(struct arena *arena, const struct rule *rule, co
     arena_release(scratch);
 }
 
+static void tell_of_empty_directory(struct arena *arena, const char *directory)
+{
+    text_list names = {0};
+    struct error err;
+    const char *reason = !file_list_directory(arena, directory, &names, &err)
+                             ? err.text
+                             : arena_printf(arena, "%s has no file that ends in .cubin or .fatbin%s%s", directory,
+                                            names.count ? "; `cubinshim build` makes one from a source. It has " : "",
+                                            text_join(arena, &names, NAMES_LISTED));
+
+    say(LOG_WARN, "nothing was replaced: %s", reason);
+    event_note("problem", reason);
+}
+
 static bool report_misses(struct arena *arena, void *context, struct error *err)
 {
     const struct snapshot *snapshot = context;
@@ -115,8 +134,10 @@ static bool report_misses(struct arena *arena, void *context, struct error *err)
             miss.reason = "it could not be used";
 
         const text_list *searched = !miss.reason && misses++ < MOST_MISSES_WITH_SUGGESTIONS ? &samples : &none;
-        if (!miss.reason && !(miss.reason = changed_signature(arena, rule, searched, &miss.function)))
+        if (!miss.reason && !(miss.reason = changed_signature(arena, rule, searched, &miss.function))) {
             miss.reason = explain_absence(arena, rule, searched);
+            had_absent_function = true;
+        }
         tell_miss(&miss);
     }
     for (size_t i = 0; !snapshot->config->problem && i < snapshot->config->templates.count; i++) {
@@ -129,6 +150,9 @@ static bool report_misses(struct arena *arena, void *context, struct error *err)
                                                                snapshot->config->path, template->line,
                                                                snapshot->directory.path)});
     }
+    if (snapshot->directory.path && !snapshot->config->problem && !snapshot->config->templates.count &&
+        !snapshots_had_files())
+        tell_of_empty_directory(arena, snapshot->directory.path);
     return true;
 }
 
@@ -142,9 +166,47 @@ void misses_report(void)
     snapshot_release(snapshot);
 }
 
-void misses_report_no_loads(const struct process *process)
+static bool report_bypass(struct arena *arena, void *unused, struct error *err)
 {
-    if (process && process->settings.of[OPTION_DIR].path)
+    const char *cause = bypass_find(arena);
+
+    (void)unused, (void)err;
+    if (cause) {
+        say(LOG_WARN, "some loads may have bypassed the shim: %s", cause);
+        event_note("bypass", cause);
+    }
+    return true;
+}
+
+/* The search takes a moment, so it is made only where something may be missing. */
+void misses_report_bypass(void)
+{
+    const struct process *process = process_if_started();
+    struct error out_of_memory;
+
+    if (had_absent_function || process->follows_all || process->settings.of[OPTION_DUMP].path)
+        arena_run_once(report_bypass, NULL, &out_of_memory);
+}
+
+static bool report_no_loads(struct arena *arena, void *unused, struct error *err)
+{
+    const char *cause = bypass_find(arena);
+
+    (void)unused, (void)err;
+    if (cause) {
+        say(LOG_WARN, "nothing was replaced, saved or timed, since the loads bypassed the shim: %s", cause);
+        event_note("bypass", cause);
+    } else if (process_if_started()->settings.of[OPTION_DIR].path) {
         say(LOG_INFO, "no replacement applied: this process loaded no GPU code by a route that is hooked; see "
                       "`cubinshim doctor`");
+    }
+    return true;
+}
+
+void misses_report_no_loads(const struct process *process)
+{
+    struct error out_of_memory;
+
+    if (process && !process->passive && bypass_driver_was_used())
+        arena_run_once(report_no_loads, NULL, &out_of_memory);
 }

@@ -5,3 +5,6 @@
 
 void misses_report(void);
 void misses_report_no_loads(const struct process *process);
+
+/* After misses_report(), for a process whose loads came by other routes too. It takes the loader's lock. */
+void misses_report_bypass(void);

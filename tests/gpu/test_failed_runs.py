@@ -1,0 +1,139 @@
+"""A run that fails for want of code, or that passes the shim by, leaves evidence."""
+
+import json
+import re
+import shutil
+import sys
+
+import pytest
+from applications import application
+from snippets import snippet
+
+from support.kernels import kernel, module
+from support.toolkit import cubin, fatbin, nvcc, ptx
+
+pytestmark = pytest.mark.chips(121)
+
+
+def events(gpu, kind):
+    return [e for e in map(json.loads, (gpu.directory / "events").read_text().splitlines()) if e["event"] == kind]
+
+
+def foreign(gpu):
+    """The nearest architecture whose `a` code this GPU cannot run."""
+    return "120a" if gpu.sm != 120 else "121a"
+
+
+@pytest.mark.chips(90, 121)
+def test_a_program_without_code_is_told_how_to_get_some(gpu):
+    app = application(module(), f"-gencode=arch=compute_{foreign(gpu)},code=sm_{foreign(gpu)}")
+    assert gpu.attempt(app, dir=None) == 1 and "which holds sm_" in gpu.log
+    assert gpu.attempt(app, dir=None, report="events") == 1
+    event = events(gpu, "no_code")[0]
+    assert (event["library"], event["holds"], event["needs"]) == (str(app), [f"sm_{foreign(gpu)}"], gpu.arch)
+    assert sorted(event["kernels"]) == ["after", "before", "work"] and not event["probe"]
+    assert gpu.log.count("cubinshim: ") == 1
+    advice = re.search(r"build it with (-gencode \S+a),", gpu.log)[1]
+    assert len(gpu.run(application(module(), *advice.split()))) == 128
+
+
+LOADS = """
+image, handle = read(sys.argv[1]), c_void_p()
+answer = [cuda.cuModuleLoadData(byref(handle), image), cuda.cuModuleLoad(byref(handle), sys.argv[1].encode())]
+"""
+
+
+@pytest.mark.parametrize("cause", ["a bare cubin", "new PTX", "bad PTX", "forced PTX", "disabled PTX"])
+def test_each_cause_is_named(gpu, cause):
+    text, image = ptx(kernel("shorter")).read_text(), gpu.directory / "image"
+    contents, variable, said = {
+        "a bare cubin": (cubin(module(), f"sm_{foreign(gpu)}").read_bytes(), None, f"has no code for {gpu.arch}"),
+        "new PTX": (re.sub(r"\.version \S+", ".version 99.0", text).encode(), None, "newer than the driver"),
+        "bad PTX": (text.replace("ret;", "nonsense;").encode(), None, "does not compile"),
+        "forced PTX": (fatbin(module(), [gpu.arch]).read_bytes(), "CUDA_FORCE_PTX_JIT", "hides its cubins"),
+        "disabled PTX": (text.encode(), "CUDA_DISABLE_PTX_JIT", "unset CUDA_DISABLE_PTX_JIT"),
+    }[cause]
+    image.write_bytes(contents)
+    settings = {"dir": None} | ({variable: 1} if variable else {})
+    answer = gpu.run(*snippet(LOADS, image), report="events", **settings)
+    found = events(gpu, "no_code")
+    assert [event.get("library") for event in found] == [None, str(image)]
+    assert all(said in event["reason"] and "work" in event["kernels"] for event in found)
+    assert answer == gpu.run(*snippet(LOADS, image), shim=False, **settings)
+
+
+PLUG_IN = """
+#include <cuda.h>
+extern "C" int run() {{ {} }}
+"""
+OPENS = "import ctypes, os, sys; print(ctypes.CDLL(sys.argv[1], int(sys.argv[2])).run())"
+
+
+def plug_in(gpu, name, source):
+    return shutil.copy(
+        nvcc(source, "-shared", "-Xcompiler=-fPIC", f"-arch={gpu.arch}", output="plug-in.so"), gpu.directory / name
+    )
+
+
+def test_a_library_that_probes_by_design_is_set_apart(gpu):
+    image = ",".join(map(str, cubin(kernel("shorter"), f"sm_{foreign(gpu)}").read_bytes()))
+    body = f"""alignas(8) static const unsigned char image[] = {{{image}}};
+        void *load; CUmodule module; cudaFree(0);
+        cudaGetDriverEntryPointByVersion("cuModuleLoadData", &load, 12000, 0, nullptr);
+        return ((decltype(&cuModuleLoadData))load)(&module, image);"""
+    for name, probes in ("libcusparseLt.so.0", True), ("libmine.so", False):
+        assert (
+            gpu.run(sys.executable, "-c", OPENS, plug_in(gpu, name, PLUG_IN.format(body)), 0, dir=None, report="events")
+            == 209
+        )
+        assert events(gpu, "no_code")[-1]["probe"] == probes == ("cubinshim" not in gpu.log)
+
+
+@pytest.mark.parametrize("beside_others", [False, True])
+def test_a_plug_in_with_deep_binding_is_named(gpu, beside_others):
+    library = plug_in(
+        gpu,
+        "deep.so",
+        module()
+        + PLUG_IN.format("float *p; cudaMalloc(&p, 512); work<<<1, 128>>>(p, p, 1); return cudaDeviceSynchronize();"),
+    )
+    other = shutil.copy(
+        nvcc(
+            kernel("shorter", "other")
+            + PLUG_IN.format("cudaFuncAttributes a; return cudaFuncGetAttributes(&a, other);"),
+            "-shared",
+            "-Xcompiler=-fPIC",
+            f"-arch={gpu.arch}",
+            output="plug-in.so",
+        ),
+        gpu.directory / "other.so",
+    )
+    program = f"import ctypes; ctypes.CDLL({str(other)!r}).run(); " * beside_others + OPENS
+    gpu.patch(cubin(kernel("shorter"), gpu.arch))
+    assert gpu.run(sys.executable, "-c", program, library, 0, profile=1) == 0
+    assert "work replaced" in gpu.log and "bypass" not in gpu.log
+    assert gpu.run(sys.executable, "-c", program, library, 8, report="events") == 0
+    assert (
+        "bypassed the shim" in gpu.log
+        and f"{library} has the driver's own load calls" in events(gpu, "bypass")[0]["reason"]
+    )
+
+
+def test_a_cuda_11_runtime_is_named(gpu):
+    """It is known by the old form of the look-up, with which it asks for the driver's private tables."""
+    text = 'call("cuGetProcAddress", b"cuGetExportTable", byref(c_void_p()), 3000, c_uint64(0))'
+    gpu.run(*snippet(text), dir=None, dump="dump")
+    assert "since the loads bypassed the shim: the program has a CUDA 11 runtime" in gpu.log
+    gpu.run(*snippet(text), dir=None)
+    assert gpu.log == ""
+
+
+def test_a_directory_with_nothing_usable(gpu):
+    image = cubin(module(), gpu.arch)
+    (gpu.patches / "fast.cu").touch()
+    gpu.scenario("once", image, strict=1)
+    assert "nothing was replaced: " in gpu.log and "makes one from a source. It has fast.cu" in gpu.log
+    gpu.scenario("once", image, dir="absent")
+    assert "nothing was replaced: " in gpu.log and "absent: No such file" in gpu.log
+    assert gpu.run(*snippet(LOADS, image), dir="absent", strict=1) == [200, 200]
+    assert "absent does not exist" in gpu.log
