@@ -10,6 +10,7 @@ dump_all: false         # under profile, also dump modules that launch nothing
 live: false             # changes reach kernels that are already loaded
 ab: false               # alternate original and replacement, and time both
 profile: false          # count and time every kernel's launches
+full_names: false       # in the profile and A/B, give whole names, shapes and files
 # record: records       # save some launches with their memory, for `cubinshim replay`
 # record_kernels: "rms_norm*,scale"
 record_mib: 4096        # the most memory that a process records

@@ -93,7 +93,7 @@ def test_a_capture_that_never_ends_stops_nothing(bench, destroyed):
         client.do("destroy_stream", stream=stream)
     edit = bench.patch(cubin(kernel("longer")))
     client.wait_for("swapped live")
-    assert running(client, function) == {code_id(edit)} and re.search(r"100.0% .* 2 launches  work", client.finish())
+    assert running(client, function) == {code_id(edit)} and re.search(r"100.0% +2 .* work", client.finish())
 
 
 def test_a_library_with_no_context_changes_at_its_next_launch(bench):

@@ -155,8 +155,9 @@ def test_the_profile(bench):
     for name, words in [("work", {"count": 30, "shapes": 2, "shared": 512}), ("after", {"count": 400})]:
         client.do("launch", function=client.do("get_function", module=handle, name=name), **words)
     assert client.do("threads") == threads + 1, "only the reporter"
-    first, second = (line for line in client.finish().splitlines())
-    assert "400 launches  after" in first and "30 launches  work" in second and "dynamic shared 512" in second
+    summary, _, first, second = (line.split() for line in client.finish().splitlines())
+    assert summary[2:5] == ["2", "kernels,", "430"]
+    assert (first[2], first[-1], second[2], second[-1]) == ("400", "after", "30", "work")
     inspected = {
         f["name"]: f
         for f in json.loads(cubinshim("inspect", "--json", cubin(module())).stdout)["cubins"][0]["functions"]
@@ -165,4 +166,4 @@ def test_the_profile(bench):
     assert work["total_us"] == pytest.approx(inspected["work"]["size"] / 16 * 15 * (1 + 4), rel=1e-3)
     assert (after["code"], after["library"]) == (inspected["after"]["code"], str(cubin(module())))
     assert (bench.directory / after["dump"]).read_bytes() == cubin(module()).read_bytes()
-    assert "Profile, by share of GPU time:" in cubinshim("report", bench.directory / "events").stdout
+    assert "Profile: 2 kernels, 430 launches " in cubinshim("report", bench.directory / "events").stdout

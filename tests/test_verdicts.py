@@ -155,7 +155,7 @@ def test_timing_goes_on_while_one_kernel_never_ends(bench, start):
     work, after = results["profile"]
     assert (results["ab"][0]["verdict"], results["ab"][0]["timed"]) == ("faster", 20000)
     assert (work["total_us"], after["total_us"], after["launches"]) == (pytest.approx(19e6, rel=0.01), None, 1)
-    assert re.search(r"not timed +1 launches  after", log) and " 0.000 ms" not in log
+    assert re.search(r" - +1  untimed .* after", log) and " 0.0 us" not in log
 
 
 def test_the_profile_counts_all_and_times_a_fair_sample(bench, start):
@@ -207,7 +207,7 @@ def test_exit_without_handlers_reports_as_exit_does(bench, start):
 @pytest.mark.parametrize("profile", [None, 1])
 def test_exit_from_a_signal_handler(bench, profile):
     done = execute(PROGRAMS / "hosts", "exits_in_a_handler", cubin(module()), env=bench.variables({"profile": profile}))
-    assert done.returncode == signal.SIGTERM and ("10 launches  work" in done.stderr) == bool(profile)
+    assert done.returncode == signal.SIGTERM and bool(re.search(r" 10 .* work\n", done.stderr)) == bool(profile)
 
 
 @pytest.mark.threaded

@@ -10,7 +10,7 @@
 #define LONGEST_DEMANGLED_INPUT 8192u
 #define LONGEST_DEMANGLED_OUTPUT (1u << 20)
 
-#define LONGEST_SHORT_NAME 72
+#define CHOICES_LISTED 4
 
 struct demangling {
     struct arena *arena;
@@ -44,21 +44,17 @@ const char *demangle(struct arena *arena, const char *name)
     return demangle_with(arena, name, DMGL_PARAMS);
 }
 
-const char *short_name(struct arena *arena, const char *name)
+bool pattern_may_be_hash(const char *pattern)
 {
-    const char *bare = demangle_with(arena, name, 0);
-    const char *base = strlen(bare) > LONGEST_SHORT_NAME ? strstr(bare, arena_text(arena, name_base(name))) : NULL;
+    struct handle unused;
 
-    bare = base ? base : bare;
-    return strlen(bare) > LONGEST_SHORT_NAME ? arena_printf(arena, "%.*s...", LONGEST_SHORT_NAME - 3, bare) : bare;
+    return handle_parse(pattern, &unused);
 }
 
 void patterns_split(struct arena *arena, const text_list *patterns, text_list *hashes, text_list *names)
 {
-    struct identity unused;
-
     for (size_t i = 0; i < patterns->count; i++) {
-        text_list *list = identity_parse(patterns->items[i], &unused) ? hashes : names;
+        text_list *list = pattern_may_be_hash(patterns->items[i]) ? hashes : names;
 
         LIST_PUSH(arena, *list, patterns->items[i]);
     }
@@ -68,17 +64,14 @@ struct filter filter_new(struct arena *arena, const text_list *patterns)
 {
     struct filter filter = {.arena = arena,
                             .patterns = *patterns,
-                            .hashes = ARENA_NEW(arena, struct identity, patterns->count),
+                            .hashes = ARENA_NEW(arena, struct hash_search, patterns->count),
                             .matched = ARENA_NEW(arena, bool, patterns->count),
                             .suggestions = ARENA_NEW(arena, struct suggestion, patterns->count)};
 
     for (size_t i = 0; i < patterns->count; i++) {
-        struct identity hash;
-
         filter.suggestions[i].word = arena_text(arena, name_base(patterns->items[i]));
-        if (identity_parse(patterns->items[i], &hash))
-            filter.hashes[i] = hash;
-        filter.has_hashes |= filter.hashes[i].code != 0;
+        filter.hashes[i].is_hash = handle_parse(patterns->items[i], &filter.hashes[i].handle);
+        filter.has_hashes |= filter.hashes[i].is_hash;
     }
     return filter;
 }
@@ -137,13 +130,39 @@ bool filter_selects(struct filter *filter, const char *name)
     return selected;
 }
 
+/* `meaning` is the same for all the functions that one whole hash, or one name, would select. */
+static void note_meaning(struct filter *filter, struct hash_search *search, const char *meaning, const char *name)
+{
+    if (table_get(&search->meanings, span_of_text(meaning)))
+        return;
+    table_add(filter->arena, &search->meanings, span_of_text(arena_strdup(filter->arena, meaning)));
+    LIST_PUSH(filter->arena, search->choices,
+              arena_printf(filter->arena, "%s for %s", meaning, short_name(filter->arena, name)));
+}
+
+static bool selects_by_hash(struct filter *filter, size_t pattern, const struct cubin *cubin, uint32_t function)
+{
+    struct hash_search *search = &filter->hashes[pattern];
+    const char *name = function_at(cubin, function)->name, *text = filter->patterns.items[pattern];
+    struct identity found;
+
+    /* As a glob, the name can no longer be taken for a hash. */
+    if (span_equal(span_of_text(text), name_base(name))) {
+        note_meaning(filter, search, arena_printf(cubin->arena, "'[%c]%s'", text[0], text + 1), name);
+        return true;
+    }
+    if (!handle_selects(&search->handle, &(struct identifier){.arena = cubin->arena, .cubin = cubin}, function, &found))
+        return false;
+    note_meaning(filter, search, identity_text(cubin->arena, found), name);
+    return true;
+}
+
 bool filter_selects_function(struct filter *filter, const struct cubin *cubin, uint32_t function)
 {
     bool selected = filter_selects(filter, function_at(cubin, function)->name);
 
     for (size_t i = 0; filter && i < filter->patterns.count; i++)
-        if (filter->hashes[i].code && function_has_identity(&(struct identifier){.arena = cubin->arena, .cubin = cubin},
-                                                            function, filter->hashes[i]))
+        if (filter->hashes[i].is_hash && selects_by_hash(filter, i, cubin, function))
             selected = filter->matched[i] = true;
     return selected;
 }
@@ -151,11 +170,15 @@ bool filter_selects_function(struct filter *filter, const struct cubin *cubin, u
 bool filter_check_all_matched(const struct filter *filter, const char *where, struct error *err)
 {
     for (size_t i = 0; i < filter->patterns.count; i++) {
+        const struct hash_search *search = &filter->hashes[i];
         struct suggestion suggestion = filter->suggestions[i];
 
+        if (search->choices.count > 1)
+            return refuse(err, "in %s, %s could mean several functions; give one of: %s", where,
+                          filter->patterns.items[i], text_join(filter->arena, &search->choices, CHOICES_LISTED));
         if (filter->matched[i])
             continue;
-        if (filter->hashes[i].code)
+        if (search->is_hash && !suggestion.best)
             return refuse(err,
                           "%s has no function with the code hash %s; a hash belongs to one build for one architecture, "
                           "and `cubinshim run --profile --dump DIR` saves the code that a profile names",

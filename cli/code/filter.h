@@ -1,24 +1,32 @@
-/* Picks functions by what a person types: a name, mangled or not, a glob, or a code hash. */
+/* Picks functions by what a person types: a name, mangled or not, a glob, a code hash, or a profile's handle. */
 #pragma once
 
 #include "base/table.h"
 #include "base/text.h"
-#include "cubin/identity.h"
+#include "cubin/handle.h"
+#include "cubin/short_name.h"
 
 /* The name itself if it is not mangled, or too long to demangle safely. */
 const char *demangle(struct arena *arena, const char *name);
 
-/* For a line that people read: `scale<256>`, without parameters, and cut if it is long. */
-const char *short_name(struct arena *arena, const char *name);
+/* A pin, a code hash or a handle. It may be a function's name as well, and a filter tries both. */
+bool pattern_may_be_hash(const char *pattern);
 
 /* Adds each pattern to one of the lists. A hash belongs to one file's code, and a name can be sought in any. */
 void patterns_split(struct arena *arena, const text_list *patterns, text_list *hashes, text_list *names);
 
+struct hash_search {
+    bool is_hash;
+    struct handle handle;
+    struct table meanings;
+    text_list choices; /* one for each meaning that was met; a second makes the pattern ambiguous */
+};
+
 struct filter {
     struct arena *arena;
-    text_list patterns;      /* none selects everything */
-    struct table keys;       /* if not empty, it selects these name keys instead */
-    struct identity *hashes; /* by pattern; zeros where it is none */
+    text_list patterns;         /* none selects everything */
+    struct table keys;          /* if not empty, it selects these name keys instead */
+    struct hash_search *hashes; /* by pattern */
     bool has_hashes;
     bool *matched;
     struct suggestion *suggestions;
@@ -37,5 +45,6 @@ bool filter_selects(struct filter *filter, const char *name);
 /* By name or by hash. */
 bool filter_selects_function(struct filter *filter, const struct cubin *cubin, uint32_t function);
 
-/* Refuses, with a suggestion, if a pattern has selected nothing. `where` names what was searched. */
+/* Refuses, with a suggestion, if a pattern has selected nothing, or is an ambiguous handle. `where` names what was
+ * searched. */
 bool filter_check_all_matched(const struct filter *filter, const char *where, struct error *err);

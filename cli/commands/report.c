@@ -6,8 +6,9 @@
 #include "report/timing_tables.h"
 
 #include <inttypes.h>
+#include <unistd.h>
 
-enum { FLAG_JSON, FLAG_ALL };
+enum { FLAG_JSON, FLAG_ALL, FLAG_FULL_NAMES };
 
 #define MOST_QUIET_FUNCTIONS 20u
 
@@ -143,7 +144,9 @@ static bool report(const struct invocation *call, int *status)
         return true;
     }
     print_functions(&log, flag_value(call, FLAG_ALL));
-    print_profile(call->arena, &profile);
+    print_profile(
+        call->arena, &profile,
+        &(struct table_style){table_width(STDOUT_FILENO), SIZE_MAX, flag_value(call, FLAG_FULL_NAMES), demangle});
     print_comparisons(call->arena, &ab);
     return true;
 }
@@ -157,7 +160,9 @@ const struct command report_command = {
         "Examples:\n"
         "  cubinshim run --dir patches --ab --report events.%p.jsonl -- mpirun -n 4 ./app\n"
         "  cubinshim report events.*.jsonl\n",
-    .flags = {{"json", 0, NULL, "print JSON"}, {"all", 0, NULL, "list every function that was only loaded, too"}},
+    .flags = {{"json", 0, NULL, "print JSON"},
+              {"all", 0, NULL, "list every function that was only loaded, too"},
+              {"full-names", 0, NULL, "give whole names, and each kernel's shapes, library and dump file"}},
     .fewest_operands = 1,
     .most_operands = SIZE_MAX,
     .run = report,

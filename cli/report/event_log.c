@@ -146,6 +146,7 @@ bool event_log_add_line(struct event_log *log, struct span line, struct error *e
 static void add_to(struct arena *arena, struct kernel_result *sum, const struct kernel_result *more)
 {
     sum->overlaps |= more->overlaps;
+    sum->shares_code |= more->shares_code;
     sum->in_graph |= more->in_graph;
     sum->stopped |= more->stopped;
     estimate_add(&sum->graph, &more->graph);

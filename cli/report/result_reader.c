@@ -109,6 +109,7 @@ bool result_from_event(struct arena *arena, json_object *event, bool compares, s
                                                 : 1000 * json_get_integer(event, "time_ms"),
         .control = json_object_get_boolean(json_get(event, "control")),
         .overlaps = json_object_get_boolean(json_get(event, "programmatic_launch")),
+        .shares_code = json_object_get_boolean(json_get(event, "shares_code")),
         .in_graph = json_object_get_boolean(json_get(event, "in_graph")),
         .stopped = json_object_get_boolean(json_get(event, "stopped")),
         .graph = read_estimate(json_get(event, "graph")),

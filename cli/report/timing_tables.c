@@ -9,22 +9,16 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-void print_profile(struct arena *arena, const result_list *profile)
+void print_profile(struct arena *arena, const result_list *profile, const struct table_style *style)
 {
-    bool provisional = false;
-    double all_us = 0;
-
     if (!profile->count)
         return;
-    for (size_t i = 0; i < profile->count; i++) {
-        all_us += result_estimate(&profile->items[i]).totals.a;
-        provisional |= profile->items[i].provisional;
-    }
+
+    const text_list lines = profile_table(arena, profile, style);
     putchar('\n');
-    print_line("Profile, by share of GPU time%s:", provisional ? " (provisional)" : "");
-    for (size_t i = 0; i < profile->count; i++)
-        print_line("%s",
-                   result_profile_line(arena, &profile->items[i], demangle(arena, profile->items[i].function), all_us));
+    print_line("Profile: %s", profile_summary(arena, profile));
+    for (size_t i = 0; i < lines.count; i++)
+        print_line("%s", lines.items[i]);
 }
 
 static void print_histogram(struct arena *arena, const struct histogram *histogram)

@@ -25,6 +25,8 @@ const struct option_spec option_specs[OPTIONS] = {
                    "alternate original and replacement, and time both"},
     [OPTION_PROFILE] = {"CUBINSHIM_PROFILE", "profile", "profile", TYPE_SWITCH, NULL, 0,
                         "count and time every kernel's launches"},
+    [OPTION_FULL_NAMES] = {"CUBINSHIM_FULL_NAMES", "full_names", "full-names", TYPE_SWITCH, NULL, 0,
+                           "in the profile and A/B, give whole names, shapes and files"},
     [OPTION_RECORD] = {"CUBINSHIM_RECORD", "record", "record", TYPE_PATH, "DIR", 0,
                        "save some launches with their memory, for `replay`"},
     [OPTION_RECORD_KERNELS] = {"CUBINSHIM_RECORD_KERNELS", "record_kernels", "record-kernels", TYPE_TEXT, "GLOB", 0,

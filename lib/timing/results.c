@@ -266,6 +266,7 @@ void result_to_json(struct json object, const struct kernel_result *result)
     } else {
         json_add_text(object, "library", result->library);
         json_add_text(object, "dump", result->dump);
+        json_add_boolean(object, "shares_code", result->shares_code);
     }
     json_add_boolean(object, "in_graph", result->in_graph);
     json_add_boolean(object, "provisional", result->provisional);

@@ -38,6 +38,7 @@ struct kernel_result {
     const char *file, *file_hash; /* A/B's replacement; NULL in the profile */
     uint64_t began_us;            /* since 1970: when that version of the file was first compared */
     bool control, overlaps, provisional;
+    bool shares_code;      /* with a function of another name in its module, so that its handle needs the name */
     bool in_graph;         /* also in one that could not be served */
     bool stopped;          /* it was clearly slower, and made way for other candidates */
     struct estimate graph; /* under A/B: of the whole launches of the graphs that hold it */

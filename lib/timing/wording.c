@@ -4,8 +4,6 @@
 
 #include <inttypes.h>
 
-#define SHAPES_IN_A_LINE 3
-
 const char *shape_text(struct arena *arena, const struct launch_shape *shape)
 {
     if (!shape->grid[0])
@@ -106,34 +104,4 @@ text_list result_caveats(struct arena *arena, const struct kernel_result *result
     if (result->in_graph)
         LIST_PUSH(arena, caveats, "it also runs in a CUDA graph where it is neither swapped nor timed");
     return caveats;
-}
-
-const char *result_profile_line(struct arena *arena, const struct kernel_result *result, const char *name,
-                                double all_us)
-{
-    const struct estimate estimate = result_estimate(result);
-    const double us = estimate.totals.a;
-    struct buffer line = {0};
-
-    if (estimate.timed)
-        buffer_printf(arena, &line, "%5.1f%% %10.3f ms", all_us > 0 ? 100 * us / all_us : 0, us / 1000);
-    else
-        buffer_printf(arena, &line, "%20s", "not timed");
-    buffer_printf(arena, &line, " %8" PRIu64 " launches  %s (", estimate.launches, name);
-    for (size_t i = 0; i < result->shapes.count && i < SHAPES_IN_A_LINE; i++)
-        buffer_printf(arena, &line, "%s; ", shape_text(arena, &result->shapes.items[i].shape));
-    if (result->shapes.count > SHAPES_IN_A_LINE)
-        buffer_printf(arena, &line, "%zu more shapes; ", result->shapes.count - SHAPES_IN_A_LINE);
-    if (estimate.timed && estimate.timed < estimate.launches)
-        buffer_printf(arena, &line, "estimated from %" PRIu64 " timed; ", estimate.timed);
-    if (estimate.timed && estimate.unknown)
-        buffer_printf(arena, &line, "the time leaves out %" PRIu64 " launches; ", estimate.unknown);
-    if (result->in_graph)
-        buffer_printf(arena, &line, "also in a CUDA graph that is not timed; ");
-    buffer_printf(arena, &line, "code %s", result->code ? result->code : "unknown");
-    if (result->library)
-        buffer_printf(arena, &line, "; from %s", result->library);
-    if (result->dump)
-        buffer_printf(arena, &line, "; dump %s", result->dump);
-    return arena_printf(arena, "%s)", buffer_text(arena, &line));
 }

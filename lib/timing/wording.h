@@ -22,7 +22,3 @@ const char *graph_gain_text(struct arena *arena, const struct kernel_result *res
 
 /* What the reader should know before trusting an A/B result; may be empty. */
 text_list result_caveats(struct arena *arena, const struct kernel_result *result);
-
-/* "12.5% 1.20 ms 400 launches name (…)". `name` is the function's, as it should be shown. */
-const char *result_profile_line(struct arena *arena, const struct kernel_result *result, const char *name,
-                                double all_us);

@@ -24,6 +24,7 @@ static void tell_no_memory(void)
 struct description {
     const char *function, *library;
     uint64_t code, reach, cubin, file_hash;
+    bool shares_code;
     const struct outcome *replacement; /* NULL for the profile */
     struct measure *measure;
 };
@@ -40,6 +41,7 @@ static bool describe(struct arena *arena, void *context, struct error *err)
     subject->reach = d->reach ? arena_printf(arena, HASH_FORMAT, d->reach) : NULL;
     subject->library = d->library ? arena_strdup(arena, d->library) : NULL;
     subject->dump = dump && d->cubin ? arena_printf(arena, "%s/" HASH_FORMAT ".cubin", dump, d->cubin) : NULL;
+    subject->shares_code = d->shares_code;
     if (!d->replacement)
         return true;
     subject->file = arena_strdup(arena, d->replacement->file);
@@ -128,6 +130,8 @@ struct measure *measure_profile(struct kernel *kernel)
             d.reach = module->code_hashes.items[i].reach;
             d.cubin = module->code_hashes.items[i].cubin;
         }
+    for (size_t i = 0; i < module->code_hashes.count; i++)
+        d.shares_code |= module->code_hashes.items[i].code == d.code && module->code_hashes.items[i].name != name;
     kernel->profile = measure = find_or_add(&d);
     if (!measure)
         tell_no_memory();

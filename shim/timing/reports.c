@@ -1,14 +1,17 @@
 #include "timing/reports.h"
 
 #include "base/buffer.h"
+#include "cubin/short_name.h"
 #include "host/lock.h"
 #include "replacements/current.h"
 #include "report/events.h"
 #include "report/log.h"
 #include "timing/measures.h"
+#include "timing/profile_table.h"
 #include "timing/wording.h"
 
 #include <inttypes.h>
+#include <unistd.h>
 
 #define KERNELS_LOGGED 20u
 #define SHAPES_LOGGED 8u
@@ -50,6 +53,16 @@ static struct kernel_result summarise(struct arena *arena, const struct measure 
     return result;
 }
 
+static bool wants_full_names(void)
+{
+    return process_if_started()->settings.of[OPTION_FULL_NAMES].number;
+}
+
+static const char *name_for_log(struct arena *arena, const char *function)
+{
+    return wants_full_names() ? function : short_name(arena, function);
+}
+
 static void say_shapes(struct arena *arena, const struct measure *measure, const shape_list *shapes)
 {
     for (size_t i = 0; shapes->count > 1 && i < shapes->count && i < SHAPES_LOGGED; i++) {
@@ -79,17 +92,33 @@ static bool conclude(struct arena *arena, void *context, struct error *err)
         buffer_printf(arena, &line, "; %s", in_graph);
     for (size_t i = 0; i < caveats.count; i++)
         buffer_printf(arena, &line, "; %s", caveats.items[i]);
-    say(LOG_INFO, "A/B: %s: %s: %s (code %s, version %s)", result.file, result.function, buffer_text(arena, &line),
-        result.code, result.file_hash);
+    say(LOG_INFO, "A/B: %s: %s: %s (code %s, version %s)", result.file, name_for_log(arena, result.function),
+        buffer_text(arena, &line), result.code, result.file_hash);
     say_shapes(arena, measure, &result.shapes);
     event_result(&result, NULL);
     return true;
 }
 
+static void say_profile(struct arena *arena, const result_list *results)
+{
+    const bool to_file = process_if_started()->settings.of[OPTION_LOG_FILE].path;
+    const struct table_style style = {.width = table_width(to_file ? -1 : STDERR_FILENO) - strlen("cubinshim: "),
+                                      .most_rows = KERNELS_LOGGED,
+                                      .full_names = wants_full_names()};
+    const text_list lines = profile_table(arena, results, &style);
+
+    say(LOG_INFO, "profile: %s", profile_summary(arena, results));
+    /* Each line is a subject of its own, since many kernels have the same shape or library. */
+    for (size_t i = 0; i < lines.count; i++)
+        say_up_to(MOST_REPEATS, i, LOG_INFO, "%s", lines.items[i]);
+    if (results->count > KERNELS_LOGGED)
+        say(LOG_INFO, "and %zu more kernels, which --report and `cubinshim report` list",
+            results->count - KERNELS_LOGGED);
+}
+
 static bool tell_profile(struct arena *arena, void *unused, struct error *err)
 {
     result_list results = {0};
-    double all_us = 0;
 
     (void)unused, (void)err;
     for (const struct measure *measure = NULL; (measure = measure_after(measure));) {
@@ -97,19 +126,13 @@ static bool tell_profile(struct arena *arena, void *unused, struct error *err)
 
         if (result.shapes.count || (result.in_graph && !result.file))
             LIST_PUSH(arena, results, result);
-        all_us += result_estimate(&result).totals.a;
     }
     results_sort_by_time(&results);
-    for (size_t i = 0; i < results.count; i++) {
-        if (i < KERNELS_LOGGED)
-            say(LOG_INFO, "profile: %s",
-                result_profile_line(arena, &results.items[i], results.items[i].function, all_us));
+    for (size_t i = 0; i < results.count; i++)
         event_result(&results.items[i], NULL);
-    }
-    if (results.count > KERNELS_LOGGED)
-        say(LOG_INFO, "profile: and %zu more kernels, which --report and `cubinshim report` list",
-            results.count - KERNELS_LOGGED);
-    if (!results.count)
+    if (results.count)
+        say_profile(arena, &results);
+    else
         say(LOG_INFO, "profile: no kernel was launched");
     return true;
 }
@@ -158,16 +181,18 @@ static bool has_ended(struct measure *measure, const struct snapshot *snapshot)
     return detached;
 }
 
-static void tell_if_stopped(struct measure *measure)
+static bool tell_stop_or_restart(struct arena *arena, void *context, struct error *err)
 {
-    if (measure->stopped == measure->stop_told)
-        return;
+    struct measure *measure = context;
+
+    (void)err;
     measure->stop_told = !measure->stop_told;
     say_up_to(MOST_REPEATS, measure->key, LOG_INFO, "%s: %s %s (version %s)", measure->subject.file,
-              measure->subject.function,
+              name_for_log(arena, measure->subject.function),
               measure->stop_told ? "is clearly slower, and is no longer run beside other candidates"
                                  : "is run again, for a launch shape that is new to it",
               measure->subject.file_hash);
+    return true;
 }
 
 void timing_report_progress(void)
@@ -179,7 +204,8 @@ void timing_report_progress(void)
     struct snapshot *snapshot = process->ab ? snapshot_without_waiting(process) : NULL;
     for (struct measure *measure = measure_after(NULL), *next; measure; measure = next) {
         next = measure_after(measure);
-        tell_if_stopped(measure);
+        if (measure->stopped != measure->stop_told)
+            run_report(tell_stop_or_restart, measure);
         if (has_ended(measure, snapshot)) {
             run_report(conclude, measure);
             measure_free(measure);

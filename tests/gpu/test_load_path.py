@@ -156,7 +156,7 @@ def test_any_stray_handle_is_profiled_and_swapped(gpu, kind):
 def test_a_kernel_of_a_module_that_was_loaded_unseen_is_counted(gpu):
     handle = 'get("cuModuleGetFunction", unhooked("cuModuleLoadData", image), b"work")'
     assert gpu.run(*snippet(PAST_THE_HOOKS, cubin(module(), gpu.arch), handle), profile=1) == 0
-    assert re.search(r" 10 launches  work .*code unknown", gpu.log)
+    assert re.search(r"% +10 .*s  - +work\n", gpu.log)
 
 
 # ---- who is to blame ----
