@@ -5,6 +5,31 @@
 
 #include <inttypes.h>
 
+struct phrase happening_phrase(const struct happening *happening)
+{
+    static const struct {
+        const char *event;
+        struct phrase phrase;
+    } phrases[] = {
+        {"splice", {"spliced", TONE_GOOD}},         {"swap", {"swapped", TONE_GOOD}},
+        {"revert", {"reverted", TONE_NEUTRAL}},     {"refusal", {"refused", TONE_BAD}},
+        {"miss", {"never applied", TONE_DOUBTFUL}}, {"failure", {"failed", TONE_BAD}},
+        {"record", {"recorded", TONE_NEUTRAL}},     {"unrecorded", {"not recorded", TONE_DOUBTFUL}},
+        {"problem", {"problem", TONE_DOUBTFUL}},    {"bypass", {"loads may have bypassed the shim", TONE_DOUBTFUL}},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(phrases); i++)
+        if (text_equal(phrases[i].event, happening->event))
+            return phrases[i].phrase;
+    return (struct phrase){happening->event, TONE_NEUTRAL};
+}
+
+const char *happening_count_text(struct arena *arena, const struct happening *happening)
+{
+    return arena_printf(arena, "%" PRIu64 "x in %zu process%s", happening->times, happening->processes,
+                        happening->processes == 1 ? "" : "es");
+}
+
 static const char *keep(const struct event_log *log, const char *text)
 {
     return text ? arena_strdup(log->arena, text) : NULL;
@@ -98,6 +123,14 @@ static void add_result(struct event_log *log, struct json event, bool compares, 
     *(struct kernel_result *)*slot = result;
 }
 
+static void add_distinct(struct event_log *log, text_list *list, struct json event, const char *key)
+{
+    const char *text = json_get_text(event.value, key);
+
+    if (text && is_new(log, arena_printf(event.arena, "%s\n%s", key, text)))
+        LIST_PUSH(log->arena, *list, keep(log, text));
+}
+
 static bool add_event(struct event_log *log, struct json event, struct error *err)
 {
     const char *kind = json_get_text(event.value, "event");
@@ -106,6 +139,10 @@ static bool add_event(struct event_log *log, struct json event, struct error *er
 
     if (version > EVENT_FORMAT_VERSION)
         return invalid(err, "event format %" PRIu64 " is from a later release", version);
+    if (!kind && replays_add(log->arena, &log->replays, event.value)) {
+        log->events++;
+        return true;
+    }
     if (!kind || !version) {
         log->skipped_lines++;
         return true;
@@ -116,11 +153,15 @@ static bool add_event(struct event_log *log, struct json event, struct error *er
     json_object *functions = json_get(event.value, "functions");
     log->events++;
     log->processes += is_new(log, process);
+    add_distinct(log, &log->programs, event, "program");
+    add_distinct(log, &log->hosts, event, "host");
     for (size_t i = 0; i < json_length(functions); i++)
         if (json_object_is_type(json_object_array_get_idx(functions, i), json_type_string))
             history_of(log, json_object_get_string(json_object_array_get_idx(functions, i)))->loads += times;
     if (text_equal(kind, "ab") || text_equal(kind, "profile"))
         add_result(log, event, text_equal(kind, "ab"), process);
+    else if (text_equal(kind, "no_code"))
+        missing_code_add(log->arena, &log->missing, event, process, times);
     else if (!text_equal(kind, "start") && !text_equal(kind, "load"))
         add_happening(log, event, kind, process, times);
     return true;

@@ -5,11 +5,32 @@
 #define MARGIN 1.02
 #define LONGEST_US 1e15
 
-static const char *const side_keys[ARM_SIDES] = {"original", "replacement"};
+const char *const arm_names[ARM_SIDES] = {"original", "replacement"};
 
-static double time_at(const struct histogram *histogram, double bins)
+double histogram_time_at(const struct histogram *histogram, double bins)
 {
     return histogram->low_us * pow(histogram->high_us / histogram->low_us, bins / HISTOGRAM_BINS);
+}
+
+double histogram_place_of(const struct histogram *histogram, double us)
+{
+    return fmin(fmax(log(us / histogram->low_us) / log(histogram->high_us / histogram->low_us), 0), 1);
+}
+
+uint32_t histogram_tallest(const struct histogram *histogram)
+{
+    uint32_t tallest = 1;
+
+    for (size_t bin = 0; bin < HISTOGRAM_BINS; bin++)
+        tallest = max32(tallest, max32(histogram->counts[ORIGINAL][bin], histogram->counts[REPLACEMENT][bin]));
+    return tallest;
+}
+
+const char *histogram_time_text(struct arena *arena, double us)
+{
+    const double value = us < 1e3 ? us : us < 1e6 ? us / 1e3 : us / 1e6;
+
+    return arena_printf(arena, "%.*f %s", (value < 100) + (value < 10), value, us < 1e3 ? "us" : us < 1e6 ? "ms" : "s");
 }
 
 /* The share of launches that took less, taking them as evenly spread between two quantiles. */
@@ -40,7 +61,8 @@ struct histogram histogram_of(const struct shape_result *shape)
     for (enum arm_side side = ORIGINAL; side < ARM_SIDES; side++)
         for (uint32_t bin = 0, placed = 0; bin < HISTOGRAM_BINS; placed += histogram.counts[side][bin++])
             histogram.counts[side][bin] =
-                (uint32_t)lround(each * share_below(&shape->quantiles[side], time_at(&histogram, bin + 1))) - placed;
+                (uint32_t)lround(each * share_below(&shape->quantiles[side], histogram_time_at(&histogram, bin + 1))) -
+                placed;
     return histogram;
 }
 
@@ -61,7 +83,7 @@ struct quantiles histogram_quantiles(const struct histogram *histogram, enum arm
 
             if (within > 1)
                 break;
-            quantiles.ns[filled] = (uint64_t)(1000 * time_at(histogram, (double)bin + within));
+            quantiles.ns[filled] = (uint64_t)(1000 * histogram_time_at(histogram, (double)bin + within));
         }
     return quantiles;
 }
@@ -71,7 +93,7 @@ void histogram_to_json(struct json object, const struct histogram *histogram)
     json_add_number(object, "low_us", histogram->low_us);
     json_add_number(object, "high_us", histogram->high_us);
     for (enum arm_side side = ORIGINAL; side < ARM_SIDES; side++) {
-        const struct json counts = json_add_array(object, side_keys[side]);
+        const struct json counts = json_add_array(object, arm_names[side]);
 
         for (size_t bin = 0; bin < HISTOGRAM_BINS; bin++)
             json_add_integer(counts, NULL, histogram->counts[side][bin]);
@@ -85,6 +107,6 @@ struct histogram histogram_from_json(json_object *object)
 
     for (enum arm_side side = ORIGINAL; side < ARM_SIDES; side++)
         for (size_t bin = 0; bin < HISTOGRAM_BINS; bin++)
-            histogram.counts[side][bin] = (uint32_t)json_item_integer(json_get(object, side_keys[side]), bin);
+            histogram.counts[side][bin] = (uint32_t)json_item_integer(json_get(object, arm_names[side]), bin);
     return histogram;
 }

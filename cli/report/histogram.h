@@ -11,7 +11,21 @@ struct histogram {
     uint32_t counts[ARM_SIDES][HISTOGRAM_BINS];
 };
 
+extern const char *const arm_names[ARM_SIDES];
+
 struct histogram histogram_of(const struct shape_result *shape);
+
+/* In microseconds, that many bins from the left. */
+double histogram_time_at(const struct histogram *histogram, double bins);
+
+/* From 0 at the left to 1 at the right. */
+double histogram_place_of(const struct histogram *histogram, double us);
+
+/* At least 1. */
+uint32_t histogram_tallest(const struct histogram *histogram);
+
+/* With three digits, so that the ends of the narrowest axis differ. */
+const char *histogram_time_text(struct arena *arena, double us);
 
 /* The way back, for events that hold a histogram. */
 struct quantiles histogram_quantiles(const struct histogram *histogram, enum arm_side side);

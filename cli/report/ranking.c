@@ -76,6 +76,15 @@ ranking_list rank_candidates(struct arena *arena, result_list comparisons)
     return rankings;
 }
 
+text_list ranking_functions(struct arena *arena, const ranking_list *rankings)
+{
+    text_list functions = {0};
+
+    for (size_t i = 0; i < rankings->count; i++)
+        LIST_PUSH(arena, functions, rankings->items[i]->results.items[0]->function);
+    return functions;
+}
+
 const struct order *ranking_order_for(const struct ranking *ranking, const struct launch_shape *shape)
 {
     return table_get(&ranking->by_shape, span_of(shape, sizeof *shape));

@@ -27,5 +27,8 @@ typedef LIST(struct ranking *) ranking_list;
 
 ranking_list rank_candidates(struct arena *arena, result_list comparisons);
 
+/* One for each ranking. */
+text_list ranking_functions(struct arena *arena, const ranking_list *rankings);
+
 /* For a shape of one of its results. */
 const struct order *ranking_order_for(const struct ranking *ranking, const struct launch_shape *shape);

@@ -2,83 +2,124 @@
 
 #include "base/buffer.h"
 #include "base/output.h"
-#include "code/filter.h"
 #include "report/histogram.h"
 #include "timing/wording.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
-void print_profile(struct arena *arena, const result_list *profile, const struct table_style *style)
+#define NOTE_INDENT 4
+#define AXIS_INDENT 18 /* an arm's name, and the margin before it */
+#define ROW_FORMAT "%-12s %6s %16s %9s  %s"
+
+static size_t bin_of(const struct histogram *histogram, double us)
 {
-    if (!profile->count)
-        return;
-
-    const text_list lines = profile_table(arena, profile, style);
-    putchar('\n');
-    print_line("Profile: %s", profile_summary(arena, profile));
-    for (size_t i = 0; i < lines.count; i++)
-        print_line("%s", lines.items[i]);
+    return min64((size_t)(histogram_place_of(histogram, us) * HISTOGRAM_BINS), HISTOGRAM_BINS - 1);
 }
 
-static void print_histogram(struct arena *arena, const struct histogram *histogram)
+/* Each arm's median is marked with its initial. */
+static void print_axis(struct arena *arena, const struct histogram *histogram, const double medians_us[ARM_SIDES])
 {
-    static const char *const bars[] = {" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
-    uint64_t tallest = 1;
+    const size_t original = bin_of(histogram, medians_us[ORIGINAL]),
+                 replacement = bin_of(histogram, medians_us[REPLACEMENT]);
+    const char *middle = histogram_time_text(arena, histogram_time_at(histogram, HISTOGRAM_BINS / 2.0));
+    const int before_middle = HISTOGRAM_BINS / 2 + 1 - (int)strlen(middle) / 2;
+    struct buffer axis = {0};
 
     for (size_t bin = 0; bin < HISTOGRAM_BINS; bin++)
-        tallest = max64(tallest, max32(histogram->counts[ORIGINAL][bin], histogram->counts[REPLACEMENT][bin]));
-    for (enum arm_side side = ORIGINAL; histogram->low_us > 0 && side < ARM_SIDES; side++) {
-        const uint32_t *counts = histogram->counts[side];
+        buffer_printf(arena, &axis, "%s",
+                      bin == original             ? bin == replacement ? "=" : "o"
+                      : bin == replacement        ? "r"
+                      : bin == HISTOGRAM_BINS / 2 ? "┬"
+                                                  : "─");
+    print_line("%*s└%s┘", AXIS_INDENT, "", buffer_text(arena, &axis));
+    print_line("%*s%-*s%s%*s  time of a launch, log scale", AXIS_INDENT, "", before_middle,
+               histogram_time_text(arena, histogram->low_us), middle,
+               HISTOGRAM_BINS + 2 - before_middle - (int)strlen(middle),
+               histogram_time_text(arena, histogram->high_us));
+}
+
+static void print_histogram(struct arena *arena, const struct shape_result *shape)
+{
+    static const char *const bars[] = {" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+    const struct histogram histogram = histogram_of(shape);
+    const uint64_t tallest = histogram_tallest(&histogram);
+    double medians_us[ARM_SIDES];
+
+    if (!(histogram.low_us > 0))
+        return;
+    for (enum arm_side side = ORIGINAL; side < ARM_SIDES; side++) {
+        const uint32_t *counts = histogram.counts[side];
         struct buffer text = {0};
 
         for (size_t bin = 0; bin < HISTOGRAM_BINS; bin++)
             buffer_printf(arena, &text, "%s", bars[(counts[bin] * (COUNT_OF(bars) - 1) + tallest - 1) / tallest]);
-        print_line("      %-11s %9.1f us |%s| %.1f us", side == ORIGINAL ? "original" : "replacement",
-                   histogram->low_us, buffer_text(arena, &text), histogram->high_us);
+        medians_us[side] = quantiles_median_us(&shape->quantiles[side]);
+        print_line("%*s │%s│  median %s (%c)", AXIS_INDENT - 1, arm_names[side], buffer_text(arena, &text),
+                   histogram_time_text(arena, medians_us[side]), arm_names[side][0]);
+    }
+    print_axis(arena, &histogram, medians_us);
+}
+
+/* Broken between words. */
+static void print_note(const char *text, size_t width)
+{
+    while (*text) {
+        const char *blank = strlen(text) > width - NOTE_INDENT ? memrchr(text, ' ', width - NOTE_INDENT + 1) : NULL;
+        const size_t length = blank ? (size_t)(blank - text) : strlen(text);
+
+        print_line("%*s%.*s", NOTE_INDENT, "", (int)length, text);
+        text += length + (blank != NULL);
     }
 }
 
-static struct judgement print_row(struct arena *arena, const struct estimate *estimate, const char *subject)
+static void print_row(struct arena *arena, const struct estimate *estimate, const char *subject)
 {
     static const enum colour colours[] = {
         [AB_INCONCLUSIVE] = YELLOW, [AB_SAME] = PLAIN, [AB_FASTER] = GREEN, [AB_SLOWER] = RED};
     const struct judgement judgement = judge(estimate);
 
-    print_coloured(colours[judgement.verdict], "%-12s %6s %16s %9" PRIu64 "  %s", ab_verdict_names[judgement.verdict],
+    print_coloured(colours[judgement.verdict], ROW_FORMAT, ab_verdict_names[judgement.verdict],
                    judgement.has_interval ? arena_printf(arena, "%.3f", judgement.ratio) : "-",
                    judgement.has_interval ? arena_printf(arena, "%.3f to %.3f", judgement.low, judgement.high) : "-",
-                   estimate->launches, subject);
-    return judgement;
+                   arena_printf(arena, "%" PRIu64, estimate->launches), subject);
 }
 
-static void print_comparison(struct arena *arena, const struct kernel_result *result)
+text_list comparison_notes(struct arena *arena, const struct kernel_result *result)
 {
     const struct shape_result overall = result_overall(arena, result);
+    const struct judgement judgement = judge(&overall.estimate);
     const char *in_graph = graph_gain_text(arena, result);
     const text_list caveats = result_caveats(arena, result);
-    const struct judgement judgement =
-        print_row(arena, &overall.estimate,
-                  arena_printf(arena, "%s, from %s (code %s)", demangle(arena, result->function), result->file,
-                               result->code ? result->code : "unknown"));
+    text_list notes = {0};
 
-    print_line("    %s", evidence_text(arena, &overall));
+    LIST_PUSH(arena, notes, evidence_text(arena, &overall));
     if (in_graph)
-        print_line("    %s", in_graph);
+        LIST_PUSH(arena, notes, in_graph);
     if (judgement.verdict == AB_INCONCLUSIVE)
-        print_line("    about %" PRIu64 " more launches are needed", judgement.launches_needed);
+        LIST_PUSH(arena, notes,
+                  arena_printf(arena, "about %" PRIu64 " more launches are needed", judgement.launches_needed));
     for (size_t i = 0; i < caveats.count; i++)
-        print_line("    %s", caveats.items[i]);
+        LIST_PUSH(arena, notes, caveats.items[i]);
+    return notes;
+}
+
+static void print_comparison(struct arena *arena, const struct kernel_result *result, size_t width)
+{
+    const struct estimate overall = result_estimate(result);
+    const text_list notes = comparison_notes(arena, result);
+
+    print_row(arena, &overall, result->file);
+    for (size_t i = 0; i < notes.count; i++)
+        print_note(notes.items[i], width);
     for (size_t i = 0; i < result->shapes.count; i++) {
         const struct shape_result *shape = &result->shapes.items[i];
-        const struct histogram histogram = histogram_of(shape);
 
         print_row(arena, &shape->estimate, arena_printf(arena, "  %s", shape_text(arena, &shape->shape)));
-        print_histogram(arena, &histogram);
+        print_histogram(arena, shape);
     }
 }
 
-static void print_order(struct arena *arena, const char *label, const struct order *order)
+static void print_order(struct arena *arena, const char *label, const struct order *order, size_t width)
 {
     struct buffer line = {0};
 
@@ -86,30 +127,20 @@ static void print_order(struct arena *arena, const char *label, const struct ord
         buffer_printf(arena, &line, "%s%zu. %s %.3f", i ? ", " : "", i + 1, order->items[i].result->file,
                       order->items[i].ratio);
     if (order->count)
-        print_line("    %s: %s", label, buffer_text(arena, &line));
+        print_note(arena_printf(arena, "%s: %s", label, buffer_text(arena, &line)), width);
 }
 
-static void print_ranking(struct arena *arena, const struct ranking *ranking)
+void print_ranking(struct arena *arena, const struct ranking *ranking, size_t width)
 {
-    putchar('\n');
-    print_line("%zu candidates for %s, by their ratios:", ranking->results.count,
-               demangle(arena, ranking->results.items[0]->function));
-    print_order(arena, "overall", &ranking->overall);
+    print_line(ROW_FORMAT, "verdict", "ratio", "95% interval", "launches", "file, and its launch shapes");
+    for (size_t i = 0; i < ranking->results.count; i++)
+        print_comparison(arena, ranking->results.items[i], width);
+    if (ranking->results.count == 1)
+        return;
+    print_line("%zu candidates, by their ratios:", ranking->results.count);
+    print_order(arena, "overall", &ranking->overall, width);
     for (size_t i = 0; ranking->shapes.count > 1 && i < ranking->shapes.count; i++)
-        print_order(arena, shape_text(arena, &ranking->shapes.items[i]->shape), ranking->shapes.items[i]);
-}
-
-void print_comparisons(struct arena *arena, const ranking_list *rankings)
-{
-    if (rankings->count)
-        printf("\nA/B, as the replacement's total time over the original's:\n%-12s %6s %16s %9s  %s\n", "verdict",
-               "ratio", "95% interval", "launches", "function");
-    for (size_t i = 0; i < rankings->count; i++)
-        for (size_t j = 0; j < rankings->items[i]->results.count; j++)
-            print_comparison(arena, rankings->items[i]->results.items[j]);
-    for (size_t i = 0; i < rankings->count; i++)
-        if (rankings->items[i]->results.count > 1)
-            print_ranking(arena, rankings->items[i]);
+        print_order(arena, shape_text(arena, &ranking->shapes.items[i]->shape), ranking->shapes.items[i], width);
 }
 
 static void add_rank(struct json object, const struct order *order, const struct kernel_result *result)

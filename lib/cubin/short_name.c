@@ -289,7 +289,7 @@ text_list short_names(struct arena *arena, const text_list *names, size_t width)
                 *slot = &drafts[i];
                 continue;
             }
-            clashed = true;
+            clashed |= !text_equal(names->items[(struct draft *)*slot - drafts], names->items[i]);
             tell_from(*slot, &drafts[i]);
             tell_from(&drafts[i], *slot);
         }

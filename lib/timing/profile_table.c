@@ -57,6 +57,13 @@ const char *profile_summary(struct arena *arena, const result_list *profile)
         provisional ? " (provisional)" : "");
 }
 
+bool profile_is_partial(const struct kernel_result *result)
+{
+    const struct estimate estimate = result_estimate(result);
+
+    return result->in_graph || (estimate.timed && estimate.unknown);
+}
+
 text_list profile_caveats(struct arena *arena, const struct kernel_result *result)
 {
     const struct estimate estimate = result_estimate(result);
@@ -202,7 +209,7 @@ text_list profile_table(struct arena *arena, const result_list *profile, const s
     LIST_PUSH(arena, lines, arena_printf(arena, "%skernel", heading));
     for (size_t i = 0; i < shown.count; i++) {
         const struct estimate estimate = result_estimate(&shown.items[i]);
-        const bool partial = shown.items[i].in_graph || (estimate.timed && estimate.unknown);
+        const bool partial = profile_is_partial(&shown.items[i]);
 
         any_partial |= partial;
         LIST_PUSH(arena, lines,

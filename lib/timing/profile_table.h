@@ -27,5 +27,8 @@ double profile_total_us(const result_list *profile);
 /* Of a launch; 0 if none was timed. */
 double profile_mean_us(const struct estimate *estimate);
 
+/* Whether its time leaves out launches that could not be timed. */
+bool profile_is_partial(const struct kernel_result *result);
+
 /* What a kernel's time rests on, and what it leaves out; may be empty. */
 text_list profile_caveats(struct arena *arena, const struct kernel_result *result);

@@ -1,0 +1,64 @@
+#include "base/buffer.h"
+#include "base/limits.h"
+#include "base/output.h"
+#include "report/report.h"
+
+static void close_file(void *file)
+{
+    if (*(FILE **)file)
+        fclose(*(FILE **)file);
+}
+
+static bool opens_an_object(struct span line)
+{
+    return span_equal(line, span_of_text("{")) || span_equal(line, span_of_text("{\r"));
+}
+
+static bool read_file(struct event_log *log, const char *path, struct buffer *line, struct error *err)
+{
+    struct arena *scope = arena_child(log->arena);
+    FILE **file = arena_defer(scope, close_file, sizeof(FILE *));
+    const size_t events = log->events, skipped = log->skipped_lines;
+    bool is_one_object = false;
+
+    if (!(*file = fopen(path, "re")))
+        return invalid(err, "%s: %m", path);
+    for (size_t number = 1; !feof(*file); number++) {
+        line->size = 0;
+        for (int c; (c = getc_unlocked(*file)) != EOF;) {
+            /* What `replay --json` prints is one object, on many lines. */
+            is_one_object |= number == 1 && c == '\n' && opens_an_object(buffer_span(*line));
+            if (c == '\n' && !is_one_object)
+                break;
+            if (line->size == LIMIT_EVENT_LINE_BYTES)
+                return invalid(err, "%s:%zu: the line is over the limit of %zu MiB", path, number,
+                               LIMIT_EVENT_LINE_BYTES >> 20);
+            *buffer_extend(log->arena, line, 1) = (uint8_t)c;
+        }
+        if (ferror(*file))
+            return invalid(err, "%s: %m", path);
+        if (!event_log_add_line(log, buffer_span(*line), err))
+            return failed_in(err, "%s:%zu", path, number);
+    }
+    if (log->skipped_lines > skipped && log->events == events)
+        return invalid(err, "%s: not an event file, which is JSON Lines in UTF-8, nor the output of `replay --json`",
+                       path);
+    if (log->skipped_lines > skipped)
+        print_message("%s: %zu damaged lines were skipped", path, log->skipped_lines - skipped);
+    arena_release(scope);
+    return true;
+}
+
+bool report_read(struct report *report, const text_list *paths, struct error *err)
+{
+    struct buffer line = {0};
+
+    report->log.arena = report->arena;
+    for (size_t i = 0; i < paths->count; i++)
+        if (!read_file(&report->log, paths->items[i], &line, err))
+            return false;
+    report->rankings = rank_candidates(report->arena, event_log_results(&report->log, true));
+    report->profile = event_log_results(&report->log, false);
+    results_sort_by_time(&report->profile);
+    return true;
+}

@@ -1,0 +1,196 @@
+#include "base/output.h"
+#include "code/filter.h"
+#include "report/report.h"
+#include "report/timing_tables.h"
+#include "timing/profile_table.h"
+#include "timing/wording.h"
+
+#include <inttypes.h>
+
+#define MOST_QUIET_FUNCTIONS 20u
+#define KERNELS_LISTED 5u
+#define BESIDE_A_NAME 28u /* columns that a line's other words may take */
+
+struct printer {
+    struct arena *arena;
+    const struct text_style *style;
+    bool has_printed;
+};
+
+static const enum colour tone_colours[] = {
+    [TONE_NEUTRAL] = PLAIN, [TONE_GOOD] = GREEN, [TONE_DOUBTFUL] = YELLOW, [TONE_BAD] = RED};
+
+static void begin_section(struct printer *p, const char *heading)
+{
+    if (p->has_printed)
+        putchar('\n');
+    p->has_printed = true;
+    print_line("%s", heading);
+}
+
+static text_list names_of(const struct printer *p, const text_list *functions)
+{
+    text_list names = {0};
+
+    if (!p->style->full_names)
+        return short_names(p->arena, functions, p->style->width - BESIDE_A_NAME);
+    for (size_t i = 0; i < functions->count; i++)
+        LIST_PUSH(p->arena, names, demangle(p->arena, functions->items[i]));
+    return names;
+}
+
+static void print_happening(const struct printer *p, const struct happening *h)
+{
+    const struct phrase phrase = happening_phrase(h);
+
+    print_coloured(tone_colours[phrase.tone], "  %s%s%s, %s%s%s", h->file ? h->file : "", h->file ? ": " : "",
+                   phrase.words, happening_count_text(p->arena, h), h->reason ? ": " : "", h->reason ? h->reason : "");
+}
+
+static void print_functions(struct printer *p, const struct event_log *log)
+{
+    text_list listed = {0};
+    size_t quiet = 0;
+
+    for (size_t i = 0; i < log->functions.count; i++)
+        quiet += !log->functions.items[i]->happenings.count;
+
+    const bool all = p->style->all || quiet <= MOST_QUIET_FUNCTIONS;
+    for (size_t i = 0; i < log->functions.count; i++)
+        if (all || log->functions.items[i]->happenings.count)
+            LIST_PUSH(p->arena, listed, log->functions.items[i]->function);
+
+    const text_list names = names_of(p, &listed);
+    begin_section(p, arena_printf(p->arena, "%zu process%s, %zu function%s", log->processes,
+                                  log->processes == 1 ? "" : "es", log->functions.count,
+                                  log->functions.count == 1 ? "" : "s"));
+    for (size_t i = 0; i < listed.count; i++) {
+        const struct function_history *history = table_get(&log->histories, span_of_text(listed.items[i]));
+
+        print_line("%s: loaded %" PRIu64 "x", names.items[i], history->loads);
+        for (size_t j = 0; j < history->happenings.count; j++)
+            print_happening(p, history->happenings.items[j]);
+    }
+    if (!all)
+        print_line("%zu more were loaded unchanged; --all lists them", quiet);
+    if (log->others.count)
+        print_line("Other events:");
+    for (size_t i = 0; i < log->others.count; i++)
+        print_happening(p, log->others.items[i]);
+}
+
+/* `count` may be more than there are names. */
+static void print_kernels(const struct printer *p, const char *label, text_list functions, uint64_t count)
+{
+    const size_t named = functions.count;
+
+    functions.count = p->style->all ? named : min64(named, KERNELS_LISTED);
+
+    const text_list names = names_of(p, &functions);
+    for (size_t i = 0; i < names.count; i++)
+        print_line("  %-10s %s", i ? "" : label, names.items[i]);
+    if (count > names.count)
+        print_line("  %-10s %s%" PRIu64 "%s; %s", names.count ? "" : label, names.count ? "and " : "",
+                   count - names.count, names.count ? " more" : "",
+                   count > named ? "`cubinshim inspect` lists them" : "--all lists them");
+}
+
+static void print_cause(const struct printer *p, const struct missing_code *cause)
+{
+    print_coloured(cause->probe ? PLAIN : RED, "%s", missing_code_place(cause));
+    print_line("  %s", missing_code_calls_text(p->arena, cause));
+    if (cause->probe && !p->style->all)
+        return;
+    print_line("  %-10s %s", "holds", missing_code_holds_text(p->arena, cause));
+    print_line("  %-10s %s", "needs", cause->needs);
+    print_kernels(p, "asked for", cause->wanted, cause->wanted.count);
+    print_kernels(p, "kernels", cause->kernels, cause->kernel_count);
+    if (!cause->probe)
+        print_line("  %s", cause->reason);
+}
+
+static void print_missing_code(struct printer *p, const struct missing_codes *all, bool probes)
+{
+    if (missing_code_count(all, probes))
+        begin_section(p, probes ? "Harmless: these libraries probe by design, and keep the modules that load:"
+                                : "Calls that failed for want of code for the device:");
+    for (size_t i = 0; i < all->causes.count; i++)
+        if (all->causes.items[i]->probe == probes)
+            print_cause(p, all->causes.items[i]);
+}
+
+static void print_profile(struct printer *p, const result_list *profile)
+{
+    const struct table_style style = {p->style->width, SIZE_MAX, p->style->full_names, demangle};
+    const text_list lines = profile_table(p->arena, profile, &style);
+
+    begin_section(p, arena_printf(p->arena, "Profile: %s", profile_summary(p->arena, profile)));
+    for (size_t i = 0; i < lines.count; i++)
+        print_line("%s", lines.items[i]);
+}
+
+static void print_comparisons(struct printer *p, const ranking_list *rankings)
+{
+    const text_list functions = ranking_functions(p->arena, rankings), names = names_of(p, &functions);
+
+    begin_section(p, "A/B, as the replacement's total time over the original's:");
+    for (size_t i = 0; i < rankings->count; i++) {
+        const char *code = rankings->items[i]->results.items[0]->code;
+
+        if (i)
+            putchar('\n');
+        print_line("%s (code %s)", names.items[i], code ? code : "unknown");
+        print_ranking(p->arena, rankings->items[i], p->style->width);
+    }
+}
+
+static void print_replay(const struct printer *p, const struct replay_row *row, int width)
+{
+    static const enum colour colours[] = {[REPLAY_RIGHT] = GREEN, [REPLAY_UNPROVEN] = YELLOW, [REPLAY_WRONG] = RED};
+    const char *times = replay_times_text(p->arena, row);
+    const text_list notes = replay_notes(p->arena, row);
+
+    print_coloured(colours[replay_standing(row)], "  %-*s  %-9s%s%s", width, row->file, row->verdict,
+                   row->record && row->records
+                       ? arena_printf(p->arena, "  on %" PRIu64 " of %" PRIu64, row->with_verdict, row->records)
+                       : "",
+                   times[0] ? arena_printf(p->arena, "  %s, %s", judgement_brief(p->arena, &row->speed), times) : "");
+    for (size_t i = 0; i < notes.count; i++)
+        print_line("      %s", notes.items[i]);
+}
+
+static void print_replays(struct printer *p, const replay_row_list *rows)
+{
+    text_list functions = {0};
+    size_t width = 0;
+
+    for (size_t i = 0; i < rows->count; i++) {
+        LIST_PUSH(p->arena, functions, replay_function(&rows->items[i]));
+        width = max64(width, strnlen(rows->items[i].file, p->style->width));
+    }
+
+    const text_list names = names_of(p, &functions);
+    begin_section(p, "Replays, each with its worst verdict:");
+    for (size_t i = 0; i < rows->count; i++) {
+        if (!i || !text_equal(functions.items[i], functions.items[i - 1]))
+            print_line("%s", names.items[i]);
+        print_replay(p, &rows->items[i], (int)width);
+    }
+}
+
+void report_print_text(const struct report *report, const struct text_style *style)
+{
+    const struct event_log *log = &report->log;
+    struct printer p = {report->arena, style, false};
+
+    if (log->processes || !log->replays.summaries.count)
+        print_functions(&p, log);
+    print_missing_code(&p, &log->missing, false);
+    print_missing_code(&p, &log->missing, true);
+    if (report->profile.count)
+        print_profile(&p, &report->profile);
+    if (report->rankings.count)
+        print_comparisons(&p, &report->rankings);
+    if (log->replays.summaries.count)
+        print_replays(&p, &log->replays.summaries);
+}
