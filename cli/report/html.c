@@ -192,7 +192,7 @@ struct span report_as_html(const struct report *report)
     if (report->profile.count)
         html_profile(&page, &report->profile);
     if (report->rankings.count)
-        html_comparisons(&page, &report->rankings);
+        html_comparisons(&page, &report->rankings, &log->replays);
     if (log->replays.summaries.count)
         html_replays(&page, &log->replays);
     add_events(&page, "changes", "Changes and records", &events.others);

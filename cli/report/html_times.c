@@ -123,6 +123,7 @@ static void end_row_with_ratio(struct page *page, struct ratio_scale scale, cons
 struct labelled_estimate {
     const char *label;
     struct estimate estimate;
+    bool wrong;
 };
 
 static void add_intervals(struct page *page, const char *heading, const struct labelled_estimate *rows, size_t count)
@@ -137,8 +138,11 @@ static void add_intervals(struct page *page, const char *heading, const struct l
     PAGE_ADD(page, "<table><tr><th>{}</th><th class=\"number\">launches</th>", heading);
     end_heading_with_ratios(page, scale);
     for (size_t i = 0; i < count; i++) {
-        PAGE_ADD(page, "<tr><td class=\"wide\"><code>{}</code></td><td class=\"number\" title=\"launches\">{}</td>",
-                 rows[i].label, PAGE_TEXT(page, "%" PRIu64, rows[i].estimate.launches));
+        PAGE_ADD(page,
+                 "<tr><td class=\"wide\"><code>{}</code> <b class=\"bad\">{}</b></td>"
+                 "<td class=\"number\" title=\"launches\">{}</td>",
+                 rows[i].label, rows[i].wrong ? "wrong in replay" : "",
+                 PAGE_TEXT(page, "%" PRIu64, rows[i].estimate.launches));
         end_row_with_ratio(page, scale, &judgements[i]);
     }
     PAGE_ADD(page, "</table>\n");
@@ -151,12 +155,13 @@ static void add_candidate(struct page *page, const struct kernel_result *result,
     struct labelled_estimate *rows = ARENA_NEW(page->arena, struct labelled_estimate, shapes->count);
 
     for (size_t i = 0; i < shapes->count; i++)
-        rows[i] =
-            (struct labelled_estimate){shape_text(page->arena, &shapes->items[i].shape), shapes->items[i].estimate};
+        rows[i] = (struct labelled_estimate){shape_text(page->arena, &shapes->items[i].shape),
+                                             shapes->items[i].estimate, false};
     PAGE_ADD(page, "<details {}><summary><b><code>{}</code></b> by launch shape</summary>", unfolded ? "open" : "",
              result->file);
     add_notes(page, &notes);
-    add_intervals(page, "shape", rows, shapes->count);
+    if (shapes->count > 1)
+        add_intervals(page, "shape", rows, shapes->count);
     PAGE_ADD(page, "<div class=\"shapes\">");
     for (size_t i = 0; i < shapes->count; i++) {
         PAGE_ADD(page, "<figure class=\"card\"><p>{}</p>", rows[i].label);
@@ -171,13 +176,15 @@ static void add_kernel_heading(struct page *page, const char *name, const char *
     PAGE_ADD(page, "<h3><code title=\"{}\">{}</code></h3>", demangle(page->arena, function), name);
 }
 
-static void add_ranking(struct page *page, const struct ranking *ranking, const char *name)
+static void add_ranking(struct page *page, const struct ranking *ranking, const char *name,
+                        const struct replays *replays)
 {
     const struct kernel_result *const *results = ranking->results.items;
     struct labelled_estimate *rows = ARENA_NEW(page->arena, struct labelled_estimate, ranking->results.count);
 
     for (size_t i = 0; i < ranking->results.count; i++)
-        rows[i] = (struct labelled_estimate){results[i]->file, result_estimate(results[i])};
+        rows[i] = (struct labelled_estimate){results[i]->file, result_estimate(results[i]),
+                                             replays_fault(replays, results[i])};
     add_kernel_heading(page, name, results[0]->function);
     PAGE_ADD(page, "<p class=\"soft\">code <code>{}</code></p>", results[0]->code ? results[0]->code : "unknown");
     add_intervals(page, "candidate", rows, ranking->results.count);
@@ -185,7 +192,7 @@ static void add_ranking(struct page *page, const struct ranking *ranking, const 
         add_candidate(page, results[i], i < CANDIDATES_UNFOLDED);
 }
 
-void html_comparisons(struct page *page, const ranking_list *rankings)
+void html_comparisons(struct page *page, const ranking_list *rankings, const struct replays *replays)
 {
     const text_list functions = ranking_functions(page->arena, rankings);
     const text_list names = short_names(page->arena, &functions, SHORT_NAME_WIDTH);
@@ -193,7 +200,7 @@ void html_comparisons(struct page *page, const ranking_list *rankings)
     PAGE_ADD(page, "<section id=\"ab\"><h2>A/B</h2>\n<p class=\"soft\">The ratio is the replacement's total time over "
                    "the original's, in the running program. Below 1 is faster. A/B does not check results.</p>\n");
     for (size_t i = 0; i < rankings->count; i++)
-        add_ranking(page, rankings->items[i], names.items[i]);
+        add_ranking(page, rankings->items[i], names.items[i], replays);
     PAGE_ADD(page, "</section>\n");
 }
 
@@ -230,19 +237,20 @@ static void add_replay(struct page *page, const struct replay_row *row, const re
     const text_list notes = replay_notes(page->arena, row);
     const char *times = replay_times_text(page->arena, row);
 
-    PAGE_ADD(page, "<tr><td class=\"wide\"><details><summary><code>{}</code> <b class=\"{}\">{}</b>", row->file,
-             standing_class(row), row->verdict);
+    PAGE_ADD(page, "<tr><td class=\"wide\" colspan=\"{}\"><details><summary><code>{}</code> <b class=\"{}\">{}</b>",
+             times[0] ? "1" : "6", row->file, standing_class(row), row->verdict);
     if (row->record && row->records)
         PAGE_ADD(page, " on {}", PAGE_TEXT(page, "%" PRIu64 " of %" PRIu64, row->with_verdict, row->records));
     PAGE_ADD(page, "</summary>");
     add_trials(page, row, trials);
     PAGE_ADD(page, "</details>");
     add_notes(page, &notes);
-    PAGE_ADD(page, "</td><td class=\"number\">{}</td>", times);
-    if (times[0])
+    if (times[0]) {
+        PAGE_ADD(page, "</td><td class=\"number\">{}</td>", times);
         end_row_with_ratio(page, scale, &row->speed);
-    else
-        PAGE_ADD(page, "<td colspan=\"4\"></td></tr>\n");
+    } else {
+        PAGE_ADD(page, "</td></tr>\n");
+    }
 }
 
 void html_replays(struct page *page, const struct replays *replays)

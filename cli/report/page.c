@@ -10,9 +10,9 @@ static const char *const style_sheet[] = {
     "*{box-sizing:border-box}",
     "body{max-width:68rem;margin:0 auto;padding:1.5rem 1rem 3rem;font:15px/1.45 system-ui,sans-serif;"
     "color:var(--ink);background:var(--paper);overflow-wrap:anywhere}",
-    "h1{font-size:1.6rem;margin:0}h3{font-size:1rem;margin:1.5rem 0 .3rem}p{margin:.3rem 0}",
+    "h1{font-size:1.6rem;margin:0}h3{font-size:1.15rem;margin:1.5rem 0 .3rem}p{margin:.3rem 0}",
     "h2{font-size:1.2rem;margin:2.2rem 0 .4rem;padding-bottom:.25rem;border-bottom:2px solid var(--line)}",
-    "code{font:.9em/1.4 ui-monospace,monospace;unicode-bidi:isolate}summary{cursor:pointer}",
+    "code{font-family:ui-monospace,monospace;font-size:.9em;unicode-bidi:isolate}summary{cursor:pointer}",
     ".soft,dt,th{color:var(--soft);font-weight:400}.good{color:var(--good)}.bad{color:var(--bad)}",
     ".doubtful{color:var(--doubtful)}.original{color:var(--original)}.replacement{color:var(--replacement)}",
     "nav{display:grid;grid-template-columns:repeat(auto-fill,minmax(9.5rem,1fr));gap:.6rem;margin-top:1rem}",
@@ -32,7 +32,8 @@ static const char *const style_sheet[] = {
     "section>details{margin:.6rem 0}",
     /* Rows wrap where columns would not fit, and each cell then says what it is. */
     "@media(max-width:46rem){table,tbody{display:block}tr{display:flex;flex-wrap:wrap;padding:.3rem 0}",
-    "th:not(.plot),td:empty,.share{display:none}td{padding:.1rem .8rem .1rem 0}.tight,.number{width:auto}",
+    "th:not(.plot),td:empty,.share{display:none}summary code{word-break:break-all}",
+    "th,td,.plot{padding:.1rem .8rem .1rem 0}.tight,.number{width:auto}",
     ".wide,.plot{width:100%}.wide{order:-1}td[title]::before{content:attr(title)' ';color:var(--soft)}}",
 };
 

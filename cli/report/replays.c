@@ -84,6 +84,18 @@ const char *replay_function(const struct replay_row *row)
     return row->function ? row->function : "(no recorded kernel)";
 }
 
+bool replays_fault(const struct replays *replays, const struct kernel_result *comparison)
+{
+    for (size_t i = 0; i < replays->summaries.count; i++) {
+        const struct replay_row *row = &replays->summaries.items[i];
+
+        if (replay_standing(row) == REPLAY_WRONG && text_equal(row->file, comparison->file) &&
+            text_equal(replay_function(row), comparison->function))
+            return true;
+    }
+    return false;
+}
+
 bool replay_sums_up(const struct replay_row *summary, const struct replay_row *trial)
 {
     return summary->source == trial->source && text_equal(summary->file, trial->file) &&

@@ -32,6 +32,9 @@ enum replay_standing replay_standing(const struct replay_row *row);
 /* Whether the trial is one of those that the summary is of. */
 bool replay_sums_up(const struct replay_row *summary, const struct replay_row *trial);
 
+/* Whether a replay found a file of that name wrong for that kernel. A/B would not notice. */
+bool replays_fault(const struct replays *replays, const struct kernel_result *comparison);
+
 const char *replay_function(const struct replay_row *row);
 
 /* "12 us -> 4.9 us", or empty unless it was right and was timed. */

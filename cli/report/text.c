@@ -129,18 +129,22 @@ static void print_profile(struct printer *p, const result_list *profile)
         print_line("%s", lines.items[i]);
 }
 
-static void print_comparisons(struct printer *p, const ranking_list *rankings)
+static void print_comparisons(struct printer *p, const ranking_list *rankings, const struct replays *replays)
 {
     const text_list functions = ranking_functions(p->arena, rankings), names = names_of(p, &functions);
 
     begin_section(p, "A/B, as the replacement's total time over the original's:");
     for (size_t i = 0; i < rankings->count; i++) {
-        const char *code = rankings->items[i]->results.items[0]->code;
+        const struct ranking *ranking = rankings->items[i];
+        const char *code = ranking->results.items[0]->code;
 
         if (i)
             putchar('\n');
         print_line("%s (code %s)", names.items[i], code ? code : "unknown");
-        print_ranking(p->arena, rankings->items[i], p->style->width);
+        print_ranking(p->arena, ranking, p->style->width);
+        for (size_t j = 0; j < ranking->results.count; j++)
+            if (replays_fault(replays, ranking->results.items[j]))
+                print_coloured(RED, "%s was wrong in replay, whatever its speed", ranking->results.items[j]->file);
     }
 }
 
@@ -190,7 +194,7 @@ void report_print_text(const struct report *report, const struct text_style *sty
     if (report->profile.count)
         print_profile(&p, &report->profile);
     if (report->rankings.count)
-        print_comparisons(&p, &report->rankings);
+        print_comparisons(&p, &report->rankings, &log->replays);
     if (log->replays.summaries.count)
         print_replays(&p, &log->replays.summaries);
 }

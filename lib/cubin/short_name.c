@@ -91,6 +91,17 @@ static enum rank rank_of(const struct word *word)
     return word->kind == WORD_VALUE ? VALUE : OTHER_NAME;
 }
 
+/* PyTorch passes its tensors as an array<char *, N>. */
+static bool is_in_pointer_array(const struct name_outline *outline, size_t word)
+{
+    const struct word *words = outline->words.items;
+
+    for (size_t back = 1; back <= 2 && back <= word; back++)
+        if (text_equal(words[word - back].text, "array") && text_equal(words[word - back + 1].text, "char"))
+            return true;
+    return false;
+}
+
 static void promote_first(struct draft *draft, enum rank from, enum rank to)
 {
     for (size_t i = 0; i < draft->outline.words.count; i++)
@@ -111,8 +122,8 @@ static struct draft draft_of(struct arena *arena, const char *name)
     for (size_t i = 0; i < count; i++) {
         const struct word *word = &draft.outline.words.items[i];
 
+        draft.ranks[i] = is_in_pointer_array(&draft.outline, i) ? PLUMBING : rank_of(word);
         /* An integer type before a real one is mostly that of an index. */
-        draft.ranks[i] = rank_of(word);
         if (!has_real_type && (has_real_type = is_among(word->text, real_types, COUNT_OF(real_types))))
             draft.ranks[i] = ELEMENT_TYPE;
     }
