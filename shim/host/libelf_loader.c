@@ -6,8 +6,17 @@
 #include "host/symbols.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <libelf.h>
+#include <limits.h>
 #include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* A wheel has this beside the shim. Under its usual name, it would be given to a host that asks for its own libelf. */
+#define BUNDLED_LIBELF "libelf-cubinshim.so.1"
 
 #define LIBELF_CALLS(X)                                                  \
     X(unsigned, elf_version, (unsigned version), (version))              \
@@ -23,13 +32,30 @@
 LIBELF_CALLS(DECLARE_POINTER)
 
 static atomic_bool opened;
+static char bundled_path[PATH_MAX + sizeof BUNDLED_LIBELF]; /* there may be no such file */
+
+/*
+ * At the start, because LD_PRELOAD may hold a relative path and the program may change directory. $ORIGIN would not do:
+ * under a tool that wraps dlopen, it is that tool's directory.
+ */
+__attribute__((constructor)) static void locate_bundled_libelf(void)
+{
+    const int saved = errno;
+    char shim[PATH_MAX];
+    Dl_info self;
+
+    if (!bundled_path[0] && dladdr(bundled_path, &self) && realpath(self.dli_fname, shim))
+        snprintf(bundled_path, sizeof bundled_path, "%.*s/" BUNDLED_LIBELF, (int)(strrchr(shim, '/') - shim), shim);
+    errno = saved;
+}
 
 bool libelf_open(struct error *err)
 {
     if (opened)
         return true;
+    locate_bundled_libelf(); /* another library's constructor may load code before ours has run */
 
-    void *library = dlopen("libelf.so.1", RTLD_NOW | RTLD_LOCAL);
+    void *library = dlopen(access(bundled_path, F_OK) == 0 ? bundled_path : "libelf.so.1", RTLD_NOW | RTLD_LOCAL);
     bool complete = library;
 #define RESOLVE(result, name, parameters, arguments) \
     if (complete) {                                  \
