@@ -1,6 +1,7 @@
 #include "base/command.h"
 #include "base/output.h"
 #include "base/text.h"
+#include "base/tools.h"
 
 #include <errno.h>
 
@@ -28,6 +29,7 @@ static void print_overview(FILE *stream)
           "  cubinshim build fast.cu --against dump -o patches/fast.cubin\n"
           "  cubinshim run --dir patches --ab -- ./app\n\n"
           "`cubinshim COMMAND --help` says more, and `cubinshim --version` gives the version.\n"
+          "`cubinshim --shim-path` prints the library to put in LD_PRELOAD.\n"
           "Exit status: 0 done, 1 refused or different, 2 bad usage or unreadable input.\n",
           stream);
 }
@@ -63,6 +65,13 @@ static bool dispatch(struct arena *arena, void *context, struct error *err)
     if (text_equal(word, "--version") || text_equal(word, "-V")) {
         puts("cubinshim " CUBINSHIM_VERSION);
         return true;
+    }
+    if (text_equal(word, "--shim-path")) {
+        const char *shim = find_shim(arena, err);
+
+        if (shim)
+            puts(shim);
+        return shim;
     }
     if (asks_help && program->argc == 2) {
         print_overview(stdout);

@@ -7,7 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
-#include <limits.h>
+#include <glob.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,21 +19,78 @@
 /* A compiler can take gigabytes. */
 #define MOST_TOOLS_AT_ONCE 6u
 
-const char *tool_find(struct arena *arena, const char *name)
+static bool is_program(const char *path)
 {
-    const char *path = getenv("PATH"), *home = getenv("CUDA_HOME");
-    char *places = arena_printf(arena, "%s:%s/bin", path ? path : "", home && home[0] ? home : "/usr/local/cuda");
     struct stat status;
 
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0;
+}
+
+static const char *find_in_directory(struct arena *arena, const char *directory, const char *name)
+{
+    const char *candidate = path_join(arena, directory, name);
+
+    return is_program(candidate) ? candidate : NULL;
+}
+
+/* Among NVIDIA's wheels in the Python environment whose commands are in `bin`. They put nothing on PATH. */
+static const char *find_in_wheels(struct arena *arena, const char *bin, const char *name)
+{
+    /* The first is the layout of `pip install --target`. */
+    static const char *const sites[] = {".", "lib*/python3*/*-packages"};
+    struct buffer prefix = {0};
+    const char *found = NULL;
+
+    for (const char *letter = bin; *letter; letter++)
+        buffer_printf(arena, &prefix, "%s%c", strchr("*?[\\", *letter) ? "\\" : "", *letter);
+    for (size_t i = 0; !found && i < COUNT_OF(sites); i++) {
+        glob_t places = {0};
+
+        glob(arena_printf(arena, "%s/../%s/nvidia/*/bin", buffer_text(arena, &prefix), sites[i]), 0, NULL, &places);
+        for (size_t k = 0; !found && k < places.gl_pathc; k++) {
+            const char *place = path_resolve(arena, places.gl_pathv[k]);
+
+            found = place ? find_in_directory(arena, place, name) : NULL;
+        }
+        globfree(&places);
+    }
+    return found;
+}
+
+static const char *find_along_path(struct arena *arena, const char *name,
+                                   const char *(*find)(struct arena *, const char *directory, const char *name))
+{
+    const char *path = getenv("PATH"), *found = NULL;
+    char *rest = arena_strdup(arena, path ? path : "");
+
+    for (const char *directory; !found && (directory = strsep(&rest, ":"));)
+        found = directory[0] ? find(arena, directory, name) : NULL;
+    return found;
+}
+
+static const char *own_directory(struct arena *arena)
+{
+    const char *command = path_resolve(arena, "/proc/self/exe");
+
+    return command ? path_directory(arena, command) : NULL;
+}
+
+const char *tool_find(struct arena *arena, const char *name)
+{
     if (strchr(name, '/'))
         return access(name, X_OK) == 0 ? name : NULL;
-    for (const char *place; (place = strsep(&places, ":"));) {
-        const char *candidate = path_join(arena, place, name);
 
-        if (place[0] && stat(candidate, &status) == 0 && S_ISREG(status.st_mode) && access(candidate, X_OK) == 0)
-            return candidate;
-    }
-    return NULL;
+    const char *home = getenv("CUDA_HOME"), *here = own_directory(arena);
+    const char *found = find_along_path(arena, name, find_in_directory);
+    const bool has_home = home && home[0];
+
+    if (!found && has_home)
+        found = find_in_directory(arena, path_join(arena, home, "bin"), name);
+    if (!found && here)
+        found = find_in_wheels(arena, here, name);
+    if (!found && !has_home)
+        found = find_in_directory(arena, "/usr/local/cuda/bin", name);
+    return found ? found : find_along_path(arena, name, find_in_wheels);
 }
 
 void arguments_add(struct arena *arena, text_list *list, const char *const *words)
@@ -144,15 +201,16 @@ const char *scratch_directory(struct arena *arena, const char *parent, struct er
 
 const char *find_shim(struct arena *arena, struct error *err)
 {
-    static const char *const places[] = {".", "../lib", "../lib64", ("../lib/" HOST_TRIPLET)};
-    char command[PATH_MAX], shim[PATH_MAX];
+    /* A wheel uses libexec, because `pip install --target` drops what is under lib. */
+    static const char *const places[] = {".", "../libexec/cubinshim", "../lib", "../lib64", ("../lib/" HOST_TRIPLET)};
+    const char *here = own_directory(arena), *shim = NULL;
 
-    if (realpath("/proc/self/exe", command))
-        for (size_t i = 0; i < COUNT_OF(places); i++)
-            if (realpath(arena_printf(arena, "%s/%s/libcubinshim.so", path_directory(arena, command), places[i]), shim))
-                return arena_strdup(arena, shim);
-    error_set(err, ERROR_INVALID, "libcubinshim.so is neither beside this command nor in ../lib; install it again");
-    return NULL;
+    for (size_t i = 0; here && !shim && i < COUNT_OF(places); i++)
+        shim = path_resolve(arena, arena_printf(arena, "%s/%s/libcubinshim.so", here, places[i]));
+    if (!shim)
+        error_set(err, ERROR_INVALID,
+                  "libcubinshim.so is neither beside this command nor in ../lib or ../libexec; install it again");
+    return shim;
 }
 
 static void append_to_variable(struct arena *arena, const char *variable, const char *item)

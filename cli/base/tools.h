@@ -3,7 +3,10 @@
 
 #include "base/arena.h"
 
-/* On PATH, or else in $CUDA_HOME or /usr/local/cuda. NULL if it is nowhere. */
+/*
+ * The first of: PATH; $CUDA_HOME; NVIDIA's wheels in this command's Python environment; /usr/local/cuda, unless
+ * $CUDA_HOME is set; NVIDIA's wheels in an environment that is on PATH. NULL if it is nowhere.
+ */
 const char *tool_find(struct arena *arena, const char *name);
 
 /* Runs the program without a shell, and gives what it wrote to both its streams. False if it did not exit with 0. */
@@ -19,7 +22,7 @@ const char *scratch_directory(struct arena *arena, const char *parent, struct er
 #define ARGUMENTS(arena, list, ...) arguments_add(arena, list, (const char *const[]){__VA_ARGS__, NULL})
 void arguments_add(struct arena *arena, text_list *list, const char *const *words);
 
-/* The shim that belongs to this command: beside it in a build tree, or in ../lib once installed. */
+/* The shim that belongs to this command: beside it in a build tree, or in ../lib or ../libexec once installed. */
 const char *find_shim(struct arena *arena, struct error *err);
 
 /* Adds that to this process's LD_PRELOAD. */

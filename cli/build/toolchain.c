@@ -66,8 +66,8 @@ bool toolchain_open(struct arena *arena, const char *nvcc, const struct compiler
     if (!tools->nvcc)
         return invalid(
             err,
-            "%s was not found, and `build` needs it; install the CUDA toolkit or give --nvcc, or send a dump to a "
-            "machine that has one",
+            "%s was not found, and `build` needs it; install the CUDA toolkit (in a Python environment: pip install "
+            "'cuda-toolkit[nvcc,cccl]==13.0.*') or give --nvcc, or send a dump to a machine that has one",
             nvcc);
     const char *host = flags->host_compiler ? flags->host_compiler : getenv("NVCC_CCBIN");
     tools->host_compiler = host ? host : "gcc";
