@@ -3,7 +3,7 @@ SAMPLES := $(notdir $(wildcard config/*.yaml))
 SHARE := $(DESTDIR)$(PREFIX)/share
 INSTALLED_LIBRARIES := libcubinshim.so $(SONAME) libcubinsplice.a
 
-.PHONY: install uninstall deb
+.PHONY: install uninstall deb wheel
 install: all
 	install -D -t '$(DESTDIR)$(PREFIX)/bin' $(BUILD)/cubinshim
 	install -D -m 644 -t '$(DESTDIR)$(LIBDIR)' $(addprefix $(BUILD)/,$(INSTALLED_LIBRARIES))
@@ -21,8 +21,15 @@ uninstall:
 		$(foreach name,$(SAMPLES:%=cubinshim/%) man/man1/cubinshim.1 bash-completion/completions/cubinshim,'$(SHARE)/$(name)')
 	[ ! -d '$(SHARE)/cubinshim' ] || rmdir --ignore-fail-on-non-empty '$(SHARE)/cubinshim'
 
-# For this machine's architecture and, on amd64, for arm64 too.
+# Both are for this machine's architecture and, on x86-64, for aarch64 too.
+CROSS := $(filter x86_64%,$(TRIPLET))
 deb:
-	scripts/setup.sh package $(if $(filter x86_64%,$(TRIPLET)),cross)
+	scripts/setup.sh package $(if $(CROSS),cross)
 	scripts/package.sh $(VERSION) $(CC) build
-	$(if $(filter x86_64%,$(TRIPLET)),scripts/package.sh $(VERSION) aarch64-linux-gnu-gcc build/aarch64)
+	$(if $(CROSS),scripts/package.sh $(VERSION) aarch64-linux-gnu-gcc build/aarch64)
+
+wheel:
+	scripts/setup.sh wheel $(if $(CROSS),cross)
+	rm -f build/cubinshim-*.whl
+	scripts/wheel.sh $(CC) build
+	$(if $(CROSS),scripts/wheel.sh aarch64-linux-gnu-gcc build/aarch64)

@@ -16,10 +16,7 @@ binaries=("$tree/usr/bin/cubinshim" "$tree/usr/lib/$triplet/"{libcubinshim.so,li
 gzip -9n "$tree/usr/share/man/man1/cubinshim.1"
 install -D -m 644 -t "$tree/usr/share/doc/cubinshim" README.md CHANGELOG.md docs/*.md
 install -m 644 LICENSE "$tree/usr/share/doc/cubinshim/copyright"
-# These are linked in statically, and their licences ask to be passed on.
-for library in libzstd liblz4 libyaml libjson-c libxxhash libiberty; do
-    install -D -m 644 "/usr/share/doc/$library-dev/copyright" "$tree/usr/share/doc/cubinshim/bundled/$library"
-done
+scripts/notices.sh "$tree/usr/share/doc/cubinshim/bundled"
 
 glibc=$(readelf -V "${binaries[@]}" | grep -o 'GLIBC_2[0-9.]*' | cut -d_ -f2 | sort -V | tail -n 1)
 mkdir "$tree/DEBIAN"
@@ -32,7 +29,7 @@ Maintainer: The cubinshim project
 Section: devel
 Priority: optional
 Installed-Size: $(du -sk "$tree/usr" | cut -f1)
-Depends: libc6 (>= $glibc), libelf1 | libelf1t64
+Depends: libc6 (>= $glibc), libelf1 | libelf1t64, zlib1g
 Description: change the GPU code of a CUDA program without rebuilding it
  A preloaded library that splices kernels into the cubins that a program loads,
  a command to inspect, edit and diagnose them, and a C library for splicing.

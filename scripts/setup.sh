@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what is missing on Debian or Ubuntu: system packages through apt, and everything else under .tools/.
-# Usage: scripts/setup.sh build|demo|test|frameworks|lint|bench|cross|package...
+# Usage: scripts/setup.sh build|demo|test|frameworks|lint|bench|cross|package|wheel...
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -171,6 +171,12 @@ setup_cross() {
 setup_package() {
     setup_build
     apt_install dpkg-dev
+}
+
+setup_wheel() {
+    setup_build
+    # shellcheck disable=SC2046
+    pip_install $(grep -E 'auditwheel|hatchling|patchelf' requirements.txt)
 }
 
 for what in "$@"; do
