@@ -134,7 +134,7 @@ static void print_comparisons(struct printer *p, const ranking_list *rankings, c
     const text_list functions = ranking_functions(p->arena, rankings), names = names_of(p, &functions);
 
     begin_section(p, "A/B, as the replacement's total time over the original's:");
-    for (size_t i = 0; i < rankings->count; i++) {
+    for (size_t i = 0; i < names.count; i++) {
         const struct ranking *ranking = rankings->items[i];
         const char *code = ranking->results.items[0]->code;
 
@@ -175,7 +175,7 @@ static void print_replays(struct printer *p, const replay_row_list *rows)
 
     const text_list names = names_of(p, &functions);
     begin_section(p, "Replays, each with its worst verdict:");
-    for (size_t i = 0; i < rows->count; i++) {
+    for (size_t i = 0; i < names.count; i++) {
         if (!i || !text_equal(functions.items[i], functions.items[i - 1]))
             print_line("%s", names.items[i]);
         print_replay(p, &rows->items[i], (int)width);
