@@ -7,6 +7,8 @@ FOR_GPU := PATH="$(CURDIR)/$(TOOLS)/gpu-toolkit/bin:$$PATH"
 # Tests that share a real GPU would disturb each other's times.
 ON_GPU_CORES = $(if $(shell nvidia-smi -L >/dev/null 2>&1 && echo real),,$(EVERY_CORE))
 KIT := build/gpu-kit
+# Its wheel is only looked into, and never installed.
+VLLM := 0.36.0
 SEEDS ?= 0-2099
 
 .PHONY: test test-gpu test-generated test-frameworks gpu-kit corpus test-asan test-tsan test-aarch64 coverage lint
@@ -28,6 +30,7 @@ test-generated:
 
 test-frameworks:
 	scripts/setup.sh frameworks
+	$(TOOLS)/frameworks/bin/pip download -q --no-deps --only-binary :all: -d $(TOOLS)/vllm vllm==$(VLLM)
 	$(MAKE) $(PARALLEL) all simgpu
 	$(FOR_GPU) $(TOOLS)/frameworks/bin/pytest -q $(ON_GPU_CORES) --confcutdir=tests/gpu tests/gpu/frameworks
 

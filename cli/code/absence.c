@@ -40,6 +40,24 @@ static bool check_other_forms(struct arena *arena, const struct input *input, co
                   what, text_join(arena, &s.forms, ARCHITECTURES_LISTED), arch_name(walk->arch).text);
 }
 
+/* Refuses if the input holds code whose function names we cannot read, where what is sought may be. */
+static bool check_unread_forms(struct arena *arena, const struct input *input, const char *what, struct error *err)
+{
+    for (size_t i = 0; i < input->images.count; i++) {
+        const struct image *image = &input->images.items[i].image;
+        bool readable = !image->entries.count;
+
+        FOR_EACH_ENTRY (entry, image)
+            readable |= entry->header.kind == ENTRY_CUBIN || entry->header.kind == ENTRY_PTX;
+        if (!readable)
+            return refuse(err,
+                          "%s has no cubin or PTX with " NAME_FORMAT ", but it holds %s, which is not searched; "
+                          "`cubinshim run --dump DIR` saves the cubins that a program loads",
+                          input->path, what, entry_form(arena, image->entries.items));
+    }
+    return true;
+}
+
 bool absence_check_patterns(struct arena *arena, const struct input *input, const struct walk *walk, struct error *err)
 {
     const struct filter *filter = walk->filter;
@@ -49,6 +67,10 @@ bool absence_check_patterns(struct arena *arena, const struct input *input, cons
             !check_other_forms(arena, input, walk, &(text_list){&filter->patterns.items[i], 1, 1},
                                filter->patterns.items[i], err))
             return false;
+    for (size_t i = 0; i < filter->patterns.count; i++)
+        if (!filter->matched[i] && !filter->suggestions[i].best &&
+            !check_unread_forms(arena, input, filter->patterns.items[i], err))
+            return false;
     return true;
 }
 
@@ -57,5 +79,6 @@ bool absence_explain_nothing(struct arena *arena, const struct input *input, con
     const text_list *patterns = walk->filter ? &walk->filter->patterns : &(text_list){0};
 
     return check_other_forms(arena, input, walk, patterns, patterns->count ? patterns->items[0] : "its code", err) &&
+           check_unread_forms(arena, input, "such code", err) &&
            refuse(err, "%s has no %s of that kind", input->path, walk->with_ptx ? "code" : "compiled function");
 }

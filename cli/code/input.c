@@ -6,6 +6,7 @@
 #include "base/limits.h"
 #include "base/output.h"
 #include "cubin/names.h"
+#include "fatbin/embedded.h"
 #include "fatbin/scan.h"
 
 #include <fcntl.h>
@@ -32,7 +33,7 @@ static void on_truncation(int signal_number)
 }
 
 /* Mapped, since a library runs to a gigabyte and most of it is never looked at. */
-static bool map_file(struct arena *arena, const char *path, struct span *bytes, struct error *err)
+bool input_map_file(struct arena *arena, const char *path, struct span *bytes, struct error *err)
 {
     struct span *mapped = arena_defer(arena, unmap, sizeof *mapped);
     const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -53,32 +54,58 @@ static bool map_file(struct arena *arena, const char *path, struct span *bytes, 
     return ok;
 }
 
-static bool is_host_file(struct span bytes)
+bool is_host_file(struct span bytes)
 {
     static const char archive[] = "!<arch>\n";
 
-    return bytes.size > sizeof archive &&
+    return bytes.size > sizeof archive && !is_cubin(bytes) &&
            (memcmp(bytes.data, ELFMAG, SELFMAG) == 0 || memcmp(bytes.data, archive, strlen(archive)) == 0);
 }
 
-static bool add_file(struct arena *arena, const char *path, struct input *input, struct span *bytes, struct error *err)
+/* The bare cubins are sought between the fatbins, and numbered after them. */
+static void add_host_file(struct arena *arena, const char *path, struct span bytes, struct input *input)
 {
     struct located_image located = {.path = path};
+    const uint8_t *gap = bytes.data;
+    span_list gaps = {0};
 
-    if (!map_file(arena, path, bytes, err))
-        return false;
-    if (is_cubin(*bytes) || !is_host_file(*bytes)) {
-        if (!image_open(arena, *bytes, &located.image, err))
-            return failed_in(err, "%s", path);
-        LIST_PUSH(arena, input->images, located);
-        return true;
-    }
-    for (struct span rest = *bytes; fatbin_find_next(arena, &rest, &located.image);) {
+    for (struct span rest = bytes; fatbin_find_next(arena, &rest, &located.image); gap = rest.data) {
+        LIST_PUSH(arena, gaps, span_of(gap, (size_t)(located.image.bytes.data - gap)));
         located.number++;
         if (located.image.entries.count)
             LIST_PUSH(arena, input->images, located);
     }
+    LIST_PUSH(arena, gaps, span_of(gap, (size_t)(bytes.data + bytes.size - gap)));
+    for (size_t i = 0; i < gaps.count; i++)
+        while (cubin_find_next(arena, &gaps.items[i], &located.image, &input->unreadable)) {
+            located.number++;
+            LIST_PUSH(arena, input->images, located);
+        }
+}
+
+static bool add_bytes(struct arena *arena, const char *path, struct span bytes, struct input *input, struct error *err)
+{
+    struct located_image located = {.path = path};
+
+    if (is_host_file(bytes)) {
+        add_host_file(arena, path, bytes, input);
+        return true;
+    }
+    if (!image_open(arena, bytes, &located.image, err))
+        return failed_in(err, "%s", path);
+    LIST_PUSH(arena, input->images, located);
     return true;
+}
+
+bool input_from_bytes(struct arena *arena, const char *path, struct span bytes, struct input *input, struct error *err)
+{
+    *input = (struct input){.path = path, .bytes = bytes};
+    return add_bytes(arena, path, bytes, input, err);
+}
+
+static bool add_file(struct arena *arena, const char *path, struct input *input, struct span *bytes, struct error *err)
+{
+    return input_map_file(arena, path, bytes, err) && add_bytes(arena, path, *bytes, input, err);
 }
 
 static bool add_directory(struct arena *arena, const char *path, struct input *input, struct error *err)
@@ -104,9 +131,16 @@ bool input_open(struct arena *arena, const char *path, bool may_be_empty, struct
     *input = (struct input){.path = path};
     if (!(directory ? add_directory(arena, path, input, err) : add_file(arena, path, input, &input->bytes, err)))
         return false;
-    return input->images.count || may_be_empty ||
-           invalid(err,
-                   "%s: it holds no GPU code; `cubinshim run --dump DIR` saves what a program loads from elsewhere",
+    if (input->images.count || may_be_empty)
+        return true;
+    if (directory)
+        return invalid(err,
+                       "%s: no .cubin, .fatbin or .ptx file lies in it; its libraries and subdirectories were not "
+                       "searched, so name one of them, or see which hold code with `cubinshim doctor`",
+                       path);
+    return invalid(err,
+                   "%s: no GPU code was found in it as a fatbin or a readable cubin; `cubinshim run --dump DIR` saves "
+                   "what a program unpacks, compiles or loads from elsewhere",
                    path);
 }
 
@@ -128,17 +162,22 @@ static struct span host_section(struct span file, const char *wanted)
     return bytes;
 }
 
+struct span input_unlinked_parts(const struct input *input)
+{
+    const bool linked = is_host_file(input->bytes) && host_section(input->bytes, ".nv_fatbin").size;
+
+    return linked ? host_section(input->bytes, "__nv_relfatbin") : (struct span){0};
+}
+
 bool input_open_running_code(struct arena *arena, const char *path, struct input *input, struct error *err)
 {
     if (!input_open(arena, path, false, input, err))
         return false;
-    if (!input->images.items[0].number || !host_section(input->bytes, ".nv_fatbin").size)
-        return true;
 
-    const struct span unlinked = host_section(input->bytes, "__nv_relfatbin");
+    const struct span unlinked = input_unlinked_parts(input);
     size_t kept = 0;
     for (size_t i = 0; i < input->images.count; i++)
-        if ((uintptr_t)input->images.items[i].image.bytes.data - (uintptr_t)unlinked.data >= unlinked.size)
+        if (!image_lies_in(&input->images.items[i].image, unlinked))
             input->images.items[kept++] = input->images.items[i];
     input->images.count = kept;
     return true;
@@ -264,6 +303,28 @@ bool input_walk(struct arena *arena, const struct input *input, const struct wal
     return true;
 }
 
+bool input_walk_tile_ir(struct arena *arena, const struct input *input, const struct walk *walk, struct error *err)
+{
+    struct arena *scratch = arena_child(arena);
+
+    for (size_t i = 0; filter_selects_all(walk->filter) && i < input->images.count; i++) {
+        const struct located_image *located = &input->images.items[i];
+
+        FOR_EACH_ENTRY (entry, &located->image) {
+            struct unit unit = {located, entry, .arch = entry->arch};
+
+            if (entry->header.kind != ENTRY_TILE_IR || (walk->arch.sm && walk->arch.sm < entry->arch.sm))
+                continue;
+            if (!entry_unpack(scratch, entry, &unit.contents, err))
+                return failed_in(err, "%s", located_name(scratch, located));
+            if (!walk->visit(scratch, &unit, walk->context, err))
+                return false;
+            arena_release(scratch);
+        }
+    }
+    return true;
+}
+
 struct naming {
     struct arena *arena;
     struct filter filter;
@@ -317,7 +378,7 @@ struct cubin *input_read_cubin(struct arena *arena, const char *path, struct spa
         return NULL;
 
     struct cubin *cubin = cubin_read(arena, *bytes, err);
-    if (!cubin && !is_cubin(*bytes) && (is_host_file(*bytes) || image_classify(*bytes) == IMAGE_FATBIN))
+    if (!cubin && (is_host_file(*bytes) || image_classify(*bytes) == IMAGE_FATBIN))
         error_set(err, ERROR_INVALID, "not a single cubin; `cubinshim extract` takes them out of it");
     if (!cubin)
         error_prefix(err, "%s", path);

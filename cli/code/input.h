@@ -7,7 +7,7 @@
 
 struct located_image {
     const char *path;
-    size_t number; /* from 1, among the fatbins of a host file; 0 if it is the whole file */
+    size_t number; /* from 1, among the fatbins and then the bare cubins of a host file; 0 if it is the whole file */
     struct image image;
 };
 
@@ -15,10 +15,26 @@ struct input {
     const char *path;
     struct span bytes; /* none for a directory */
     LIST(struct located_image) images;
+    size_t unreadable; /* what starts like a cubin inside a host file, but cannot be read */
 };
 
 /* With `may_be_empty`, a host file without GPU code is no error. */
 bool input_open(struct arena *arena, const char *path, bool may_be_empty, struct input *input, struct error *err);
+
+/* The two steps of input_open() for a file. `path` is only a name to the second. */
+bool input_map_file(struct arena *arena, const char *path, struct span *bytes, struct error *err);
+bool input_from_bytes(struct arena *arena, const char *path, struct span bytes, struct input *input, struct error *err);
+
+/* A program, a library, an object file or a static archive. */
+bool is_host_file(struct span bytes);
+
+/* Where a file that was linked with -rdc keeps its code as it was before linking. Empty for other files. */
+struct span input_unlinked_parts(const struct input *input);
+
+static inline bool image_lies_in(const struct image *image, struct span bytes)
+{
+    return (uintptr_t)image->bytes.data - (uintptr_t)bytes.data < bytes.size;
+}
 
 /* Without the code that a program built with -rdc also holds as it was before linking, which never runs. */
 bool input_open_running_code(struct arena *arena, const char *path, struct input *input, struct error *err);
@@ -26,13 +42,13 @@ bool input_open_running_code(struct arena *arena, const char *path, struct input
 /* "app" or "libx.so#12". */
 const char *located_name(struct arena *arena, const struct located_image *located);
 
-/* One cubin or PTX entry, unpacked. */
+/* One entry, unpacked. */
 struct unit {
     const struct located_image *located;
     const struct entry *entry;
     struct arch arch;
     struct span contents;
-    struct cubin *cubin; /* NULL for PTX */
+    struct cubin *cubin; /* NULL for PTX and Tile IR */
 };
 
 /*
@@ -57,6 +73,9 @@ struct walk {
 };
 
 bool input_walk(struct arena *arena, const struct input *input, const struct walk *walk, struct error *err);
+
+/* Visits the Tile IR, which input_walk() does not. Its functions are not known, so a filter selects none of it. */
+bool input_walk_tile_ir(struct arena *arena, const struct input *input, const struct walk *walk, struct error *err);
 
 /*
  * `names` gets the patterns, with each code hash among them replaced by the names of the input's functions that have

@@ -85,6 +85,12 @@ bool listing_print_unit(struct arena *arena, const struct unit *unit, void *cont
 
     (void)err;
     listing->units++;
+    if (unit->entry->header.kind == ENTRY_TILE_IR) {
+        print_line("%s: %s, version %u.%u, %zu bytes; its functions are not read", located_name(arena, unit->located),
+                   entry_form(arena, unit->entry), unit->entry->header.major, unit->entry->header.minor,
+                   unit->contents.size);
+        return true;
+    }
     if (!cubin) {
         const text_list names = ptx_functions(arena, listing->filter, unit->contents);
 
@@ -164,14 +170,17 @@ bool listing_add_unit(struct arena *arena, const struct unit *unit, void *contex
 {
     struct listing *listing = context;
     const struct cubin *cubin = unit->cubin;
-    const struct json object =
-        json_add_object((struct json){arena, cubin ? listing->cubins.value : listing->ptx.value}, NULL);
+    const bool tile_ir = unit->entry->header.kind == ENTRY_TILE_IR;
+    const struct json list = cubin ? listing->cubins : tile_ir ? listing->tile_ir : listing->ptx;
+    const struct json object = json_add_object((struct json){arena, list.value}, NULL);
 
     (void)err;
     listing->units++;
     json_add_text(object, "source", located_name(arena, unit->located));
     json_add_text(object, "arch", arch_name(unit->arch).text);
     json_add_integer(object, "size", unit->contents.size);
+    if (tile_ir)
+        return true;
     if (!cubin) {
         add_names(object, "functions", ptx_functions(arena, listing->filter, unit->contents));
         return true;

@@ -1,4 +1,4 @@
-/* Describes cubins, PTX and their functions, as text or as JSON. */
+/* Describes cubins, PTX, Tile IR and their functions, as text or as JSON. */
 #pragma once
 
 #include "base/json.h"
@@ -6,7 +6,7 @@
 
 struct listing {
     struct filter *filter;
-    struct json cubins, ptx; /* the arrays that listing_add_unit() fills */
+    struct json cubins, ptx, tile_ir; /* the arrays that listing_add_unit() fills */
     size_t units;
 };
 

@@ -12,7 +12,8 @@ static bool inspect(const struct invocation *call, int *status)
                stub = flag_value(call, FLAG_STUB);
     const struct json root = json_new(call->arena);
     struct filter filter = filter_new(call->arena, &call->values[FLAG_FUNCTION]);
-    struct listing listing = {&filter, json_add_array(root, "cubins"), .ptx = json_add_array(root, "ptx")};
+    struct listing listing = {&filter, json_add_array(root, "cubins"), .ptx = json_add_array(root, "ptx"),
+                              .tile_ir = json_add_array(root, "tile_ir")};
     struct picks picks = {call->arena, .filter = &filter};
     struct walk walk = template || stub ? (struct walk){.filter = &filter, .visit = picks_add_unit, .context = &picks}
                                         : (struct walk){.filter = &filter,
@@ -27,6 +28,7 @@ static bool inspect(const struct invocation *call, int *status)
     if (!flag_arch(call, FLAG_ARCH, &walk.arch) ||
         !input_open(call->arena, call->operands.items[0], false, &input, call->err) ||
         !input_walk(call->arena, &input, &walk, call->err) ||
+        (walk.with_ptx && !input_walk_tile_ir(call->arena, &input, &walk, call->err)) ||
         !absence_check_patterns(call->arena, &input, &walk, call->err) ||
         !filter_check_all_matched(&filter, input.path, call->err))
         return false;

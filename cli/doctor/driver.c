@@ -1,58 +1,81 @@
+#include "base/file.h"
+#include "doctor/chips.h"
 #include "doctor/doctor.h"
+#include "doctor/loader.h"
+#include "doctor/prober.h"
 
 #include <cuda.h>
-#include <dlfcn.h>
 
-/* By name, since the command must also start where there is no driver. */
-#define CALL(driver, name, ...) \
-    (dlsym(driver, #name) ? ((__typeof__(name) *)dlsym(driver, #name))(__VA_ARGS__) : CUDA_ERROR_NOT_SUPPORTED)
-
-static void examine_device(struct examination *e, void *driver, int ordinal, bool chosen_by_user)
+/* Another driver library that the loader would find, were it not for this one. NULL if there is none. */
+static const char *shadowed_driver(struct examination *e, const char *used)
 {
-    char name[128] = "";
-    int major = 0, minor = 0;
-    CUdevice device;
+    const text_list all = loader_find_all(e, "libcuda.so.1");
 
-    if (CALL(driver, cuDeviceGet, &device, ordinal) != CUDA_SUCCESS)
-        return;
-    CALL(driver, cuDeviceGetName, name, sizeof name - 1, device);
-    CALL(driver, cuDeviceGetAttribute, &major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
-    CALL(driver, cuDeviceGetAttribute, &minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
+    for (size_t i = 0; i < all.count; i++)
+        if (!paths_are_one_file(all.items[i], used) && !strstr(all.items[i], "/stubs/"))
+            return all.items[i];
+    return NULL;
+}
 
-    const uint32_t sm = (uint32_t)(major * 10 + minor);
-    finding(e, FINDING_OK, "device %d: %s, sm_%u", ordinal, name, sm);
+static void explain_mismatch(struct examination *e, const struct driver_facts *facts)
+{
+    const char *other = shadowed_driver(e, facts->text), *directory = path_directory(e->arena, facts->text);
+    const bool stub = facts->start_result == CUDA_ERROR_STUB_LIBRARY;
+    struct full_finding f = {FINDING_PROBLEM, .cause = other ? "shadowed-driver" : "driver-mismatch"};
+
+    f.text =
+        arena_printf(e->arena, "cuInit returned %s: %s %s%s%s", facts->start_error, facts->text,
+                     stub ? "is a stub, meant only for linking" : "does not fit the kernel's NVIDIA module or the GPU",
+                     other ? ", and it shadows " : "", other ? other : "");
+    if (other || stub || strstr(directory, "compat"))
+        f.advice = arena_printf(e->arena,
+                                "take %s out of LD_LIBRARY_PATH, or out of /etc/ld.so.conf.d and then run ldconfig; a "
+                                "compat or stub library there is taken before the machine's own driver",
+                                directory);
+    else
+        f.advice = "reboot if the driver was just updated; in a container, remove its own libcuda so that the host's "
+                   "is used";
+    give_finding(e, &f);
+}
+
+static void add_device(struct examination *e, unsigned sm)
+{
     for (size_t i = 0; i < e->devices.count; i++)
-        chosen_by_user |= e->devices.items[i] == sm;
-    if (!chosen_by_user)
-        LIST_PUSH(e->arena, e->devices, sm);
+        if (e->devices.items[i] == sm)
+            return;
+    LIST_PUSH(e->arena, e->devices, sm);
 }
 
 void examine_driver(struct examination *e, bool needed)
 {
     const enum finding absent = needed ? FINDING_PROBLEM : FINDING_NOTE;
     const bool chosen_by_user = e->devices.count;
-    void *driver = dlopen("libcuda.so.1", RTLD_NOW);
-    const char *error = "an error";
-    int version = 0, count = 0;
-    Dl_info where = {.dli_fname = "libcuda.so.1"};
+    struct prober *prober = prober_start(e->arena);
+    const struct driver_facts *facts = prober_facts(prober);
 
-    if (!driver) {
-        finding(e, absent, "no NVIDIA driver: %s", dlerror());
+    if (facts->state == DRIVER_CRASHED)
+        finding(e, FINDING_PROBLEM, "driver", "the driver crashed or hung as it started; see whether nvidia-smi works");
+    if (facts->state == DRIVER_ABSENT)
+        finding(e, absent, "driver", "no NVIDIA driver: %s", facts->text);
+    if (facts->state != DRIVER_OPENED)
+        return;
+    if (facts->start_result == CUDA_ERROR_SYSTEM_DRIVER_MISMATCH || facts->start_result == CUDA_ERROR_STUB_LIBRARY ||
+        facts->start_result == CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE) {
+        explain_mismatch(e, facts);
         return;
     }
-    dladdr(dlsym(driver, "cuInit"), &where);
-    CALL(driver, cuDriverGetVersion, &version);
-    finding(e, FINDING_OK, "driver: %s, for CUDA %d.%d", where.dli_fname, version / 1000, version % 1000 / 10);
-    if (!e->driver_version)
-        e->driver_version = (unsigned)(version / 1000 * 10 + version % 1000 / 10);
-
-    const CUresult result = CALL(driver, cuInit, 0);
-    if (result != CUDA_SUCCESS) {
-        CALL(driver, cuGetErrorName, result, &error);
-        finding(e, absent, "no usable device: cuInit returned %s (%d)", error, (int)result);
-        return;
+    finding(e, FINDING_OK, "driver", "driver: %s, for CUDA " VERSION_FORMAT, facts->text,
+            VERSION_PARTS(facts->version));
+    if (facts->start_result != CUDA_SUCCESS)
+        finding(e, absent, "driver", "no usable device: cuInit returned %s", facts->start_error);
+    /* This driver cannot answer for another that the user has named. */
+    if (!e->driver_version) {
+        e->driver_version = facts->version;
+        e->prober = prober;
     }
-    CALL(driver, cuDeviceGetCount, &count);
-    for (int ordinal = 0; ordinal < count; ordinal++)
-        examine_device(e, driver, ordinal, chosen_by_user);
+    for (int i = 0; i < facts->device_count; i++) {
+        finding(e, FINDING_OK, "device", "device %d: %s, sm_%u", i, facts->devices[i].name, facts->devices[i].sm);
+        if (!chosen_by_user)
+            add_device(e, facts->devices[i].sm);
+    }
 }

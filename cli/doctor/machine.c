@@ -13,32 +13,43 @@ static void examine_preloads(struct examination *e, const char *list, const char
 
     for (const char *item; (item = strsep(&rest, ": \t\n"));)
         if (item[0] && !text_equal(path_base_name(item), "libcubinshim.so"))
-            finding(e, FINDING_NOTE,
+            finding(e, FINDING_NOTE, "machine",
                     "another preload, in %s: %s; if it hooks CUDA too, try it both before and after the shim", where,
                     item);
+}
+
+static bool variable_is_on(const char *name)
+{
+    const char *value = getenv(name);
+
+    return value && text_equal(value, "1");
 }
 
 void examine_machine(struct examination *e)
 {
     static const char *const tools[][2] = {{"nvcc", "`build`"}, {"nvdisasm", "instruction diffs"}};
-    static const char *const variables[] = {"CUDA_VISIBLE_DEVICES", "CUDA_MODULE_LOADING", "CUDA_FORCE_PTX_JIT"};
+    static const char *const variables[] = {"CUDA_VISIBLE_DEVICES", "CUDA_MODULE_LOADING", "CUDA_FORCE_PTX_JIT",
+                                            "CUDA_DISABLE_PTX_JIT"};
     struct utsname system = {0};
     struct error err;
     struct span text;
     const char *shim = find_shim(e->arena, &err);
 
+    e->forces_ptx = variable_is_on("CUDA_FORCE_PTX_JIT");
+    e->forbids_ptx = variable_is_on("CUDA_DISABLE_PTX_JIT");
     uname(&system);
-    finding(e, FINDING_OK, "cubinshim " CUBINSHIM_VERSION " on Linux %s, %s, glibc %s", system.release, system.machine,
-            gnu_get_libc_version());
-    finding(e, shim ? FINDING_OK : FINDING_PROBLEM, "shim: %s", shim ? shim : err.text);
+    finding(e, FINDING_OK, "machine", "cubinshim " CUBINSHIM_VERSION " on Linux %s, %s, glibc %s", system.release,
+            system.machine, gnu_get_libc_version());
+    finding(e, shim ? FINDING_OK : FINDING_PROBLEM, "machine", "shim: %s", shim ? shim : err.text);
     for (size_t i = 0; i < COUNT_OF(tools); i++)
         if (tool_find(e->arena, tools[i][0]))
-            finding(e, FINDING_OK, "%s: %s", tools[i][0], tool_find(e->arena, tools[i][0]));
+            finding(e, FINDING_OK, "machine", "%s: %s", tools[i][0], tool_find(e->arena, tools[i][0]));
         else
-            finding(e, FINDING_NOTE, "%s is not installed; it is needed only for %s", tools[i][0], tools[i][1]);
+            finding(e, FINDING_NOTE, "machine", "%s is not installed; it is needed only for %s", tools[i][0],
+                    tools[i][1]);
     for (size_t i = 0; i < COUNT_OF(variables); i++)
         if (getenv(variables[i]))
-            finding(e, FINDING_NOTE, "%s=%s", variables[i], getenv(variables[i]));
+            finding(e, FINDING_NOTE, "machine", "%s=%s", variables[i], getenv(variables[i]));
     if (getenv("LD_PRELOAD"))
         examine_preloads(e, getenv("LD_PRELOAD"), "LD_PRELOAD");
     if (file_read(e->arena, "/etc/ld.so.preload", LIMIT_CONFIG_BYTES, &text, NULL, &err))

@@ -7,6 +7,7 @@
 #define LIMIT_ALIGNMENT 65536u
 #define LIMIT_NAME_BYTES 65536u
 #define LIMIT_FATBIN_ENTRIES 4096u
+#define LIMIT_WHEEL_MEMBER_BYTES ((size_t)4 << 30) /* one file of a wheel, unpacked */
 #define LIMIT_CONFIG_BYTES ((size_t)4 << 20)
 #define LIMIT_YAML_DEPTH 8u
 #define LIMIT_YAML_ALIASES 256u

@@ -17,6 +17,23 @@ bool symbol_is_defined_by_loader(const struct symbol *symbol)
     return symbol_is_reserved_shared(symbol) || text_starts_with(symbol->name, "__cuda_syscall");
 }
 
+/* Driver 595.45 loads a kernel that calls any of these. libcudadevrt reaches the driver through the `cnp` calls. */
+bool symbol_is_supplied_by_driver(const struct symbol *symbol)
+{
+    static const char *const calls[] = {"cudaGraphLaunch",
+                                        "cudaGraphSetConditional",
+                                        "cudaGraphKernelNodeSetEnabled",
+                                        "cudaGraphKernelNodeSetGridDim",
+                                        "cudaGraphKernelNodeSetParam",
+                                        "cudaGraphKernelNodeUpdatesApply",
+                                        "__profile"};
+
+    for (size_t i = 0; i < COUNT_OF(calls); i++)
+        if (text_equal(symbol->name, calls[i]))
+            return true;
+    return symbol_is_defined_by_loader(symbol) || text_starts_with(symbol->name, "cnp");
+}
+
 void cubin_define_symbol(struct cubin *cubin, uint32_t id, uint32_t section)
 {
     struct symbol_entry *entry = &symbol_at(cubin, id)->entry[SASS];

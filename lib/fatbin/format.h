@@ -5,6 +5,7 @@
 
 #define FATBIN_MAGIC 0xba55ed50u
 #define WRAPPER_MAGIC 0x466243b1u
+#define TILE_IR_MAGIC "\x7fTileIR" /* with its NUL */
 
 enum {
     WRAPPER_LINKED = 2, /* its version */
@@ -23,7 +24,7 @@ enum {
     ENTRY_FLAG_MERCURY = 0x1000000,
 };
 
-enum entry_kind { ENTRY_PTX = 1, ENTRY_CUBIN = 2 };
+enum entry_kind { ENTRY_PTX = 1, ENTRY_CUBIN = 2, ENTRY_LTO = 8, ENTRY_TILE_IR = 0x80 };
 
 /* What the CUDA runtime passes to the driver. */
 struct fatbin_wrapper {

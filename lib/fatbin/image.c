@@ -13,6 +13,23 @@ enum image_kind image_classify(struct span bytes)
     return ptx_target(bytes).sm ? IMAGE_PTX : IMAGE_UNKNOWN;
 }
 
+bool is_tile_ir(struct span bytes)
+{
+    return bytes.size >= sizeof TILE_IR_MAGIC && memcmp(bytes.data, TILE_IR_MAGIC, sizeof TILE_IR_MAGIC) == 0;
+}
+
+const char *entry_form(struct arena *arena, const struct entry *entry)
+{
+    const unsigned kind = entry->header.kind;
+
+    return arena_printf(arena, "%s%s", arch_name(entry->arch).text,
+                        kind == ENTRY_CUBIN     ? ""
+                        : kind == ENTRY_PTX     ? " PTX"
+                        : kind == ENTRY_LTO     ? " LTO IR"
+                        : kind == ENTRY_TILE_IR ? " Tile IR"
+                                                : " code of an unknown kind");
+}
+
 static bool read_entry(struct span rest, struct entry *entry)
 {
     const struct entry_header *header = &entry->header;
@@ -73,6 +90,8 @@ static struct arch bare_cubin_arch(struct span bytes)
 bool image_open(struct arena *arena, struct span bytes, struct image *image, struct error *err)
 {
     *image = (struct image){.kind = image_classify(bytes), .bytes = bytes};
+    if (is_tile_ir(bytes))
+        return invalid(err, "it is Tile IR, which is not a cubin until the driver or tileiras has compiled it");
     if (image->kind == IMAGE_UNKNOWN)
         return invalid(err, bytes.size ? "not a cubin, a fatbin or PTX" : "the file is empty");
     if (image->kind == IMAGE_FATBIN)

@@ -38,6 +38,12 @@ static inline bool image_ignores_cubins(const struct image *image)
 
 enum image_kind image_classify(struct span bytes);
 
+/* Bytecode of CUDA's tile language, outside a fatbin. */
+bool is_tile_ir(struct span bytes);
+
+/* "sm_90" for a cubin, and else such as "sm_75 PTX" or "sm_80 Tile IR". */
+const char *entry_form(struct arena *arena, const struct entry *entry);
+
 /* Reads the headers only. */
 bool image_open(struct arena *arena, struct span bytes, struct image *image, struct error *err);
 

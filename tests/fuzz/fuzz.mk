@@ -1,9 +1,9 @@
-FUZZ_TARGETS := cubin attributes fatbin scan manifest config events splice excerpt record
+FUZZ_TARGETS := cubin attributes fatbin scan manifest config events splice excerpt record wheel host
 FUZZ_SECONDS ?= 900
 FUZZ_FLAGS := -O1 -g -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all -DARENA_SEPARATE_BLOCKS
 
 $(BUILD)/fuzzer: tests/fuzz/targets.c $(CLI_PARTS) $(INTERNAL)
-	$(COMPILE) -Icli -fsanitize=fuzzer -Wl,--gc-sections $^ $(BUNDLED) -liberty -lelf -lm -o $@
+	$(COMPILE) -Icli -fsanitize=fuzzer -Wl,--gc-sections $^ $(BUNDLED) -liberty -lelf -lz -lm -o $@
 	for target in $(FUZZ_TARGETS); do ln -sf fuzzer $(BUILD)/$$target; done
 
 .PHONY: fuzz fuzzers

@@ -1,14 +1,16 @@
 """Writes each fuzz target's first inputs under the directory given, from files that the tests compile."""
 
+import io
 import struct
 import sys
 import tempfile
+import zipfile
 from pathlib import Path
 
 from support.assembled import assembled
 from support.elf import Elf
 from support.kernels import CALLER, helper, kernel, stateful
-from support.programs import Bench, cubinshim
+from support.programs import PROGRAMS, Bench, cubinshim
 from support.records import RECORD_1
 from support.toolkit import ROOT, assemble, cubin, fatbin, link, ptx, relocatable
 
@@ -46,6 +48,15 @@ def events(scratch, **settings):
     return (bench.directory / "events").read_bytes()
 
 
+def wheel(method, contents):
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w", method) as writer:
+        writer.writestr("package/kernel.cubin", contents)
+        with writer.open("package/__init__.py", "w", force_zip64=True) as member:
+            member.write(b"pass\n")
+    return archive.getvalue()
+
+
 def seeds(scratch):
     pairs = [*splices("sm_90"), *splices("sm_121")]
     pairs.append((assembled(cubin(kernel("original")), Path(scratch, "assembled")), cubin(stateful())))
@@ -69,6 +80,8 @@ def seeds(scratch):
         "manifest": [manifest(path, scratch) for path in cubins[::4]],
         "config": [sample.encode(), sample.replace("\n#  ", "\n  ").replace("    cubin:", "#").encode()],
         "events": [events(scratch, ab=1), events(scratch, profile=1)],
+        "wheel": [wheel(method, simple.read_bytes()) for method in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)],
+        "host": [(PROGRAMS / "wraps_libc.so").read_bytes() + fatbins[0].read_bytes() + simple.read_bytes()],
         "record": [RECORD_1.encode()],
         "splice": [parts(target.read_bytes(), replacement.read_bytes()) for target, replacement in pairs],
     }

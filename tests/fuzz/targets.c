@@ -2,6 +2,7 @@
  * One libFuzzer target for each of our parsers, the splice and the excerpt. The program's name picks the target.
  * Whatever they are given, they must neither crash nor break a promise that the rest of the code relies on.
  */
+#include "code/input.h"
 #include "code/trial.h"
 #include "cubin/function.h"
 #include "cubin/identity.h"
@@ -9,6 +10,8 @@
 #include "cubin/recipe.h"
 #include "cubin/records.h"
 #include "cubin/write.h"
+#include "doctor/dynamic.h"
+#include "doctor/zip.h"
 #include "fatbin/scan.h"
 #include "manifest/manifest.h"
 #include "replay/places.h"
@@ -233,6 +236,32 @@ static void fuzz_events(struct arena *arena, struct span input, struct error *er
     }
 }
 
+static void fuzz_wheel(struct arena *arena, struct span input, struct error *err)
+{
+    zip_member_list members = {0};
+    struct span start, whole;
+
+    if (!zip_list(arena, input, &members, err))
+        return;
+    for (size_t i = 0; i < members.count; i++)
+        if (zip_unpack(arena, &members.items[i], SIZE_MAX, &whole, err))
+            require(zip_unpack(arena, &members.items[i], 64, &start, err) &&
+                        span_equal(start, span_of(whole.data, min64(whole.size, 64))),
+                    "a member's start is the start of the member", err);
+}
+
+static void fuzz_host(struct arena *arena, struct span bytes, struct error *err)
+{
+    struct input input;
+
+    dynamic_read(arena, bytes);
+    if (!is_host_file(bytes) || !input_from_bytes(arena, "host", bytes, &input, err))
+        return;
+    for (size_t i = 0; i < input.images.count; i++)
+        if (input.images.items[i].image.kind == IMAGE_CUBIN)
+            require(cubin_read(arena, input.images.items[i].image.bytes, err), "a bare cubin can be read", err);
+}
+
 static void fuzz_splice(struct arena *arena, struct span input, struct error *err)
 {
     const struct span target = take_part(&input);
@@ -253,7 +282,7 @@ static bool run_target(struct arena *arena, void *input, struct error *err)
     } targets[] = {
         {"cubin", fuzz_cubin},       {"attributes", fuzz_attributes}, {"fatbin", fuzz_fatbin}, {"scan", fuzz_scan},
         {"manifest", fuzz_manifest}, {"config", fuzz_config},         {"events", fuzz_events}, {"splice", fuzz_splice},
-        {"excerpt", fuzz_excerpt},   {"record", fuzz_record},
+        {"excerpt", fuzz_excerpt},   {"record", fuzz_record},         {"wheel", fuzz_wheel},   {"host", fuzz_host},
     };
 
     for (size_t i = 0; i < COUNT_OF(targets); i++) {

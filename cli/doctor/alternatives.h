@@ -1,0 +1,21 @@
+/*
+ * Many libraries ship code for each chip apart, and choose among it as they run. Then code that cannot run on a device
+ * is no fault. Nothing in a file says so outright, so these are the signs that are accepted.
+ */
+#pragma once
+
+#include "cubin/arch.h"
+
+enum chooser {
+    CHOOSER_UNKNOWN,
+    CHOOSER_NVIDIA,    /* one of its libraries, which choose among all of their code */
+    CHOOSER_FRAMEWORK, /* it checks the device before it calls a specialised kernel, and not before others */
+};
+
+enum chooser chooser_of(const char *path);
+
+/* CUB puts an empty kernel in each module that includes it. */
+bool kernel_is_never_launched(const char *kernel);
+
+/* Whether a kernel's name says that it is meant for this code's family: `gemm_sm90`, or `Kernel<arch::Sm100>`. */
+bool name_tells_family(const char *kernel, struct arch built);

@@ -1,0 +1,152 @@
+#include "doctor/assembler.h"
+
+#include "base/file.h"
+#include "base/limits.h"
+#include "base/tools.h"
+#include "doctor/chips.h"
+#include "jit/compiler.h"
+
+#include <stdlib.h>
+
+#define BANNER "Cuda compilation tools, release "
+#define FIRST_BLACKWELL 100u
+
+struct assembler {
+    const char *path;
+    unsigned release;
+};
+
+/* In what `ptxas --version` prints, or in the program itself. 0 if it does not say. */
+static unsigned find_release(struct span text)
+{
+    for (const uint8_t *at; text.size && (at = memmem(text.data, text.size, BANNER, strlen(BANNER)));) {
+        at += strlen(BANNER);
+        text = span_of(at, text.size - (size_t)(at - text.data));
+        if (text.size >= 4 && is_digit((char)at[0]) && is_digit((char)at[1]) && at[2] == '.' && is_digit((char)at[3]))
+            return (at[0] - '0') * 100u + (at[1] - '0') * 10u + (at[3] - '0');
+    }
+    return 0;
+}
+
+static unsigned ask_release(struct arena *arena, const char *path)
+{
+    text_list command = {0};
+    const char *output;
+
+    ARGUMENTS(arena, &command, path, "--version");
+    return tool_run(arena, &command, &output) ? find_release(span_of_text(output)) : 0;
+}
+
+/* `variable` is the one by which Triton takes another in its place, or NULL. */
+static void check_release(struct examination *e, const char *path, unsigned release, unsigned sm, const char *variable)
+{
+    const unsigned needed = first_release_for(sm);
+
+    if (!release || release >= needed)
+        return;
+    give_finding(
+        e,
+        &(struct full_finding){
+            FINDING_PROBLEM, "old-ptxas",
+            arena_printf(e->arena, "%s is the ptxas of CUDA " VERSION_FORMAT ", which is too old to compile for %s",
+                         path, VERSION_PARTS(release), arch_name(jit_arch(sm)).text),
+            arena_printf(e->arena, "%s of CUDA " VERSION_FORMAT " or later (pip install nvidia-cuda-nvcc brings one)",
+                         variable ? arena_printf(e->arena, "set %s to a ptxas", variable) : "put in its place a ptxas",
+                         VERSION_PARTS(needed)),
+            .file = path, .sm = sm});
+}
+
+void examine_assemblers(struct examination *e)
+{
+    static const char *const variables[] = {"TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH"};
+    const char *usual = tool_find(e->arena, "ptxas");
+
+    e->assembler = ARENA_NEW(e->arena, struct assembler, 1);
+    *e->assembler = (struct assembler){usual, usual ? ask_release(e->arena, usual) : 0};
+    for (size_t device = 0; device < e->devices.count; device++)
+        check_release(e, usual, e->assembler->release, e->devices.items[device], NULL);
+    for (size_t i = 0; i < COUNT_OF(variables); i++) {
+        const char *path = getenv(variables[i]);
+        const unsigned release = path ? ask_release(e->arena, path) : 0;
+
+        if (path && !release)
+            finding(e, FINDING_NOTE, "machine", "%s=%s, which does not answer as a ptxas", variables[i], path);
+        for (size_t device = 0; device < e->devices.count; device++)
+            check_release(e, path, release, e->devices.items[device], variables[i]);
+    }
+}
+
+bool is_assembler_name(const char *path)
+{
+    return text_equal(path_base_name(path), "ptxas") || text_equal(path_base_name(path), "ptxas-blackwell");
+}
+
+void examine_packaged_assembler(struct examination *e, const char *path, struct span bytes, bool has_successor)
+{
+    const bool is_successor = !text_equal(path_base_name(path), "ptxas");
+    const char *variable = is_successor              ? "TRITON_PTXAS_BLACKWELL_PATH"
+                           : strstr(path, "triton/") ? "TRITON_PTXAS_PATH"
+                                                     : NULL;
+
+    if (variable && getenv(variable))
+        return;
+    for (size_t device = 0; device < e->devices.count; device++)
+        if (is_successor || !has_successor || e->devices.items[device] < FIRST_BLACKWELL)
+            check_release(e, path, find_release(bytes), e->devices.items[device], variable);
+}
+
+bool assembler_can_judge(const struct examination *e, unsigned sm, unsigned ptx_version)
+{
+    const unsigned release = e->assembler->release;
+
+    return release && release >= first_release_for(sm) && ptx_version <= newest_ptx(release);
+}
+
+/* From "ptxas FILE, line 9; error   : Feature ...", what follows the first error's colon. */
+static const char *first_complaint(struct arena *arena, const char *output)
+{
+    const char *error = strstr(output, "error   : "), *fatal = strstr(output, "fatal   : ");
+    const char *text = error ? error + strlen("error   : ") : fatal ? fatal + strlen("fatal   : ") : NULL;
+
+    return text ? arena_text(arena, span_of(text, strcspn(text, "\n"))) : NULL;
+}
+
+/* So that ptxas's failure on the PTX is told from its not knowing the device, or having no room to write. */
+static bool compiles_anything(struct arena *arena, text_list command, const char *source, unsigned release)
+{
+    const char *empty = arena_printf(arena, ".version " VERSION_FORMAT "\n.target sm_75\n.address_size 64\n",
+                                     VERSION_PARTS(newest_ptx(release))),
+               *output;
+    struct error err;
+
+    return file_replace(arena, source, span_of_text(empty), 0600, &err) && tool_run(arena, &command, &output);
+}
+
+struct assembly assemble(struct examination *e, struct arena *arena, struct span ptx, unsigned sm, const char *options)
+{
+    struct assembly assembly = {.outcome = ASSEMBLY_IMPOSSIBLE};
+    struct error err;
+    const char *directory = scratch_directory(arena, NULL, &err), *output;
+    text_list command = {0};
+
+    if (!directory)
+        return assembly;
+
+    const char *source = path_join(arena, directory, "module.ptx"),
+               *cubin = path_join(arena, directory, "module.cubin");
+    ARGUMENTS(arena, &command, e->assembler->path, arena_printf(arena, "-arch=%s", arch_name(jit_arch(sm)).text),
+              source, "-o", cubin);
+    /* No other stored option is passed on: they come from the file, and some of ptxas's write where they are told. */
+    if (jit_options_are_relocatable(arena, options))
+        ARGUMENTS(arena, &command, JIT_RELOCATABLE);
+    if (!file_replace(arena, source, ptx, 0600, &err))
+        return assembly;
+    if (tool_run(arena, &command, &output)) {
+        if (file_read(arena, cubin, LIMIT_IMAGE_BYTES, &assembly.cubin, NULL, &err))
+            assembly.outcome = ASSEMBLY_DONE;
+    } else if ((assembly.complaint = first_complaint(arena, output)) &&
+               compiles_anything(arena, command, source, e->assembler->release)) {
+        assembly.outcome = ASSEMBLY_FAILED;
+    }
+    return assembly;
+}

@@ -1,0 +1,250 @@
+#include "doctor/module.h"
+
+#include "doctor/assembler.h"
+#include "doctor/chips.h"
+#include "doctor/kernel_faults.h"
+#include "fatbin/ptx.h"
+#include "jit/compiler.h"
+
+/* Starting a compiler takes about as long as compiling this much. */
+#define LEAST_PTX_COST_BYTES 32768u
+
+struct trial {
+    struct examination *e;
+    struct arena *arena;
+    const struct module *module;
+    struct image image; /* as the driver sees it */
+    struct judgement j;
+    bool spares_driver; /* from compiling what is over the budget */
+};
+
+static void refuse_module(struct trial *t, text_list kernels, struct fault fault)
+{
+    t->j.verdict = VERDICT_REFUSED;
+    blame_kernels(t->arena, kernels, fault, &t->j);
+}
+
+/* `*cubin` stays NULL for PTX. */
+static bool read_entry(struct trial *t, const struct entry *entry, struct span *contents, const struct cubin **cubin)
+{
+    struct error err;
+
+    t->j.built = entry->arch;
+    if (entry_unpack(t->arena, entry, contents, &err) &&
+        (entry->header.kind == ENTRY_PTX || (*cubin = cubin_read(t->arena, *contents, &err))))
+        return true;
+    if (err.past_limit)
+        t->j.verdict = VERDICT_UNREAD;
+    else
+        refuse_module(t, (text_list){0}, (struct fault){CAUSE_DAMAGED, .detail = arena_strdup(t->arena, err.text)});
+    return false;
+}
+
+/* The entry that tells best how to build for the device: of its family, or else the newest. */
+static const struct entry *closest_entry(const struct image *image, unsigned sm)
+{
+    const struct entry *best = NULL;
+
+    FOR_EACH_ENTRY (entry, image) {
+        const bool is_kin = sm_family(entry->arch.sm) == sm_family(sm);
+        const bool best_is_kin = best && sm_family(best->arch.sm) == sm_family(sm);
+
+        if ((entry->header.kind == ENTRY_CUBIN || entry->header.kind == ENTRY_PTX) &&
+            (!best || (is_kin != best_is_kin ? is_kin : arch_is_preferred(entry->arch, best->arch))))
+            best = entry;
+    }
+    return best;
+}
+
+static bool is_specialised(const struct image *image, unsigned sm)
+{
+    unsigned plain_family = 0;
+
+    FOR_EACH_ENTRY (entry, image) {
+        const unsigned family = sm_family(entry->arch.sm);
+
+        if (entry->arch.suffix ? family == sm_family(sm) && entry->arch.sm < sm
+                               : plain_family && plain_family != family)
+            return false;
+        plain_family = entry->arch.suffix ? plain_family : family;
+    }
+    return true;
+}
+
+static bool holds_kind(const struct image *image, unsigned kind, unsigned sm)
+{
+    FOR_EACH_ENTRY (entry, image)
+        if (entry->header.kind == kind && arch_ptx_runs_on(entry->arch, sm))
+            return true;
+    return false;
+}
+
+static void judge_absence(struct trial *t)
+{
+    const unsigned sm = t->module->sm;
+    const struct entry *closest = closest_entry(&t->image, sm);
+    const struct cubin *cubin = NULL;
+    struct span contents;
+
+    t->j.verdict = holds_kind(&t->image, ENTRY_TILE_IR, sm) ? VERDICT_TILE_IR
+                   : holds_kind(&t->image, ENTRY_LTO, sm)   ? VERDICT_LTO
+                                                            : VERDICT_REFUSED;
+    if (t->j.verdict != VERDICT_REFUSED)
+        return;
+    t->j.specialised = is_specialised(&t->image, sm);
+    if (!closest) {
+        t->j.built = t->image.entries.items->arch;
+        refuse_module(t, (text_list){0}, (struct fault){.cause = CAUSE_NO_CODE});
+    } else if (read_entry(t, closest, &contents, &cubin)) {
+        if (cubin)
+            judge_foreign_cubin(t->arena, sm, cubin, &t->j);
+        else
+            judge_foreign_ptx(t->arena, sm, contents, &t->j);
+        if (cubin && cubin->arch.suffix)
+            t->j.built.suffix = cubin->arch.suffix;
+    }
+}
+
+static void judge_cubin(struct trial *t, const struct cubin *cubin)
+{
+    t->j.verdict = VERDICT_CUBIN;
+    judge_kernels(t->arena, t->module, cubin, &t->j);
+    /* The driver goes by the entry's label, and so loads code that NVIDIA defines only for another chip. */
+    if (!arch_cubin_runs_on(cubin->arch, t->module->sm) && t->j.running.count) {
+        t->j.built = cubin->arch;
+        blame_kernels(t->arena, t->j.running, (struct fault){.cause = CAUSE_MISLABELLED}, &t->j);
+        t->j.running.count = 0;
+    }
+}
+
+/* The same text under the device's own `a` target, and a version that knows that target. */
+static struct span retargeted(struct arena *arena, struct span ptx, unsigned sm, unsigned version)
+{
+    struct span rest = text_without_byte_order_mark(ptx), token;
+    struct buffer text = {0};
+
+    for (int header_tokens = 4; header_tokens; header_tokens--)
+        ptx_next_token(&rest, &token);
+    buffer_printf(arena, &text, ".version " VERSION_FORMAT "\n.target %s", VERSION_PARTS(version),
+                  arch_name(jit_arch(sm)).text);
+    buffer_append(arena, &text, rest);
+    return buffer_span(text);
+}
+
+static void explain_rejection(struct trial *t, struct span ptx, const char *options, const char *complaint)
+{
+    const unsigned sm = t->module->sm, release = first_release_for(sm);
+    const unsigned version = max32(t->j.ptx_version, release ? newest_ptx(release) : 0);
+    const bool mended =
+        assemble(t->e, t->arena, retargeted(t->arena, ptx, sm, version), sm, options).outcome == ASSEMBLY_DONE;
+
+    refuse_module(t, ptx_kernels(t->arena, ptx),
+                  (struct fault){mended ? CAUSE_PTX_NEEDS_TARGET : CAUSE_PTX_REJECTED, NULL, complaint, version});
+}
+
+static void compile_ptx(struct trial *t, const struct entry *entry, struct span ptx)
+{
+    const size_t cost = max64(ptx.size, LEAST_PTX_COST_BYTES);
+    const char *options = entry_ptx_options(t->arena, entry);
+    struct assembly assembly = {.outcome = ASSEMBLY_IMPOSSIBLE};
+    struct error unreadable;
+
+    t->spares_driver = cost > *t->module->ptx_budget;
+    if (!t->spares_driver) {
+        *t->module->ptx_budget -= cost;
+        if (assembler_can_judge(t->e, t->module->sm, t->j.ptx_version))
+            assembly = assemble(t->e, t->arena, ptx, t->module->sm, options);
+    }
+
+    const struct cubin *cubin =
+        assembly.outcome == ASSEMBLY_DONE ? cubin_read(t->arena, assembly.cubin, &unreadable) : NULL;
+    t->j.verdict = cubin ? VERDICT_PTX : VERDICT_PTX_UNCOMPILED;
+    if (assembly.outcome == ASSEMBLY_FAILED)
+        explain_rejection(t, ptx, options, assembly.complaint);
+    else if (cubin)
+        judge_kernels(t->arena, t->module, cubin, &t->j);
+    else
+        t->j.running = ptx_kernels(t->arena, ptx);
+}
+
+static void judge_ptx(struct trial *t, const struct entry *entry, struct span ptx)
+{
+    const unsigned driver = t->e->driver_version;
+    const struct arch target = ptx_target(ptx);
+
+    t->j.ptx_version = ptx_version(ptx);
+    if (target.sm && !arch_ptx_runs_on(target, t->module->sm)) {
+        t->j.built = target;
+        t->j.verdict = VERDICT_REFUSED;
+        t->j.forms = (text_list){0};
+        LIST_PUSH(t->arena, t->j.forms,
+                  arena_printf(t->arena, "%s PTX (labelled %s)", arch_name(target).text, arch_name(entry->arch).text));
+        judge_foreign_ptx(t->arena, t->module->sm, ptx, &t->j);
+    } else if (t->e->forbids_ptx) {
+        refuse_module(t, ptx_kernels(t->arena, ptx), (struct fault){.cause = CAUSE_PTX_DISABLED});
+    } else if (driver && t->j.ptx_version > newest_ptx(driver)) {
+        refuse_module(t, ptx_kernels(t->arena, ptx), (struct fault){CAUSE_PTX_TOO_NEW, .amount = t->j.ptx_version});
+    } else {
+        compile_ptx(t, entry, ptx);
+    }
+}
+
+/* Its refusal stands where we saw no fault. Where we saw one and it loads the module, both are told. */
+static void ask_driver(struct trial *t)
+{
+    struct judgement *j = &t->j;
+    text_list running = {0};
+
+    j->answer = prober_ask(t->e->prober, t->arena, t->module->sm, t->image.bytes);
+    if (j->answer.kind == ANSWER_LOADS && j->verdict == VERDICT_PTX_UNCOMPILED)
+        j->verdict = VERDICT_PTX;
+    if (j->answer.kind == ANSWER_NONE || j->answer.kind == ANSWER_LOADS || j->verdict == VERDICT_REFUSED)
+        return;
+
+    const text_list refused = j->answer.kernels.count ? j->answer.kernels : j->running;
+    refuse_module(t, refused,
+                  (struct fault){j->answer.kind == ANSWER_CRASHES ? CAUSE_DRIVER_CRASHES : CAUSE_DRIVER_REFUSES,
+                                 .detail = j->answer.error});
+    for (size_t i = 0; j->answer.kernels.count && i < j->running.count; i++)
+        if (!text_is_among(j->running.items[i], &refused))
+            LIST_PUSH(t->arena, running, j->running.items[i]);
+    j->running = running;
+}
+
+/* A bare cubin's `a` suffix shows only once it is read. */
+static void label_bare_cubin(struct trial *t)
+{
+    struct entry *entry = arena_copy(t->arena, span_of(t->image.entries.items, sizeof *entry));
+    struct error said_later;
+    const struct cubin *cubin = cubin_read(t->arena, entry->payload, &said_later);
+
+    if (cubin)
+        entry->arch = cubin->arch;
+    t->image.entries.items = entry;
+}
+
+struct judgement judge_module(struct examination *e, struct arena *arena, const struct module *module)
+{
+    struct trial t = {e, arena, module, .image = *module->image};
+    const struct cubin *cubin = NULL;
+    struct span contents;
+
+    t.image.ptx_forced = e->forces_ptx;
+    if (t.image.kind == IMAGE_CUBIN)
+        label_bare_cubin(&t);
+    FOR_EACH_ENTRY (entry, &t.image)
+        LIST_PUSH(arena, t.j.forms, entry_form(arena, entry));
+
+    const struct entry *entry = image_entry_for_device(&t.image, module->sm);
+    if (!entry) {
+        judge_absence(&t);
+    } else if (read_entry(&t, entry, &contents, &cubin)) {
+        if (cubin)
+            judge_cubin(&t, cubin);
+        else
+            judge_ptx(&t, entry, contents);
+    }
+    if (!module->is_part && !t.spares_driver && t.j.verdict != VERDICT_LTO)
+        ask_driver(&t);
+    return t.j;
+}

@@ -1,0 +1,155 @@
+/* The places that hold many files: directories, wheels, and wherever the loader would look. */
+#include "base/file.h"
+#include "base/output.h"
+#include "doctor/search.h"
+#include "doctor/zip.h"
+
+#include <fts.h>
+
+/* Enough for the comments before PTX's first directive. */
+#define TELLING_BYTES 8192u
+
+static size_t environment_length(const char *path)
+{
+    static const char *const names[] = {"site-packages/", "dist-packages/"};
+
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (strstr(path, names[i]))
+            return (size_t)(strstr(path, names[i]) - path) + strlen(names[i]);
+    return 0;
+}
+
+const char *enclosing_environment(struct arena *arena, const char *path)
+{
+    const char *real = path_resolve(arena, path);
+
+    return real && environment_length(real) ? arena_text(arena, span_of(real, environment_length(real))) : NULL;
+}
+
+/* In an environment each package stands alone. */
+static const char *package_of(struct arena *arena, const char *path, const char *root)
+{
+    const size_t start = environment_length(path), end = start + strcspn(path + start, "/");
+
+    return start && end > strlen(root) ? arena_text(arena, span_of(path, end)) : root;
+}
+
+static void search_member(struct search *search, struct arena *scratch, const struct zip_member *member,
+                          struct found_file file)
+{
+    struct error err;
+
+    needs_note_file(&search->needs, file.name);
+    if (!zip_unpack(scratch, member, TELLING_BYTES, &file.bytes, &err))
+        search_skip(search, file.name, err.text);
+    else if (!search_wants(file.name, file.bytes))
+        search->other_kinds += !text_ends_with_any_case(file.name, "/");
+    else if (!zip_unpack(scratch, member, SIZE_MAX, &file.bytes, &err))
+        search_skip(search, file.name, err.text);
+    else if (is_zip(file.bytes))
+        search_skip(search, file.name, "it is an archive within an archive");
+    else if (!search_file(search, scratch, &file, &err))
+        search_skip(search, NULL, err.text);
+}
+
+bool search_wheel(struct search *search, struct arena *arena, const struct found_file *wheel, struct error *err)
+{
+    struct arena *scratch = arena_child(arena);
+    zip_member_list members = {0};
+    struct table by_name = {0};
+
+    if (!zip_list(arena, wheel->bytes, &members, err))
+        return failed_in(err, "%s", wheel->name);
+    search->needs.of_wheel |= wheel->is_operand;
+    for (size_t i = 0; i < members.count; i++) {
+        if (!wheel->is_operand)
+            members.items[i].name = arena_printf(arena, "%s/%s", wheel->name, members.items[i].name);
+        *table_slot(arena, &by_name, span_of_text(members.items[i].name)) = &members.items[i];
+    }
+    for (size_t i = 0; i < members.count; i++) {
+        search_member(search, scratch, &members.items[i],
+                      (struct found_file){members.items[i].name, .package = wheel->name, .archive = &by_name});
+        arena_release(scratch);
+        show_progress("searching the wheel             ", i + 1, members.count);
+    }
+    return true;
+}
+
+static void search_path(struct search *search, struct arena *scratch, struct found_file file)
+{
+    struct error err;
+
+    if (!input_map_file(scratch, file.name, &file.bytes, &err) || !search_file(search, scratch, &file, &err))
+        search_skip(search, NULL, err.text);
+    arena_release(scratch);
+}
+
+static int compare_names(const FTSENT **a, const FTSENT **b)
+{
+    return strcmp((*a)->fts_name, (*b)->fts_name);
+}
+
+static bool leads_out(struct arena *arena, const char *link, const char *root)
+{
+    const char *target = path_resolve(arena, link), *real_root = path_resolve(arena, root);
+
+    return !target || !real_root ||
+           !text_starts_with(arena_printf(arena, "%s/", target), arena_printf(arena, "%s/", real_root));
+}
+
+/* Links to files are followed. A link to a directory elsewhere could lead to the whole machine. */
+static void consider(struct search *search, struct arena *arena, const FTSENT *entry, const char *root,
+                     text_list *paths)
+{
+    struct stat status;
+
+    if (entry->fts_info == FTS_D || entry->fts_info == FTS_DP)
+        return;
+    if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR || stat(entry->fts_path, &status) != 0) {
+        search_skip(search, entry->fts_path, strerror(entry->fts_errno ? entry->fts_errno : errno));
+    } else if (S_ISDIR(status.st_mode)) {
+        if (leads_out(arena, entry->fts_path, root))
+            search_skip(search, entry->fts_path, "it is a link to a directory elsewhere");
+    } else if (S_ISREG(status.st_mode)) {
+        needs_note_file(&search->needs, entry->fts_path);
+        if (search_first_visit(search, &status))
+            LIST_PUSH(arena, *paths, arena_strdup(arena, entry->fts_path));
+    }
+}
+
+void search_directory(struct search *search, const char *path)
+{
+    struct arena *arena = arena_child(search->survey.e->arena), *scratch = arena_child(arena);
+    char *roots[] = {arena_strdup(arena, path), NULL};
+    FTS *tree = fts_open(roots, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, compare_names);
+    text_list paths = {0};
+
+    if (!tree) {
+        search_skip(search, path, strerror(errno));
+        return;
+    }
+    for (const FTSENT *entry; (entry = fts_read(tree));)
+        consider(search, arena, entry, path, &paths);
+    fts_close(tree);
+    for (size_t i = 0; i < paths.count; i++) {
+        search_path(search, scratch,
+                    (struct found_file){paths.items[i], .package = package_of(scratch, paths.items[i], path)});
+        show_progress("searching                       ", i + 1, paths.count);
+    }
+    arena_release(arena);
+}
+
+void search_needed(struct search *search)
+{
+    struct arena *scratch = arena_child(search->survey.e->arena);
+    const struct needer *needer;
+    struct stat status;
+
+    for (const char *path; (path = needs_next(&search->needs, &needer));) {
+        /* A wheel is not installed, so what this machine has is not what it would load. */
+        if (!needer->origin || stat(path, &status) != 0 || !search_first_visit(search, &status))
+            continue;
+        search->followed++;
+        search_path(search, scratch, (struct found_file){path, .package = path, .needer = needer});
+    }
+}

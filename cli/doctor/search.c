@@ -1,0 +1,136 @@
+/* Tells what kind of file one is, and hands its code to the survey and its needs to the loader. */
+#include "doctor/search.h"
+
+#include "base/file.h"
+#include "base/limits.h"
+#include "doctor/assembler.h"
+#include "doctor/zip.h"
+
+void search_skip(struct search *search, const char *name, const char *reason)
+{
+    struct arena *arena = search->survey.e->arena;
+
+    LIST_PUSH(arena, search->skipped, name ? arena_printf(arena, "%s: %s", name, reason) : arena_strdup(arena, reason));
+}
+
+bool search_first_visit(struct search *search, const struct stat *status)
+{
+    struct arena *arena = search->survey.e->arena;
+    const uint64_t key[] = {status->st_dev, status->st_ino};
+
+    return table_add(arena, &search->visited, span_of(arena_copy(arena, span_of(key, sizeof key)), sizeof key));
+}
+
+bool search_wants(const char *name, struct span start)
+{
+    return is_host_file(start) || image_classify(start) != IMAGE_UNKNOWN || is_tile_ir(start) ||
+           is_assembler_name(name) || text_ends_with_any_case(name, ".ptx") ||
+           text_ends_with_any_case(name, ".cubin") || text_ends_with_any_case(name, ".fatbin");
+}
+
+static bool read_neighbour(struct arena *arena, const struct found_file *file, const char *name, struct span *contents)
+{
+    const struct zip_member *member = file->archive ? table_get(file->archive, span_of_text(name)) : NULL;
+    struct error absent;
+
+    return file->archive ? member && zip_unpack(arena, member, LIMIT_CONFIG_BYTES, contents, &absent)
+                         : file_read(arena, name, LIMIT_CONFIG_BYTES, contents, NULL, &absent);
+}
+
+static bool has_neighbour(const struct found_file *file, const char *name)
+{
+    struct stat status;
+
+    return file->archive ? table_get(file->archive, span_of_text(name)) != NULL : stat(name, &status) == 0;
+}
+
+static const char *with_ending(struct arena *arena, const char *name, const char *ending)
+{
+    const char *dot = strrchr(path_base_name(name), '.');
+
+    return arena_printf(arena, "%.*s%s", (int)(dot ? (size_t)(dot - name) : strlen(name)), name, ending);
+}
+
+/* Triton keeps a kernel's launch in a .json beside its cubin and its PTX. */
+static void read_triton_metadata(struct arena *arena, const struct found_file *file, struct surveyed_file *surveyed)
+{
+    struct span text;
+    json_object *metadata = read_neighbour(arena, file, with_ending(arena, file->name, ".json"), &text)
+                                ? json_parse(arena, text_without_byte_order_mark(text)).value
+                                : NULL;
+
+    surveyed->of_triton = json_get(metadata, "shared") && json_get(metadata, "num_warps");
+    if (surveyed->of_triton)
+        surveyed->triton_shared = (uint32_t)min64(json_get_integer(metadata, "shared"), UINT32_MAX);
+}
+
+static void add_needer(struct search *search, const struct found_file *file, struct dynamic dynamic)
+{
+    struct arena *arena = search->survey.e->arena;
+    /* A program's $ORIGIN is where it really lies, and a library's is where it was found. */
+    const char *real = dynamic.is_program && !file->archive ? path_resolve(arena, file->name) : NULL;
+    const struct needer needer = {arena_strdup(arena, file->name),
+                                  file->archive ? NULL
+                                                : path_directory(arena, real ? real : arena_strdup(arena, file->name)),
+                                  dynamic, file->needer};
+
+    if (dynamic.machine == HOST_MACHINE)
+        needs_add(&search->needs, arena_copy(arena, span_of(&needer, sizeof needer)));
+}
+
+/* False if the file is not what would be loaded. */
+static bool classify(struct search *search, struct arena *scratch, const struct found_file *file,
+                     struct surveyed_file *surveyed)
+{
+    if (is_host_file(file->bytes)) {
+        const struct dynamic dynamic = dynamic_read(search->survey.e->arena, file->bytes);
+
+        add_needer(search, file, dynamic);
+        surveyed->is_unlinked = !dynamic.loadable;
+        search->unlinked += surveyed->is_unlinked && !file->is_operand;
+        return dynamic.loadable || file->is_operand;
+    }
+    read_triton_metadata(scratch, file, surveyed);
+    surveyed->holder = file->package;
+    return file->is_operand || !surveyed->of_triton || image_classify(file->bytes) != IMAGE_PTX ||
+           !has_neighbour(file, with_ending(scratch, file->name, ".cubin"));
+}
+
+static bool search_code(struct search *search, struct arena *scratch, const struct found_file *file, struct error *err)
+{
+    struct input input;
+    struct surveyed_file surveyed = {&input, file->name, file->package, .is_operand = file->is_operand};
+
+    if (!classify(search, scratch, file, &surveyed))
+        return true;
+    if (!input_from_bytes(scratch, file->name, file->bytes, &input, err))
+        return false;
+    search->searched++;
+    search->with_code += input.images.count > 0;
+    if (input.unreadable && chooser_of(file->name) != CHOOSER_NVIDIA)
+        search_skip(search, file->name,
+                    arena_printf(scratch, "%s in it cannot be read", counted(scratch, input.unreadable, "cubin")));
+    if (input.images.count)
+        survey_file(&search->survey, &surveyed);
+    return true;
+}
+
+bool search_file(struct search *search, struct arena *scratch, const struct found_file *file, struct error *err)
+{
+    if (is_assembler_name(file->name)) {
+        examine_packaged_assembler(search->survey.e, file->name, file->bytes,
+                                   has_neighbour(file, arena_printf(scratch, "%s-blackwell", file->name)));
+        search->searched++;
+        return true;
+    }
+    if (is_tile_ir(file->bytes)) {
+        search_skip(search, file->name, "it is Tile IR, whose kernels are not read");
+        return true;
+    }
+    if (is_zip(file->bytes) && (file->is_operand || text_ends_with_any_case(file->name, ".whl")))
+        return search_wheel(search, scratch, file, err);
+    if (file->is_operand || search_wants(file->name, file->bytes))
+        return search_code(search, scratch, file, err);
+    search->other_kinds++;
+    return true;
+}
