@@ -1,0 +1,158 @@
+"""NVIDIA's driver is the judge of doctor's verdicts, and of its advice."""
+
+import json
+import random
+import re
+import sys
+
+import pytest
+from loader_verdicts import ask_driver, compare, doctor_verdicts
+
+from support.doctor import FILL, NARROW, advised_flags, causes, host_file, place
+from support.kernels import CALLER, helper
+from support.programs import BUILD, cubinshim
+from support.simulator import CHIPS
+from support.toolkit import cubin, fatbin, libraries, link, nvcc, ptx, relocatable, run
+
+GB10 = pytest.mark.chips(121)
+GRAPH = "__global__ void decide(cudaGraphConditionalHandle handle) { cudaGraphSetConditional(handle, 1); }"
+SAMPLED_MODULES = 40
+
+
+def unaided(gpu, *arguments, driver="13.2"):
+    """With --driver, doctor does not ask the driver."""
+    gpu.needs_simulator()
+    return json.loads(
+        cubinshim("doctor", *arguments, "--arch", gpu.arch, "--driver", driver, "--json", status=None).stdout
+    )
+
+
+def problems(report):
+    return [finding for finding in report["findings"] if finding["severity"] == "problem"]
+
+
+def loads(gpu, path):
+    return ask_driver(gpu, [(str(path), 0, path.stat().st_size)]) == [0]
+
+
+def labelled(path, sm, image, kind="elf"):
+    run("fatbinary", "-64", f"--create={path}", f"--image3=kind={kind},sm={sm},file={image}")
+    return path
+
+
+@pytest.mark.chips(*CHIPS)
+def test_they_agree_on_each_kind_of_module(gpu):
+    plain = place(ptx(NARROW, "compute_121a").read_bytes().replace(b"sm_121a", b"sm_121"), gpu.directory / "plain.ptx")
+    library = host_file(
+        gpu.directory / "ops.so",
+        *(fatbin(FILL, [arch]) for arch in ("sm_90", "sm_100f", "sm_120", "compute_75", "compute_120a")),
+        cubin(NARROW, "sm_120a"),
+        cubin(GRAPH, "sm_120"),
+        relocatable(CALLER, "sm_120"),
+        labelled(gpu.directory / "a.fatbin", 120, cubin(NARROW, "sm_120a")),
+        labelled(gpu.directory / "b.fatbin", 120, ptx(NARROW, "compute_120a"), "ptx"),
+        labelled(gpu.directory / "c.fatbin", 121, plain, "ptx"),
+    )
+    counts = compare(gpu, doctor_verdicts(unaided(gpu, library)))
+    assert counts.total() == 11 and counts["cubin"] and counts["ptx"] and counts["refused"]
+
+
+@pytest.mark.plain
+@pytest.mark.chips(*CHIPS)
+def test_they_agree_on_a_sample_of_cublas(gpu):
+    report = unaided(gpu, libraries()["libcublas"], "--ptx", 0)
+    assert not problems(report)
+    counts = compare(gpu, doctor_verdicts(report), lambda jobs: random.Random(gpu.sm).sample(jobs, SAMPLED_MODULES))
+    assert counts["cubin"] and counts["refused"]
+
+
+@GB10
+@pytest.mark.parametrize(
+    "source, built, driver, advised",
+    [
+        (NARROW, "sm_120a", "13.2", "sm_121a"),
+        (NARROW, "sm_100f", "13.2", "sm_121f"),
+        (NARROW, "compute_120f", "12.9", "sm_121f"),
+        (FILL, "sm_90", "13.2", "sm_121"),
+    ],
+    ids=["a", "f", "new PTX", "plain"],
+)
+def test_building_as_advised_gives_code_that_loads(gpu, source, built, driver, advised):
+    (found,) = problems(unaided(gpu, fatbin(source, [built]), driver=driver))
+    assert advised_flags(found)[-1].endswith(f"code={advised}")
+    rebuilt = nvcc(source, "-fatbin", *advised_flags(found), output="module.fatbin")
+    assert loads(gpu, rebuilt) and not problems(unaided(gpu, rebuilt, driver=driver))
+
+
+@GB10
+def test_a_code_under_a_plain_label_is_a_problem_though_it_loads(gpu):
+    image = labelled(gpu.directory / "a.fatbin", 120, cubin(NARROW, "sm_120a"))
+    (found,) = problems(unaided(gpu, image))
+    assert loads(gpu, image) and found["cause"] == "mislabelled" and advised_flags(found)[-1].endswith("sm_121a")
+
+
+@GB10
+@pytest.mark.parametrize("version, target", [("9.0", "sm_121"), ("8.7", "sm_121a")])
+def test_ptx_loads_with_the_header_that_is_advised(gpu, version, target):
+    def headed(version, target):
+        header = f".version {version}\n.target {target}"
+        text = re.sub(r"\.version .*\n\.target .*", header, ptx(NARROW, "compute_121a").read_text())
+        return place(text.encode(), gpu.directory / "kernel.ptx")
+
+    (found,) = problems(unaided(gpu, headed(version, target)))
+    assert not loads(gpu, headed(version, target))
+    assert loads(gpu, headed(*re.search(r"`.version (.*?)` and `.target (.*?)`", found["advice"]).groups()))
+
+
+@GB10
+def test_only_the_kernels_that_need_a_missing_symbol_are_named_and_linking_mends_them(gpu):
+    unlinked = relocatable(CALLER + FILL + GRAPH)
+    (found,) = problems(unaided(gpu, unlinked))
+    names = {kernel["short"] for kernel in found["kernels"]}
+    assert names and not names & {"fill", "decide"} and "nvlink" in found["advice"] and not loads(gpu, unlinked)
+    linked = link("sm_121", unlinked, relocatable(helper()))
+    assert loads(gpu, linked) and not problems(unaided(gpu, linked))
+
+
+@GB10
+@pytest.mark.parametrize("codes, runs", [("sm_90,compute_90", True), ("sm_90", False)])
+def test_a_program_built_with_rdc_is_judged_by_what_the_driver_would_link(gpu, codes, runs):
+    main = "int main() { float *p; cudaMalloc(&p, 4); fill<<<1, 1>>>(p); return cudaGetLastError() != cudaSuccess; }"
+    program = nvcc(FILL + main, "-rdc=true", f"-gencode=arch=compute_90,code=[{codes}]", output="app")
+    assert (gpu.attempt(program, shim=False, execute=False) == 0) == runs
+    assert causes(problems(unaided(gpu, program))) == ({} if runs else {"no-code": ["fill"]})
+
+
+def test_with_a_device_it_asks_the_driver(gpu):
+    library = host_file(gpu.directory / "ops.so", fatbin(FILL, [gpu.arch]), ptx_only := fatbin(GRAPH, ["compute_75"]))
+    assert gpu.attempt(BUILD / "cubinshim", "doctor", library, ptx_only, shim=False, execute=False) == 0, gpu.output
+    assert "for 2 kernels; the driver was asked about 2 modules" in gpu.output
+
+
+TRITON = """
+import sys, triton, triton.language as tl
+from triton.backends.compiler import GPUTarget
+
+@triton.jit
+def square(matrix, n):
+    rows, total = tl.arange(0, 128)[:, None] * n + tl.arange(0, 128)[None, :], tl.zeros((128, 128), tl.float32)
+    for step in range(0, n, 128):
+        total += tl.dot(tl.load(matrix + rows + step), tl.load(matrix + rows + step * n))
+    tl.store(matrix + rows, total.to(tl.float16))
+
+aligned = {(i,): [["tt.divisibility", 16]] for i in range(2)}
+source = triton.compiler.ASTSource(square, {"matrix": "*fp16", "n": "i32"}, {}, aligned)
+triton.compile(source, target=GPUTarget("cuda", 121, 32), options={"num_stages": int(sys.argv[1]), "num_warps": 8})
+"""
+
+
+@GB10
+@pytest.mark.plain
+def test_fewer_stages_bring_a_triton_kernel_under_the_limit(gpu):
+    pytest.importorskip("triton")
+    script = place(TRITON.encode(), gpu.directory / "square.py")
+    for stages, expected in [(3, {"triton-shared-memory": ["square"]}), (2, {})]:
+        cache = gpu.directory / f"cache-{stages}"
+        run("env", f"TRITON_HOME={gpu.directory}", f"TRITON_CACHE_DIR={cache}", sys.executable, script, stages)
+        found = problems(unaided(gpu, cache))
+        assert causes(found) == expected and all("lower num_stages" in one["advice"] for one in found)

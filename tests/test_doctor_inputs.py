@@ -1,0 +1,196 @@
+"""What doctor takes: libraries, programs, packages, environments, wheels and Triton's cache."""
+
+import json
+import random
+import struct
+import zipfile
+
+import pytest
+
+from support.doctor import FILL, NARROW, causes, doctor, findings, host_file, place
+from support.programs import PROGRAMS, cubinshim
+from support.toolkit import cubin, fatbin, ptx
+
+# The host files are built for this machine's processor.
+pytestmark = pytest.mark.plain
+
+MANY = "".join(f"__global__ void op{i}(int *p) {{ *p = 1; }}" for i in range(20))
+TEMPLATE = "template <int N> __global__ void tile(int *p) { *p = N; }" + "".join(
+    f"template __global__ void tile<{n}>(int *);" for n in range(3)
+)
+LOST = {"no-code": ["narrow"]}
+
+
+def good():
+    return fatbin(FILL, ["sm_120"])
+
+
+def bad():
+    return fatbin(NARROW, ["sm_120a"])
+
+
+def test_one_working_module_does_not_excuse_the_others(tmp_path):
+    library = host_file(tmp_path / "ops.so", good(), bad(), cubin(TEMPLATE + MANY, "sm_90"))
+    first, second = findings(library)
+    assert causes([first]) == LOST and len(second["kernels"]) == 23 and second["modules"] == [f"{library}#3"]
+    text = doctor(library)
+    assert "23 kernels cannot run" in text and "more kernels; --json lists them all" in text
+    assert text.endswith("2 problems found.\n")
+    assert "> and 2 more of that name" in doctor(cubin(TEMPLATE, "sm_90"))
+
+
+@pytest.mark.parametrize(
+    "name, modules, status",
+    [
+        ("ops.so", [(FILL, "sm_120"), (FILL, "sm_90a")], 0),
+        ("ops.so", [(FILL, "sm_120"), (FILL.replace("fill", "fill_sm90"), "sm_90a")], 0),
+        ("ops.so", [(FILL.replace("fill", "fill_sm90"), "sm_90a")], 1),
+        ("ops.so", [(FILL, "sm_120"), (FILL.replace("fill", "fill_sm120"), "sm_120a")], 1),
+        ("ops.so", [(FILL, "sm_120"), (NARROW, "sm_100a")], 1),
+        ("libcustom.so", [(FILL, "sm_120"), (NARROW, "sm_100a")], 1),
+        ("libtorch_cuda.so", [(FILL, "sm_120"), (NARROW, "sm_100a")], 0),
+        ("libtorch_cuda.so", [(FILL, "sm_120"), (NARROW, "sm_120a")], 1),
+        ("libcublasLt.so.13", [(FILL, "sm_120"), (NARROW, "sm_120a")], 0),
+        ("libcublasLt.so.13", [(NARROW, "sm_120a")], 1),
+    ],
+)
+def test_code_for_other_chips_is_always_told_and_a_problem_unless_it_is_an_alternative(tmp_path, name, modules, status):
+    library = host_file(tmp_path / name, *(cubin(*module) for module in modules))
+    assert "1 kernel cannot run on sm_121" in doctor(library, status=status)
+
+
+def test_a_framework_that_was_built_for_older_chips_is_not_excused(tmp_path):
+    library = host_file(tmp_path / "libtorch_cuda.so", cubin(NARROW, "sm_121a"), fatbin(FILL, ["sm_80", "sm_90"]))
+    assert causes(findings(library)) == {"no-code": ["fill"]}
+
+
+def test_libraries_are_found_where_the_loader_finds_them(tmp_path):
+    for directory, image in [("own", bad()), ("other", good())]:
+        host_file(tmp_path / directory / "libops.so", image)
+    host_file(tmp_path / "own/libmiddle.so", flags=["-shared", f"-L{tmp_path}/own", "-lops"])
+
+    def program(name, tags):
+        flags = [f"-L{tmp_path}/own", f"-Wl,-rpath-link,{tmp_path}/own,-rpath,$ORIGIN/../own,--{tags}-new-dtags"]
+        return host_file(tmp_path / "bin" / name, flags=[*flags, "-lmiddle"])
+
+    elsewhere = {"LD_LIBRARY_PATH": f"{PROGRAMS / 'driver'}:{tmp_path}/other"}
+    (tmp_path / "link").symlink_to(program("with-rpath", "disable"))
+    assert causes(findings(tmp_path / "link", **elsewhere)) == LOST
+    # A RUNPATH does not serve the libraries of a library.
+    (missing,) = findings(program("with-runpath", "enable"))
+    assert missing["cause"] == "missing-library" and missing["text"].startswith("libops.so is not found")
+    assert "other/libops.so: code for sm_121" in doctor(tmp_path / "bin/with-runpath", status=0, **elsewhere)
+
+
+def needing_runtime(path, scratch, major=10):
+    runtime = host_file(scratch / f"libcudart.so.{major}", flags=["-shared", f"-Wl,-soname,libcudart.so.{major}"])
+    return host_file(path, good(), flags=["-shared", runtime]), runtime
+
+
+def test_a_missing_runtime_of_another_cuda_version(tmp_path):
+    packages = tmp_path / "env/lib/python3.12/site-packages"
+    library, runtime = needing_runtime(packages / "ops/_C.so", tmp_path / "away")
+    host_file(packages / "nvidia/lib/libcudart.so.13")
+    for operand in (library, library.parent, tmp_path / "env"):
+        (found,) = findings(operand)
+        assert found["cause"] == "missing-runtime" and "libcudart.so.13, of another CUDA version" in found["text"]
+    doctor(library, status=0, LD_LIBRARY_PATH=f"{PROGRAMS / 'driver'}:{runtime.parent}")
+    place(runtime, packages / "nvidia/lib" / runtime.name)
+    doctor(library, status=0)
+
+
+def test_a_runtime_newer_than_the_driver(tmp_path):
+    library, runtime = needing_runtime(tmp_path / "ops.so", tmp_path, 13)
+    assert list(causes(findings(tmp_path, "--driver", "12.8"))) == ["driver-too-old"]
+
+
+def test_an_environment_is_searched_package_by_package(tmp_path):
+    packages = tmp_path / "env/lib/python3.12/site-packages"
+    host_file(packages / "fine/.libs/ops.so", good())
+    place(cubin(FILL.replace("fill", "fill_sm90"), "sm_90a"), packages / "hopper/deep/down/kernel.bin")
+    place(b"print()", packages / "fine/__init__.py")
+    place(b"\x7fELF", packages / "fine/cut.cubin")
+    (packages / "outside").symlink_to(tmp_path)
+    (tmp_path / "env/lib64").symlink_to("lib")
+    python = host_file(tmp_path / "env/bin/python3", flags=[])
+    for operand in (tmp_path / "env", python):
+        assert causes(findings(operand)) == {"no-code": ["fill_sm90"]}
+    text = doctor(tmp_path / "env")
+    assert text.count("ops.so: code for sm_121") == 1 and "1 file of other kinds" in text
+    assert "outside: it is a link" in text and "cut.cubin: not a cubin" in text and "lib64" not in text
+
+
+def test_what_was_not_searched_is_not_called_empty(tmp_path):
+    library = host_file(tmp_path / "pkg/ops.so")
+    assert "cannot be seen" in doctor(library, status=0)
+    assert "were not searched" in cubinshim("inspect", library.parent, status=2).stderr
+
+
+def write_wheel(path, members, method=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(path, "w", method) as archive:
+        for name, contents in members.items():
+            archive.writestr(name, contents)
+    return path
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
+@pytest.mark.parametrize("wide", [False, True])
+def test_a_wheel_is_read_and_nothing_is_written(tmp_path, monkeypatch, method, wide):
+    if wide:
+        monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 100)
+    library = host_file(tmp_path / "ops.so", good(), bad()).read_bytes()
+    (tmp_path / "here").mkdir()
+    wheel = write_wheel(tmp_path / "here/x.whl", {"x/__init__.py": "", "../escaped.so": library}, method)
+    before = set(tmp_path.rglob("*"))
+    (found,) = findings(wheel, cwd=wheel.parent)
+    assert causes([found]) == LOST and found["file"] == "../escaped.so" and set(tmp_path.rglob("*")) == before
+    assert causes(findings(wheel.parent)) == LOST
+
+
+def test_a_damaged_wheel_is_never_passed_in_silence(tmp_path):
+    whole = write_wheel(tmp_path / "x.whl", {"x/kernel.fatbin": bad().read_bytes()}).read_bytes()
+    assert "cut short" in cubinshim("doctor", place(whole[:-9], tmp_path / "x.whl"), status=2).stderr
+    for at in random.Random(1).sample(range(4, len(whole)), 20):
+        wheel = place(whole[:at] + bytes([whole[at] ^ 0xFF]) + whole[at + 1 :], tmp_path / "x.whl")
+        done = cubinshim("doctor", wheel, "--arch", 121, status=None)
+        assert done.returncode in (1, 2) or (done.returncode == 0 and "not searched" in done.stdout), at
+
+
+def test_tritons_cache(tmp_path):
+    def entry(name, arch, shared):
+        source = FILL.replace("fill", name)
+        place(cubin(source, arch), tmp_path / name / f"{name}.cubin")
+        place(ptx(FILL).read_bytes().replace(b"ret;", b"never loaded;"), tmp_path / name / f"{name}.ptx")
+        (tmp_path / name / f"{name}.json").write_text(json.dumps({"shared": shared, "num_warps": 4}))
+
+    entry("fits", "sm_121a", 101376)
+    entry("elsewhere", "sm_90a", 200000)
+    assert "Triton compiles anew" in doctor(tmp_path, status=0)
+    entry("over", "sm_121a", 101377)
+    assert causes(findings(tmp_path)) == {"triton-shared-memory": ["over"]}
+
+
+def test_bare_cubins_in_a_host_file_are_listed_and_extracted(tmp_path):
+    cubins = [cubin(FILL, "sm_90"), cubin(NARROW, "sm_120a")]
+    library = host_file(tmp_path / "ops.so", cubins[0], good(), cubins[1])
+    listed = json.loads(cubinshim("inspect", library, "--json").stdout)["cubins"]
+    assert [(one["source"][-2:], one["arch"]) for one in listed] == [
+        ("#1", "sm_120"),
+        ("#2", "sm_90"),
+        ("#3", "sm_120a"),
+    ]
+    cubinshim("extract", library, "-o", tmp_path / "out")
+    assert {path.read_bytes() for path in cubins} < {path.read_bytes() for path in (tmp_path / "out").iterdir()}
+
+
+def test_tile_ir_is_called_by_its_name(tmp_path):
+    bytecode = b"\x7fTileIR\0" + bytes(8)
+    entry = struct.pack("<HHIQIIHHIIIQQQ", 0x80, 0x101, 64, len(bytecode), 0, 0, 1, 13, 80, 0, 0, 0x11, 0, 0) + bytecode
+    image = place(struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(entry)) + entry, tmp_path / "tile.fatbin")
+    assert "sm_80 Tile IR, version 13.1" in cubinshim("inspect", image, "--arch", 121).stdout
+    assert "Tile IR" in cubinshim("inspect", image, "-f", "bump", status=1).stderr
+    assert "1 module of Tile IR" in doctor(image, "--driver", "13.2", status=0)
+    cubinshim("extract", image, "-o", tmp_path / "out")
+    (saved,) = (tmp_path / "out").iterdir()
+    assert saved.read_bytes() == bytecode and "Tile IR" in cubinshim("inspect", saved, status=2).stderr
+    assert "Tile IR" in doctor(saved, status=0)
