@@ -100,7 +100,7 @@ def test_a_missing_runtime_of_another_cuda_version(tmp_path):
 
 
 def test_a_runtime_newer_than_the_driver(tmp_path):
-    library, runtime = needing_runtime(tmp_path / "ops.so", tmp_path, 13)
+    needing_runtime(tmp_path / "ops.so", tmp_path, 13)
     assert list(causes(findings(tmp_path, "--driver", "12.8"))) == ["driver-too-old"]
 
 
@@ -145,6 +145,15 @@ def test_a_wheel_is_read_and_nothing_is_written(tmp_path, monkeypatch, method, w
     (found,) = findings(wheel, cwd=wheel.parent)
     assert causes([found]) == LOST and found["file"] == "../escaped.so" and set(tmp_path.rglob("*")) == before
     assert causes(findings(wheel.parent)) == LOST
+
+
+def test_a_wheel_for_another_cuda_is_a_problem_unless_it_brings_that(tmp_path):
+    library, _ = needing_runtime(tmp_path / "ops.so", tmp_path / "away")
+    machine = {"LD_LIBRARY_PATH": host_file(tmp_path / "cuda/libcudart.so.13").parent}
+    members = {"x/ops.so": library.read_bytes()}
+    assert list(causes(findings(write_wheel(tmp_path / "x.whl", members), **machine))) == ["missing-runtime"]
+    members["x-1.dist-info/METADATA"] = "Name: x\nRequires-Dist: nvidia-cuda-runtime-cu10\n"
+    assert "requirements may bring" in doctor(write_wheel(tmp_path / "x.whl", members), status=0, **machine)
 
 
 def test_a_damaged_wheel_is_never_passed_in_silence(tmp_path):

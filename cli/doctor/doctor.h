@@ -43,6 +43,9 @@ void give_finding(struct examination *e, const struct full_finding *finding);
 /* "1 kernel" or "2 kernels". */
 const char *counted(struct arena *arena, size_t count, const char *noun);
 
+/* Of one width, since the bars of a search and of a file take turns on one line. */
+const char *progress_label(struct arena *arena, const char *text);
+
 /* The shim, NVIDIA's tools, and what in the environment bears on them. */
 void examine_machine(struct examination *e);
 

@@ -5,7 +5,7 @@
 #define FORMS_LISTED 8
 
 /* Why a kernel that cannot run is taken for one that the program would not ask for. */
-enum excuse { EXCUSE_NONE, EXCUSE_TWIN, EXCUSE_CHOOSER, EXCUSE_TRITON, EXCUSE_NAME };
+enum excuse { EXCUSE_NONE, EXCUSE_TWIN, EXCUSE_CHOOSER, EXCUSE_SPARE, EXCUSE_TRITON, EXCUSE_NAME };
 
 struct gathering {
     struct group group;
@@ -15,15 +15,17 @@ struct gathering {
 
 typedef LIST(struct gathering *) gathering_list;
 
-static enum excuse find_excuse(const struct holder *holder, const struct loss *loss)
+static enum excuse find_excuse(const struct examination *e, const struct holder *holder, const struct loss *loss)
 {
     const char *kernel = loss->fault.kernel;
     const bool absent = cause_is_absence(loss->fault.cause);
 
     if (absent && kernel && holder_runs(holder, kernel))
         return EXCUSE_TWIN;
+    if (e->forces_ptx || loss->fault.cause == CAUSE_PTX_DISABLED || loss->fault.cause == CAUSE_DAMAGED)
+        return EXCUSE_NONE;
     if (holder->chooser == CHOOSER_NVIDIA && holder->running_count)
-        return EXCUSE_CHOOSER;
+        return absent ? EXCUSE_CHOOSER : EXCUSE_SPARE;
     if (!absent || !loss->specialised || !holder->package->runs)
         return EXCUSE_NONE;
     if (loss->of_triton)
@@ -91,6 +93,7 @@ static void explain_group(struct examination *e, const struct holder *holder, co
         [EXCUSE_NONE] = "",
         [EXCUSE_TWIN] = "; it has other copies of them that can",
         [EXCUSE_CHOOSER] = "; it is known to choose its code by the device",
+        [EXCUSE_SPARE] = "; NVIDIA's libraries hold code that they do not load as it is, so this may do no harm",
         [EXCUSE_TRITON] = "; Triton compiles anew for each kind of device",
         [EXCUSE_NAME] = "; they are named after those chips, so the program most likely chooses others here",
     };
@@ -157,17 +160,17 @@ static void explain_unjudged(struct examination *e, const struct holder *holder)
             arena_printf(e->arena, "the driver could not be asked about all of it: %s", holder->why_unanswered));
 }
 
-static gathering_list gather_losses(struct arena *arena, const struct holder *holder)
+static gathering_list gather_losses(const struct examination *e, const struct holder *holder)
 {
     gathering_list all = {0};
 
     for (size_t i = 0; i < holder->losses.count; i++) {
         const struct loss *loss = &holder->losses.items[i];
-        const enum excuse excuse = find_excuse(holder, loss);
+        const enum excuse excuse = find_excuse(e, holder, loss);
 
         /* In these, the copy that runs is certain to be the one that is used. */
         if (excuse != EXCUSE_TWIN || !(holder->relinked || holder->chooser == CHOOSER_NVIDIA))
-            gather(arena, &all, holder->sm, loss, excuse);
+            gather(e->arena, &all, holder->sm, loss, excuse);
     }
     return all;
 }
@@ -185,6 +188,9 @@ static void explain_rest(struct examination *e, const struct holder *holder, gat
         say(e, holder, FINDING_NOTE, "all-for-other-chips",
             arena_printf(e->arena, "none of its kernels runs on sm_%u, so a program that insists on it will fail",
                          holder->sm));
+    if (!all.count && !holder->running_count && !holder->modules[VERDICT_TILE_IR] && !holder->modules[VERDICT_LTO] &&
+        !holder->modules[VERDICT_UNREAD])
+        say(e, holder, FINDING_OK, "no-kernels", "its GPU code has no kernel");
     explain_ptx(e, holder);
     explain_unjudged(e, holder);
     if (holder->has_reserved_symbols && sm_is_12x(holder->sm))
@@ -205,7 +211,7 @@ void explain_survey(const struct survey *survey)
     gathering_list *groups = ARENA_NEW(survey->e->arena, gathering_list, survey->holders.count);
 
     for (size_t i = 0; i < survey->holders.count; i++) {
-        groups[i] = gather_losses(survey->e->arena, survey->holders.items[i]);
+        groups[i] = gather_losses(survey->e, survey->holders.items[i]);
         for (size_t k = 0; k < groups[i].count; k++)
             if (!groups[i].items[k]->excuse)
                 explain_group(survey->e, survey->holders.items[i], groups[i].items[k]);

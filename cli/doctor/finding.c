@@ -19,6 +19,11 @@ const char *counted(struct arena *arena, size_t count, const char *noun)
     return arena_printf(arena, "%zu %s%s", count, noun, count == 1 ? "" : "s");
 }
 
+const char *progress_label(struct arena *arena, const char *text)
+{
+    return arena_printf(arena, "%-32.32s", text_printable(arena, text));
+}
+
 void begin_subject(struct examination *e, const char *subject)
 {
     e->subject = subject;

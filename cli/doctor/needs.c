@@ -133,7 +133,10 @@ static bool report_missing(struct needs *needs, const struct missing *missing, b
     if (prefix && !(other = find_named(&needs->present, prefix, false)))
         other = find_named(&similar, prefix, false);
 
-    if (!strictly && (needs->of_wheel ? !other || unreached : !other && !runtime_major(missing->name)))
+    /* A wheel is yet to be installed, so only a machine with another CUDA in place of its own speaks against it. */
+    const bool matters = missing->first->origin ? other || runtime_major(missing->name)
+                                                : other && !unreached && !needs->wheel_brings_cuda;
+    if (!strictly && !matters)
         return false;
     give_finding(
         needs->e,
@@ -178,11 +181,11 @@ void needs_report(struct needs *needs, bool strictly)
             LIST_PUSH(needs->e->arena, optional, missing->name);
     }
     if (optional.count)
-        finding(needs->e, FINDING_NOTE, "unresolved-libraries",
-                "needed but not found here, and so not searched: %s; %s",
-                text_join(needs->e->arena, &optional, needs->e->findings.value ? SIZE_MAX : NAMES_LISTED),
-                needs->of_wheel ? "the wheel's requirements may bring them"
-                                : "what needs them loads only if the program has loaded them first");
+        finding(
+            needs->e, FINDING_NOTE, "unresolved-libraries", "needed but not found here, and so not searched: %s; %s",
+            text_join(needs->e->arena, &optional, needs->e->findings.value ? SIZE_MAX : NAMES_LISTED),
+            needs->missing.items[0]->first->origin ? "what needs them loads only if the program has loaded them first"
+                                                   : "the wheel's requirements may bring them");
     for (size_t i = 0; i < needs->needers.count; i++)
         report_newer_runtime(needs, needs->needers.items[i]);
 }

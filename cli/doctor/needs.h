@@ -6,7 +6,7 @@
 struct needs {
     struct examination *e;
     const char *environment; /* the site-packages that the operand lies in; or NULL */
-    bool of_wheel;           /* whose requirements pip has yet to install */
+    bool wheel_brings_cuda;  /* through its requirements */
     LIST(const struct needer *) needers;
     size_t next_needer, next_name;
     struct table found; /* the names that the loader has resolved */

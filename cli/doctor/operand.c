@@ -72,7 +72,7 @@ static bool search_named_file(struct search *search, const char *path, struct er
     }
     examine_program(e, path, file.bytes);
 
-    const bool ok = search_file(search, scratch, &file, err);
+    const bool ok = search_file_on_disk(search, scratch, &file, err);
     arena_release(scratch);
     return ok;
 }

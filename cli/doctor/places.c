@@ -1,5 +1,6 @@
 /* The places that hold many files: directories, wheels, and wherever the loader would look. */
 #include "base/file.h"
+#include "base/limits.h"
 #include "base/output.h"
 #include "doctor/search.h"
 #include "doctor/zip.h"
@@ -46,13 +47,24 @@ static void search_member(struct search *search, struct arena *scratch, const st
         search->other_kinds += !text_ends_with_any_case(file.name, "/");
     else if (!zip_unpack(scratch, member, SIZE_MAX, &file.bytes, &err))
         search_skip(search, file.name, err.text);
-    else if (is_zip(file.bytes))
-        search_skip(search, file.name, "it is an archive within an archive");
     else if (!search_file(search, scratch, &file, &err))
         search_skip(search, NULL, err.text);
 }
 
-bool search_wheel(struct search *search, struct arena *arena, const struct found_file *wheel, struct error *err)
+static bool requires_cuda(struct arena *arena, const struct zip_member *member)
+{
+    struct error unreadable;
+    struct span bytes;
+
+    if (!text_ends_with_any_case(member->name, ".dist-info/METADATA") ||
+        !zip_unpack(arena, member, LIMIT_CONFIG_BYTES, &bytes, &unreadable))
+        return false;
+
+    const char *text = arena_text(arena, bytes);
+    return strstr(text, "\nRequires-Dist: nvidia-cuda-runtime") || strstr(text, "\nRequires-Dist: cuda-toolkit");
+}
+
+static bool search_wheel(struct search *search, struct arena *arena, const struct found_file *wheel, struct error *err)
 {
     struct arena *scratch = arena_child(arena);
     zip_member_list members = {0};
@@ -60,26 +72,33 @@ bool search_wheel(struct search *search, struct arena *arena, const struct found
 
     if (!zip_list(arena, wheel->bytes, &members, err))
         return failed_in(err, "%s", wheel->name);
-    search->needs.of_wheel |= wheel->is_operand;
     for (size_t i = 0; i < members.count; i++) {
         if (!wheel->is_operand)
             members.items[i].name = arena_printf(arena, "%s/%s", wheel->name, members.items[i].name);
         *table_slot(arena, &by_name, span_of_text(members.items[i].name)) = &members.items[i];
     }
     for (size_t i = 0; i < members.count; i++) {
+        search->needs.wheel_brings_cuda |= requires_cuda(scratch, &members.items[i]);
         search_member(search, scratch, &members.items[i],
                       (struct found_file){members.items[i].name, .package = wheel->name, .archive = &by_name});
         arena_release(scratch);
-        show_progress("searching the wheel             ", i + 1, members.count);
+        show_progress(progress_label(scratch, "searching the wheel"), i + 1, members.count);
     }
     return true;
+}
+
+bool search_file_on_disk(struct search *search, struct arena *scratch, const struct found_file *file, struct error *err)
+{
+    const bool is_wheel = is_zip(file->bytes) && (file->is_operand || text_ends_with_any_case(file->name, ".whl"));
+
+    return (is_wheel ? search_wheel : search_file)(search, scratch, file, err);
 }
 
 static void search_path(struct search *search, struct arena *scratch, struct found_file file)
 {
     struct error err;
 
-    if (!input_map_file(scratch, file.name, &file.bytes, &err) || !search_file(search, scratch, &file, &err))
+    if (!input_map_file(scratch, file.name, &file.bytes, &err) || !search_file_on_disk(search, scratch, &file, &err))
         search_skip(search, NULL, err.text);
     arena_release(scratch);
 }
@@ -134,7 +153,7 @@ void search_directory(struct search *search, const char *path)
     for (size_t i = 0; i < paths.count; i++) {
         search_path(search, scratch,
                     (struct found_file){paths.items[i], .package = package_of(scratch, paths.items[i], path)});
-        show_progress("searching                       ", i + 1, paths.count);
+        show_progress(progress_label(scratch, "searching"), i + 1, paths.count);
     }
     arena_release(arena);
 }

@@ -127,8 +127,6 @@ bool search_file(struct search *search, struct arena *scratch, const struct foun
         search_skip(search, file->name, "it is Tile IR, whose kernels are not read");
         return true;
     }
-    if (is_zip(file->bytes) && (file->is_operand || text_ends_with_any_case(file->name, ".whl")))
-        return search_wheel(search, scratch, file, err);
     if (file->is_operand || search_wants(file->name, file->bytes))
         return search_code(search, scratch, file, err);
     search->other_kinds++;

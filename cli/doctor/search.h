@@ -34,7 +34,9 @@ void search_skip(struct search *search, const char *name, const char *reason);
 /* False if it was seen before, under any name. */
 bool search_first_visit(struct search *search, const struct stat *status);
 
-bool search_wheel(struct search *search, struct arena *scratch, const struct found_file *wheel, struct error *err);
+/* As search_file(), but it may be a wheel. */
+bool search_file_on_disk(struct search *search, struct arena *scratch, const struct found_file *file,
+                         struct error *err);
 void search_directory(struct search *search, const char *path);
 
 /* Searches the libraries that the files so far need, and those that these need. */

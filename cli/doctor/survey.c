@@ -149,7 +149,7 @@ static void survey_for_device(struct pass *p)
 {
     const struct input *input = p->file->input;
     const struct span parts = input_unlinked_parts(input);
-    const char *label = arena_printf(p->survey->e->arena, "%-32.32s", path_base_name(input->path));
+    const char *label = progress_label(p->survey->e->arena, path_base_name(input->path));
     bool lacks_code = false;
 
     if (p->survey->e->files.value)

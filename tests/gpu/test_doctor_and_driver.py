@@ -58,7 +58,6 @@ def test_they_agree_on_each_kind_of_module(gpu):
 
 
 @pytest.mark.plain
-@pytest.mark.chips(*CHIPS)
 def test_they_agree_on_a_sample_of_cublas(gpu):
     report = unaided(gpu, libraries()["libcublas"], "--ptx", 0)
     assert not problems(report)
