@@ -22,9 +22,9 @@ struct build {
     struct arena *arena;
     struct error *err;
     const char *source, *original;          /* the second may be NULL */
-    bool finished;                          /* they hold cubins */
-    struct replacement files[SOURCE_ROLES]; /* if so */
-    struct toolchain tools;                 /* if not */
+    bool finished;                          /* they are compiled already: cubins or fatbins */
+    struct replacement files[SOURCE_ROLES]; /* only if `finished` */
+    struct toolchain tools;                 /* only if not */
     struct translator translator;
 
     text_list patterns; /* of -f */
@@ -43,7 +43,7 @@ struct build {
     struct own_shape shape; /* of the flags */
     bool host_compared, same_captures;
     struct table served_ptx; /* the names of the virtual architectures for which PTX has been stored */
-    struct table said;
+    struct table said;       /* the messages of build_say_once() */
 };
 
 /* The target's cubins of one architecture that have most of the functions. */
@@ -79,9 +79,9 @@ struct job {
     const struct cubin *edited;
     const struct cubin *original;             /* or NULL */
     const struct cubin *reference;            /* the original, or else the edit */
-    struct reproduction reproduced;           /* by that */
+    struct reproduction reproduced;           /* by `reference` */
     LIST(const struct listed_module *) twins; /* the other modules in which a pin would find its code too */
-    bool pins_module;
+    bool pins_module;                         /* the pin also names the module, to keep the file out of the twins */
     text_list changed, changed_kernels;
     text_list new_kernels; /* new or changed, and not in the module */
     text_list homeless;    /* device functions that the edit changed, and that the module lacks */
@@ -129,16 +129,46 @@ bool build_match_mercury(struct arena *arena, const struct target_module *module
 bool build_store_ptx(struct build *b, const struct target_module *module, const struct assembly *assembly,
                      struct cubin *cubin);
 
-/* ---- changes.c ---- */
-
-/* Chooses the site's module, and finds the functions that the edit changes in it. */
-bool build_find_changes(struct job *j, const struct build_site *site);
-
-bool build_same_code(const struct build *b, const struct cubin *one, const struct cubin *other);
+/* ---- compile.c ---- */
 
 /* The PTX, with the kernels to compile of it: those of `kernels`, or all if that is NULL or none is left out. */
 struct assembly build_assembly(const struct build *b, struct span ptx, struct compilation how,
                                const text_list *kernels);
+
+/* The source as the module's own was compiled, with those kernels of it and its names indexed. NULL on failure. */
+const struct cubin *build_compile(struct build *b, enum source_role role, const struct target_module *module,
+                                  const text_list *kernels);
+
+/* Starts ptxas on what build_compile() will want, so that two sources compile side by side. */
+bool build_start_compile(struct build *b, enum source_role role, const struct target_module *module,
+                         const text_list *kernels, struct assembly *assembly);
+
+/* ---- reproduction.c ---- */
+
+struct reproduction build_count_reproduced(const struct build *b, const struct cubin *module,
+                                           const struct cubin *compiled);
+
+/* The further functions of a relocatable original that differ from the linked module's only in their offsets. */
+size_t build_count_reproduced_but_for_offsets(const struct job *j);
+
+bool build_same_code(const struct build *b, const struct cubin *one, const struct cubin *other);
+
+/* Sets `module`. */
+bool build_choose_module(struct job *j, const struct build_site *site);
+
+/* Sets `reproduced`, and may change `module` and `original`. */
+void build_settle_virtual_suffix(struct job *j);
+
+/* Why code that nobody edited differs from the target's. */
+const char *build_likely_cause(const struct job *j);
+
+/* Tells the user the count. Refuses a finished original that is not the target's code. */
+bool build_report_reproduction(const struct job *j);
+
+/* ---- changes.c ---- */
+
+/* Chooses the site's module, and finds the functions that the edit changes in it. */
+bool build_find_changes(struct job *j, const struct build_site *site);
 
 /* ---- checks.c ---- */
 
@@ -203,5 +233,5 @@ bool build_all_sites(struct build *b, const build_site_list *sites, const char *
 
 /* ---- messages.c ---- */
 
-/* A message that is the same for each architecture. */
+/* Prints a message only the first time, though each architecture may give rise to it. */
 void build_say_once(struct build *b, const char *format, ...) __attribute__((format(printf, 2, 3)));

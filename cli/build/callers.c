@@ -1,4 +1,6 @@
-/* Tells from the target whether `separate` holds: that no code which stays was compiled for a changed function's body.
+/*
+ * Tells from the target whether the promise `separate` holds: that no code which stays was compiled for the old body
+ * of a changed function.
  */
 #include "build/build.h"
 #include "cubin/call_graph.h"

@@ -42,8 +42,10 @@ static struct cubin *with_marked_addends(struct arena *arena, const struct cubin
 
         relocations_clear(marked, capsule);
         FOR_EACH_RELOCATION (relocation, cubin, capsule) {
-            if (link_action(cubin, &relocation) == LINK_RESOLVE)
-                relocation.addend += mark += MARK_STEP;
+            if (link_action(cubin, &relocation) == LINK_RESOLVE) {
+                mark += MARK_STEP;
+                relocation.addend += mark;
+            }
             relocation_add(marked, capsule, &relocation);
         }
     }
@@ -67,8 +69,7 @@ static const struct cubin *link_with(const struct job *j, const struct cubin *cu
 /* Empty if linking dropped the function. */
 static struct span capsule_of(struct arena *arena, const struct cubin *linked, const char *name)
 {
-    const struct namesake *found = cubin_namesakes(arena, linked, name);
-    const uint32_t id = found && !found->next ? symbol_function(linked, found->symbol) : 0;
+    const uint32_t id = symbol_function(linked, cubin_sole_namesake(arena, linked, name));
 
     return section_bytes(linked, function_at(linked, id)->own[MERCURY][ROLE_CODE]);
 }

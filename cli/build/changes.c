@@ -1,202 +1,8 @@
-/* Finds the module that the source stands for, and the functions that the edit changes in it. */
+/* Finds the functions that the edit changes in the module that its source stands for. */
 #include "base/output.h"
 #include "build/build.h"
-#include "build/ptx_edit.h"
-#include "cubin/function.h"
 #include "cubin/kinship.h"
-#include "fatbin/ptx.h"
 #include "splice/splice.h"
-
-struct assembly build_assembly(const struct build *b, struct span ptx, struct compilation how, const text_list *kernels)
-{
-    struct assembly assembly = {b->stand_in ? ptx_rename(b->arena, ptx, b->stand_in, b->functions.items[0]) : ptx,
-                                .how = how};
-    struct table keys = {0};
-    struct span name;
-    bool kernel, any_left_out = false;
-
-    /* By key, since an anonymous namespace's name can differ from one compile to the next. */
-    for (size_t i = 0; kernels && !how.relocatable && i < kernels->count; i++)
-        table_add(b->arena, &keys, span_of_text(name_key(b->arena, kernels->items[i])));
-    for (struct span rest = assembly.ptx; keys.entries && ptx_next_function(&rest, &name, &kernel);) {
-        if (!kernel || !ptx_function_has_body(rest))
-            continue;
-        if (table_get(&keys, span_of_text(name_key(b->arena, arena_text(b->arena, name)))))
-            LIST_PUSH(b->arena, assembly.entries, arena_text(b->arena, name));
-        else
-            any_left_out = true;
-    }
-    if (!any_left_out)
-        assembly.entries.count = 0;
-    return assembly;
-}
-
-static bool prepare(struct build *b, enum source_role role, const struct target_module *module,
-                    const text_list *kernels, struct assembly *assembly)
-{
-    const struct translation *translation = translator_get(&b->translator, role, &module->how, b->err);
-
-    if (!translation)
-        return false;
-    *assembly = build_assembly(b, translation->ptx, module->how, kernels);
-    assembly->lasting = role == ORIGINAL;
-    toolchain_start_assembly(&b->tools, assembly);
-    return true;
-}
-
-/* The source as the module's own was compiled, with those kernels of it. NULL on failure. */
-static const struct cubin *compile(struct build *b, enum source_role role, const struct target_module *module,
-                                   const text_list *kernels)
-{
-    const char *source = role == EDITED ? b->source : b->original;
-    const struct donor *donor = replacement_donor_for(&b->files[role], module->unit.arch);
-    struct cubin *cubin = donor ? cubin_clone(b->arena, donor->cubin, 0) : NULL;
-    struct assembly assembly;
-    struct span bytes;
-
-    if (b->finished && !donor)
-        error_set(b->err, ERROR_REFUSED, "%s has no code for %s", source, arch_name(module->unit.arch).text);
-    if (!b->finished && prepare(b, role, module, kernels, &assembly) &&
-        (toolchain_assemble(&b->tools, &assembly, &bytes, b->err) || failed_in(b->err, "%s", source)) &&
-        build_match_mercury(b->arena, module, &bytes, b->err))
-        cubin = cubin_read(b->arena, bytes, b->err);
-    if (cubin)
-        cubin_index_names(cubin);
-    return cubin;
-}
-
-static struct reproduction count_reproduced(const struct build *b, const struct cubin *module,
-                                            const struct cubin *compiled)
-{
-    struct pairing pairing = pairing_begin(b->arena, module, compiled);
-    struct reproduction count = {0};
-
-    for (uint32_t id = 1; id < compiled->functions.count; id++)
-        if (build_wants(b, function_at(compiled, id)->name) && pairing_namesake(&pairing, id)) {
-            count.total++;
-            count.same += pairing_compare(&pairing, id)->likeness != LIKENESS_CHANGED;
-        }
-    return count;
-}
-
-bool build_same_code(const struct build *b, const struct cubin *one, const struct cubin *other)
-{
-    const struct reproduction count = count_reproduced(b, one, other);
-
-    return count.same == count.total;
-}
-
-/* Several modules can have the same names. They are told apart by the original if there is one, or else by the edit. */
-static bool choose_module(struct job *j, const struct build_site *site)
-{
-    struct build *b = j->b;
-    text_list rivals = {0};
-    size_t best = 0;
-
-    j->module = build_open_module(b, site->modules.items[0]);
-    for (size_t i = 0; site->modules.count > 1 && i < site->modules.count; i++) {
-        const struct target_module module = i ? build_open_module(b, site->modules.items[i]) : j->module;
-        const struct cubin *reference = compile(b, b->original ? ORIGINAL : EDITED, &module, &b->functions);
-
-        if (!reference)
-            return false;
-
-        const struct pairing pairing = pairing_begin(b->arena, module.unit.cubin, reference);
-        const size_t reproduced =
-            pairing_check_variables(&pairing, b->err) + count_reproduced(b, module.unit.cubin, reference).same;
-        if (reproduced > best) {
-            j->module = module;
-            best = reproduced;
-            rivals.count = 0;
-        }
-        if (reproduced == best && (!rivals.count || !build_same_code(b, j->module.unit.cubin, module.unit.cubin)))
-            LIST_PUSH(b->arena, rivals, located_name(b->arena, module.unit.located));
-    }
-    return rivals.count <= 1 ||
-           refuse(b->err,
-                  "%zu %s modules have different code under these names (%s); pick one with -f and its code hash, from "
-                  "`run --profile` or `inspect`%s",
-                  rivals.count, arch_name(site->arch).text, text_join(b->arena, &rivals, 4),
-                  b->original ? "" : ", or give --original");
-}
-
-/* sm_90a code is usually made from compute_90a, but may be from compute_90. The one that reproduces most is taken, and
- * its count is left in `reproduced`. */
-static void settle_virtual_suffix(struct job *j)
-{
-    struct build *b = j->b;
-    struct target_module other = j->module;
-
-    j->reproduced = count_reproduced(b, j->module.unit.cubin, j->original);
-    for (const char *suffix = other.how.virtual_arch.sm >= 100 ? "f" : ""; j->reproduced.same < j->reproduced.total;
-         suffix++) {
-        other.how.virtual_arch.suffix = *suffix;
-
-        const struct cubin *original = compile(b, ORIGINAL, &other, &b->functions);
-        const struct reproduction count =
-            original ? count_reproduced(b, other.unit.cubin, original) : (struct reproduction){0};
-        if (count.same > j->reproduced.same) {
-            j->reproduced = count;
-            j->module = other;
-            j->original = original;
-        }
-        if (!*suffix)
-            break;
-    }
-    b->tools.output = NULL;
-}
-
-/* Why code that nobody edited differs from the target's. */
-static const char *likely_cause(const struct job *j)
-{
-    const char *theirs = j->module.from_ptx ? NULL : j->module.listed->recipe.toolkit;
-    const char *ours = theirs && !j->b->finished ? toolchain_version(&j->b->tools) : NULL;
-
-    if (!ours)
-        return "other flags, another toolkit or other source";
-    return text_starts_with(ours, theirs)
-               ? arena_printf(j->b->arena, "other flags or other source (its toolkit, CUDA %s, is this nvcc's)", theirs)
-               : arena_printf(j->b->arena,
-                              "other flags or another toolkit (its toolkit is CUDA %s, and this nvcc is %s)", theirs,
-                              ours);
-}
-
-/* Linking leaves nothing to compare shared memory and literals with, but the code still speaks for the flags. */
-static size_t count_reproduced_but_for_offsets(const struct job *j)
-{
-    const struct cubin *module = j->module.unit.cubin;
-    struct pairing pairing = pairing_begin(j->b->arena, module, j->original);
-    size_t count = 0;
-
-    for (uint32_t id = 1; id < j->original->functions.count; id++) {
-        const struct function *function = function_at(j->original, id);
-        const uint32_t namesake = build_wants(j->b, function->name) ? pairing_namesake(&pairing, id) : 0;
-
-        count += namesake && namesake != AMBIGUOUS && pairing_compare(&pairing, id)->likeness == LIKENESS_CHANGED &&
-                 build_matches_linked_code(j->b->arena, j->original, function,
-                                           function_code(module, function_at(module, namesake)));
-    }
-    return count;
-}
-
-static bool report_reproduction(const struct job *j)
-{
-    const struct build *b = j->b;
-    const struct reproduction count = j->reproduced;
-    const bool asserts = ptx_outline_find(b->arena, &j->outlines[ORIGINAL], "__assertfail");
-
-    if (b->finished)
-        return count.same == count.total ||
-               refuse(b->err, "--original %s is not the code that %s has", b->original, b->target.path);
-    print_message(
-        "%s: your flags reproduce %zu of %zu kernels%s", arch_name(j->module.unit.arch).text, count.same, count.total,
-        count.same == count.total
-            ? ""
-            : arena_printf(b->arena, "; the program was built with %s%s, and A/B would measure that too%s",
-                           likely_cause(j), j->module.how.relocatable ? ", or linking changed them" : "",
-                           asserts ? ". A kernel that asserts may differ only in its file's path or lines" : ""));
-    return true;
-}
 
 static bool outline_sides(struct job *j)
 {
@@ -234,11 +40,11 @@ static const struct cubin *compile_sides(struct job *j, text_list *suspects)
 
     /* ptxas gives function pointers another form where it compiles one kernel alone. */
     const text_list *wanted = j->outlines[EDITED].has_functions_in_data ? NULL : &b->functions;
-    if (b->original && !b->finished && !prepare(b, ORIGINAL, &j->module, wanted, &started))
+    if (b->original && !b->finished && !build_start_compile(b, ORIGINAL, &j->module, wanted, &started))
         return NULL;
 
-    const struct cubin *edited = compile(b, EDITED, &j->module, wanted && suspects->count ? suspects : wanted);
-    return edited && (!b->original || (j->original = compile(b, ORIGINAL, &j->module, wanted))) ? edited : NULL;
+    const struct cubin *edited = build_compile(b, EDITED, &j->module, wanted && suspects->count ? suspects : wanted);
+    return edited && (!b->original || (j->original = build_compile(b, ORIGINAL, &j->module, wanted))) ? edited : NULL;
 }
 
 /* A module from -dlto looks like one whole file. But in a whole file, an `extern` variable would start as zeros. */
@@ -298,7 +104,7 @@ static void explain_changes_without_original(struct job *j, const struct cubin *
     } else if (!b->picked && count_definitions(b->arena, &j->changed_kernels) > 1) {
         print_message("%s: %zu kernels differ, which often means that the program was built with %s; --original or -f "
                       "takes only your edit",
-                      arch.text, j->changed_kernels.count, likely_cause(j));
+                      arch.text, j->changed_kernels.count, build_likely_cause(j));
     }
 }
 
@@ -327,7 +133,7 @@ bool build_find_changes(struct job *j, const struct build_site *site)
     const struct cubin *edited;
     text_list suspects;
 
-    if (!choose_module(j, site) || !(edited = compile_sides(j, &suspects)))
+    if (!build_choose_module(j, site) || !(edited = compile_sides(j, &suspects)))
         return false;
 
     const struct compilation first = j->module.how;
@@ -335,7 +141,7 @@ bool build_find_changes(struct job *j, const struct build_site *site)
         b->original && !b->finished && !source_is_ptx(b->source) && !j->module.virtual_suffix_known;
     j->module.how.relocatable |= externs_were_linked(j, edited);
     if (suffix_in_doubt)
-        settle_virtual_suffix(j);
+        build_settle_virtual_suffix(j);
 
     const bool compiles_again = j->module.how.relocatable != first.relocatable ||
                                 j->module.how.virtual_arch.suffix != first.virtual_arch.suffix;
@@ -351,10 +157,10 @@ bool build_find_changes(struct job *j, const struct build_site *site)
     j->edited = edited;
     j->reference = j->original ? j->original : edited;
     if (!suffix_in_doubt || compiles_again)
-        j->reproduced = count_reproduced(b, j->module.unit.cubin, j->reference);
+        j->reproduced = build_count_reproduced(b, j->module.unit.cubin, j->reference);
     if (j->original && !b->finished && cubin_is_relocatable(j->original) && !cubin_is_relocatable(j->module.unit.cubin))
-        j->reproduced.same += count_reproduced_but_for_offsets(j);
-    if (j->original && !report_reproduction(j))
+        j->reproduced.same += build_count_reproduced_but_for_offsets(j);
+    if (j->original && !build_report_reproduction(j))
         return false;
     list_changes(j, j->original ? j->original : j->module.unit.cubin, edited, &suspects);
     if (own_shape_is_given(&j->shape))

@@ -126,11 +126,11 @@ bool build_check_edit(struct job *j)
 
 static const struct symbol *find_variable(struct arena *arena, const struct cubin *cubin, const char *name)
 {
-    const struct namesake *found = cubin_namesakes(arena, cubin, name);
-    const struct symbol *symbol = found && !found->next ? symbol_at(cubin, found->symbol) : NULL;
+    const uint32_t id = cubin_sole_namesake(arena, cubin, name);
+    const struct symbol *symbol = symbol_at(cubin, id);
 
-    return symbol && symbol_is_variable(cubin, symbol) && symbol_section(cubin, symbol)->role != ROLE_SHARED ? symbol
-                                                                                                             : NULL;
+    return id && symbol_is_variable(cubin, symbol) && symbol_section(cubin, symbol)->role != ROLE_SHARED ? symbol
+                                                                                                         : NULL;
 }
 
 /* A cubin does not record what alignment a variable asks for, and a raised one often changes no code. */

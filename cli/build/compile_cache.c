@@ -43,17 +43,16 @@ bool compile_cache_get(struct arena *arena, uint64_t key, struct span *parts, si
     return true;
 }
 
-struct stored {
+struct cached_file {
     const char *path;
     struct stat status;
 };
 
 static int compare_newest_first(const void *left, const void *right)
 {
-    const time_t a = ((const struct stored *)left)->status.st_mtime,
-                 b = ((const struct stored *)right)->status.st_mtime;
+    const struct cached_file *a = left, *b = right;
 
-    return (a < b) - (a > b);
+    return (a->status.st_mtime < b->status.st_mtime) - (a->status.st_mtime > b->status.st_mtime);
 }
 
 static void drop_least_recently_used(struct arena *arena, const char *directory)
@@ -64,13 +63,17 @@ static void drop_least_recently_used(struct arena *arena, const char *directory)
 
     file_list_directory(arena, directory, &names, &unlisted);
 
-    struct stored *entries = ARENA_NEW(arena, struct stored, names.count);
-    for (size_t i = 0; i < names.count; i++)
-        lstat(entries[i].path = path_join(arena, directory, names.items[i]), &entries[i].status);
+    struct cached_file *entries = ARENA_NEW(arena, struct cached_file, names.count);
+    for (size_t i = 0; i < names.count; i++) {
+        entries[i].path = path_join(arena, directory, names.items[i]);
+        lstat(entries[i].path, &entries[i].status);
+    }
     qsort(entries, names.count, sizeof *entries, compare_newest_first);
-    for (size_t i = 0; i < names.count; i++)
-        if ((total += entries[i].status.st_size) > MOST_CACHED_BYTES)
+    for (size_t i = 0; i < names.count; i++) {
+        total += entries[i].status.st_size;
+        if (total > MOST_CACHED_BYTES)
             unlink(entries[i].path);
+    }
 }
 
 void compile_cache_put(struct arena *arena, uint64_t key, const struct span *parts, size_t count)

@@ -176,7 +176,8 @@ static bool take_flag(struct reading *r, const struct known_flag *flag, const ch
             pass_on(r, flag->name, usable_path(r, path));
         break;
     case HOST_COMPILER:
-        pass_on(r, flag->name, r->flags->host_compiler = strchr(value, '/') ? usable_path(r, value) : value);
+        r->flags->host_compiler = strchr(value, '/') ? usable_path(r, value) : value;
+        pass_on(r, flag->name, r->flags->host_compiler);
         break;
     case RESPONSE_FILES:
         for (const char *path; (path = strsep(&list, ","));)
@@ -223,11 +224,15 @@ static bool read_words(struct reading *r, const text_list *words, unsigned depth
         if (flag && flag->has_value && !value && i + 1 < words->count &&
             (flag->meaning != DROPPED || words->items[i + 1][0] != '-'))
             value = words->items[++i];
-        if (flag ? !take_flag(r, flag, value ? value : "", depth)
-                 : word[0] == '@' && !read_response_file(r, word + 1, depth))
-            return false;
-        if (!flag && word[0] != '@' && !is_compiler_or_input(word))
+        if (flag) {
+            if (!take_flag(r, flag, value ? value : "", depth))
+                return false;
+        } else if (word[0] == '@') {
+            if (!read_response_file(r, word + 1, depth))
+                return false;
+        } else if (!is_compiler_or_input(word)) {
             LIST_PUSH(r->arena, r->flags->words, word);
+        }
     }
     return true;
 }

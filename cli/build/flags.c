@@ -47,10 +47,10 @@ static const struct job *try_command(const struct build *b, const char *nvcc, co
 
     j->b = trial;
     trial->translator.original_only = b->original;
-    return open_toolchain(trial, nvcc, command) && build_find_sites(trial, &sites) &&
-                   build_find_changes(j, &sites.items[0])
-               ? j
-               : NULL;
+    if (!open_toolchain(trial, nvcc, command) || !build_find_sites(trial, &sites) ||
+        !build_find_changes(j, &sites.items[0]))
+        return NULL;
+    return j;
 }
 
 /* NULL, with an error, if several fit alike and give different code. */

@@ -123,29 +123,35 @@ static bool launches_alike(const struct part *before, const struct part *after)
     return alike;
 }
 
+/* "_Z4workv" for ".text._Z4workv.cold", and "main" for ".text.main". */
+static const char *name_for_user(struct arena *arena, const char *section)
+{
+    const char *symbol = strstr(section, "._Z"), *last = strrchr(section, '.');
+
+    if (strstr(section, INITIALISER) || strstr(section, "__static_initialization"))
+        return "the initialisers of its variables";
+    if (last == section)
+        return "a table of constants";
+    return symbol ? arena_text(arena, span_of(symbol + 1, strcspn(symbol + 1, "."))) : last + 1;
+}
+
 static void add_difference(struct arena *arena, struct host_difference *difference, const struct part *before,
                            const struct part *after)
 {
     const struct part *part = before ? before : after;
     const uint64_t offset = before && after ? first_difference(before, after) : 0;
-    const char *symbol = strstr(part->name, "._Z"), *last = strrchr(part->name, '.');
 
     if (offset == UINT64_MAX)
         return;
     difference->beyond_launches |= !launches_alike(before, after);
-    /* One that both have shows most. */
+    /* The first is kept to be shown to the user, until one comes that both sides have. */
     if (!difference->names.count || (before && after && !(difference->sections[0] && difference->sections[1])))
         *difference = (struct host_difference){difference->names,
                                                {before ? before->name : NULL, after ? after->name : NULL},
                                                offset,
                                                part->is_code,
                                                difference->beyond_launches};
-    LIST_PUSH(arena, difference->names,
-              strstr(part->name, INITIALISER) || strstr(part->name, "__static_initialization")
-                  ? "the initialisers of its variables"
-              : last == part->name ? "a table of constants"
-              : symbol             ? arena_text(arena, span_of(symbol + 1, strcspn(symbol + 1, ".")))
-                                   : last + 1);
+    LIST_PUSH(arena, difference->names, name_for_user(arena, part->name));
 }
 
 /*

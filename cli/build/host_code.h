@@ -15,7 +15,9 @@ struct host_difference {
     bool beyond_launches;
 };
 
-/* The objects have a section for each function and variable. What the edit only adds is no difference, unless it runs.
+/*
+ * Both objects must have a section for each function and variable. What the edit only adds is no difference, unless it
+ * runs when the program starts or ends.
  */
 bool host_code_compare(struct arena *arena, struct span original, struct span edited,
                        struct host_difference *difference, struct error *err);

@@ -34,7 +34,10 @@ static const char *line_of(struct arena *arena, struct span text, unsigned long 
 
     while (number-- && (line = strsep(&rest, "\n")))
         continue;
-    return line ? strsep(&(char *){line + strspn(line, " \t")}, "\r") : "";
+    if (!line)
+        return "";
+    line[strcspn(line, "\r")] = '\0';
+    return line + strspn(line, " \t");
 }
 
 static void describe(const struct translator *t, enum source_role role, struct place place, struct buffer *out)

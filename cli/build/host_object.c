@@ -59,13 +59,17 @@ static const char *key_of_stub(struct arena *arena, const char *name, const char
                         name_key(arena, arena_printf(arena, "_Z%s", stub + length)));
 }
 
-/* The file's first symbol, which may be one that the edit adds, goes into the names of its initialiser and namespace.
+/*
+ * The name without what varies. The file's first symbol, which may be one that the edit adds, goes into the names of
+ * its initialiser and of its anonymous namespace.
  */
 static const char *key_of(struct arena *arena, const char *name)
 {
     const char *stub = strstr(name, STUB "_");
 
-    return strstr(name, INITIALISER) ? INITIALISER : stub ? key_of_stub(arena, name, stub) : name_key(arena, name);
+    if (strstr(name, INITIALISER))
+        return INITIALISER;
+    return stub ? key_of_stub(arena, name, stub) : name_key(arena, name);
 }
 
 /* __PRETTY_FUNCTION__ spells an anonymous namespace's name. */
@@ -107,7 +111,10 @@ static bool read_symbol(const struct object *o, const struct symbols *symbols, s
 
     if (!gelf_getsymshndx(symbols->entries, symbols->section_indices, (int)index, symbol, &extended))
         return false;
-    *section = symbol->st_shndx == SHN_XINDEX ? extended : symbol->st_shndx < SHN_LORESERVE ? symbol->st_shndx : 0;
+    if (symbol->st_shndx == SHN_XINDEX)
+        *section = extended;
+    else
+        *section = symbol->st_shndx < SHN_LORESERVE ? symbol->st_shndx : 0;
     return *section < o->count;
 }
 

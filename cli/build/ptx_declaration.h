@@ -11,6 +11,8 @@ struct ptx_declaration {
     int depth; /* in parentheses */
 };
 
-/* Starts from zeros. True once the token is the name: the first word outside parentheses that is no directive or
- * number. */
+/*
+ * Takes the tokens one by one; `d` starts as zeros. True once the token is the name: the first word outside parentheses
+ * that is no directive or number.
+ */
 bool ptx_declaration_take(struct arena *arena, struct ptx_declaration *d, struct span token);

@@ -91,7 +91,10 @@ static const struct listed_module *guess_module(const struct build *b)
         table_add(b->arena, &words, word);
     for (const struct listed_module *module = b->modules.items; module < b->modules.items + b->modules.count;
          module++) {
-        /* Of equals the newest, since a source that needs some feature compiles there. */
+        /*
+         * In falling order of weight: the user named it, it shares most words, it has code, and it is the newest, since
+         * a source that needs some feature compiles there.
+         */
         const uint64_t score = (uint64_t)module->named << 63 |
                                (uint64_t)count_shared_words(scratch, module, &words) << 16 |
                                (uint64_t)(module->functions.count > 0) << 15 | arch_rank(module->unit.arch);

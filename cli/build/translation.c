@@ -49,7 +49,7 @@ static size_t shared_length(const char *a, const char *b)
     return length;
 }
 
-/* Of two trees that both have the file. */
+/* Where the edit and the original lie in two copies of a tree: whether the -I flags name the edit's copy. */
 static bool flags_point_into_edits_tree(const struct translator *t, const char *edited)
 {
     const struct compiler_flags *flags = &t->tools->flags;
@@ -81,7 +81,9 @@ static const char *stands_for(const struct translator *t)
 
     if (edited && (listed ? text_equal(listed, edited) : flags_point_into_edits_tree(t, edited)))
         return t->sources[EDITED];
-    return t->sources[ORIGINAL] ? t->sources[ORIGINAL] : listed ? listed : t->sources[EDITED];
+    if (t->sources[ORIGINAL])
+        return t->sources[ORIGINAL];
+    return listed ? listed : t->sources[EDITED];
 }
 
 static const char *prelude(const struct translator *t, const struct translation_run *run)
@@ -104,7 +106,7 @@ static void add_directory(struct arena *arena, text_list *directories, const cha
         LIST_PUSH(arena, *directories, directory);
 }
 
-/* The original's. */
+/* Where the compiler looks for the original's headers. */
 static text_list search_directories(const struct translator *t)
 {
     struct arena *arena = t->tools->arena;

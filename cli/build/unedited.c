@@ -11,8 +11,7 @@
 /* The edit's variable of that name, size and alignment, or 0. */
 static uint32_t find_unchanged_variable(struct arena *arena, const struct cubin *edited, const struct symbol *original)
 {
-    const struct namesake *found = cubin_namesakes(arena, edited, original->name);
-    const uint32_t id = found && !found->next ? found->symbol : 0;
+    const uint32_t id = cubin_sole_namesake(arena, edited, original->name);
     const struct symbol *symbol = symbol_at(edited, id);
 
     /* Until it is linked, its value is its alignment. */

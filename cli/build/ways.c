@@ -2,15 +2,19 @@
 #include "base/output.h"
 #include "build/build.h"
 #include "build/ptx_edit.h"
+#include "build/ptx_pad.h"
 #include "code/trial.h"
 #include "cubin/call_graph.h"
 #include "cubin/notes.h"
 #include "cubin/write.h"
 
-/* The first that a target allows is the way in which its own code was compiled. */
+/* One way to compile the edit. */
 struct way {
-    bool relocatable, linked, padded, stripped;
-    bool keeps_unedited; /* the target's callees, where their offsets alone would earn the new code copies of them */
+    bool relocatable;    /* as under -rdc */
+    bool linked;         /* by nvlink, with a kernel that calls the changed functions */
+    bool padded;         /* by ptx_pad(), so that its offsets are the target's */
+    bool stripped;       /* of the kernels that did not change */
+    bool keeps_unedited; /* unedited callees stay the target's, though linking gave them other offsets */
     bool for_debugging;  /* `ptxas -g` sorts constants, so that only a link can place them */
 };
 
@@ -231,6 +235,7 @@ static bool is_possible(const struct job *j, struct way way)
 
 bool build_fitting_cubin(const struct job *j, struct span *replacement)
 {
+    /* The first that a target allows is the way in which its own code was compiled. */
     static const struct way ways[] = {{.relocatable = true},
                                       {.relocatable = true, .keeps_unedited = true},
                                       {.relocatable = true, .linked = true},
@@ -258,6 +263,7 @@ bool build_fitting_cubin(const struct job *j, struct span *replacement)
             passable = attempt;
         } else if (!reason.code || (b->err->code == ERROR_REFUSED && only_needs_another_way &&
                                     (ways[i].relocatable || !j->module.how.relocatable))) {
+            /* The first refusal is the one to tell, unless it only asked for another way, which has now been tried. */
             reason = *b->err;
             output = b->tools.output;
             only_needs_another_way = attempt.another_may_help;

@@ -55,14 +55,14 @@ void compare_units(struct comparing *c, struct arena *arena, const struct unit *
                    bool *paired_b)
 {
     struct pairing pairing = pairing_begin(arena, a->cubin, b->cubin);
-    struct error err;
+    const char *module_data = pairing_variable_difference(&pairing);
 
     if (!arch_fits(a->arch, b->arch) || !arch_fits(b->arch, a->arch)) {
         print_line("the architecture differs: %s and %s", arch_name(a->arch).text, arch_name(b->arch).text);
         c->differences++;
     }
-    if (!pairing_check_variables(&pairing, &err)) {
-        print_line("module data (%s): %.*s", arch_name(a->arch).text, (int)strcspn(err.text, ";"), err.text);
+    if (module_data) {
+        print_line("module data (%s): %s", arch_name(a->arch).text, module_data);
         c->differences++;
     }
     for (uint32_t id = 1; id < b->cubin->functions.count; id++) {

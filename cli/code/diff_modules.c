@@ -13,8 +13,8 @@ struct module {
     uint64_t hash;
     text_list keys; /* "arch name-key" of the selected functions */
     struct module *partner;
-    size_t votes;
-    bool pinned; /* it has code that the other input was built to replace */
+    size_t votes; /* how many names it shares with the module that find_partner() is given */
+    bool pinned;  /* it has code that the other input was built to replace */
 };
 
 typedef LIST(struct module *) module_list;
@@ -81,20 +81,24 @@ static struct module *find_partner(const struct module *module, const struct sid
 {
     struct module *best = NULL;
 
-    for (int pass = 0; pass < 2; pass++)
-        for (size_t i = 0; i < module->keys.count; i++) {
-            const module_list *holders = table_get(&other->by_key, span_of_text(module->keys.items[i]));
+    for (size_t i = 0; i < module->keys.count; i++) {
+        const module_list *holders = table_get(&other->by_key, span_of_text(module->keys.items[i]));
 
-            for (size_t j = 0; holders && j < holders->count; j++) {
-                struct module *holder = holders->items[j];
+        for (size_t j = 0; holders && j < holders->count; j++)
+            holders->items[j]->votes = 0;
+    }
+    for (size_t i = 0; i < module->keys.count; i++) {
+        const module_list *holders = table_get(&other->by_key, span_of_text(module->keys.items[i]));
 
-                holder->votes = pass ? holder->votes + 1 : 0;
-                if (pass && !holder->partner &&
-                    !table_get(&own->by_hash, span_of(&holder->hash, sizeof holder->hash)) &&
-                    (!best || holder->votes > best->votes))
-                    best = holder;
-            }
+        for (size_t j = 0; holders && j < holders->count; j++) {
+            struct module *holder = holders->items[j];
+
+            holder->votes++;
+            if (!holder->partner && !table_get(&own->by_hash, span_of(&holder->hash, sizeof holder->hash)) &&
+                (!best || holder->votes > best->votes))
+                best = holder;
         }
+    }
     return best;
 }
 
@@ -322,8 +326,10 @@ bool compare_files(struct comparing *c, const char *first, const char *second, s
         return false;
     a.ignores_arch = b.ignores_arch = is_cubin(a.input.bytes) && is_cubin(b.input.bytes);
 
-    struct side_of_diff *patch = is_patch(&b) ? &b : is_patch(&a) ? &a : NULL;
-    if (!index_sides(c, (struct side_of_diff *[]){patch == &b ? &b : &a, patch == &b ? &a : &b}, arch, err))
+    const bool second_is_patch = is_patch(&b);
+    struct side_of_diff *const sides[] = {second_is_patch ? &b : &a, second_is_patch ? &a : &b};
+    struct side_of_diff *patch = is_patch(sides[0]) ? sides[0] : NULL;
+    if (!index_sides(c, sides, arch, err))
         return false;
     if (patch && !patch->modules.count)
         return absence_explain_nothing(c->arena, &patch->input, &(struct walk){.arch = arch, .filter = c->filter}, err);

@@ -42,6 +42,13 @@ static bool disassemble(struct arena *arena, const char *nvdisasm, const struct 
     return file_replace(arena, path, instructions_of(arena, arena_strdup(arena, output)), 0600, err);
 }
 
+static enum colour colour_of(const char *line)
+{
+    if (line[0] == '-')
+        return RED;
+    return line[0] == '+' ? GREEN : PLAIN;
+}
+
 bool print_instruction_diff(struct arena *arena, const struct unit *a, const struct function *a_function,
                             const struct unit *b, const struct function *b_function, struct error *err)
 {
@@ -62,6 +69,6 @@ bool print_instruction_diff(struct arena *arena, const struct unit *a, const str
     char *rest = arena_strdup(arena, output);
     for (const char *line; (line = strsep(&rest, "\n"));)
         if (line[0] && !text_starts_with(line, "--- ") && !text_starts_with(line, "+++ "))
-            print_coloured(line[0] == '-' ? RED : line[0] == '+' ? GREEN : PLAIN, "    %s", line);
+            print_coloured(colour_of(line), "    %s", line);
     return true;
 }

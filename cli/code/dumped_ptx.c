@@ -11,13 +11,11 @@ struct span file_beside_cubin(struct arena *arena, const char *cubin_path, const
     struct error absent;
     struct span contents;
 
-    return text_ends_with_any_case(cubin_path, ".cubin") &&
-                   file_read(
-                       arena,
-                       arena_printf(arena, "%.*s%s", (int)(strlen(cubin_path) - strlen(".cubin")), cubin_path, ending),
-                       LIMIT_IMAGE_BYTES, &contents, NULL, &absent)
-               ? contents
-               : span_of(NULL, 0);
+    if (!text_ends_with_any_case(cubin_path, ".cubin"))
+        return span_of(NULL, 0);
+
+    const char *path = arena_printf(arena, "%.*s%s", (int)(strlen(cubin_path) - strlen(".cubin")), cubin_path, ending);
+    return file_read(arena, path, LIMIT_IMAGE_BYTES, &contents, NULL, &absent) ? contents : span_of(NULL, 0);
 }
 
 /* Triton's cache and `extract` also put PTX beside cubins, but not under a bare hash. */

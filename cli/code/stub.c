@@ -8,7 +8,10 @@
 #include "cubin/records.h"
 #include "cubin/sass.h"
 
-/* One that puts the parameter where it is. It is the place in bank 0 that is aligned, and not the offset. */
+/*
+ * An alignment that puts parameter `i` where the cubin has it. What is aligned is its place in bank 0, and not its
+ * offset among the parameters.
+ */
 static uint32_t alignment_of(const struct cubin *cubin, const struct function *kernel, const parameter_list *parameters,
                              size_t i)
 {
@@ -37,10 +40,10 @@ static void print_parameter(struct arena *arena, const struct parameter *paramet
                             const struct parameter_type *type, bool last)
 {
     static const char *const scalars[] = {[1] = "char", [2] = "short", [4] = "int", [8] = "void *"};
-    const char *spelt = type                                                            ? type->usable
-                        : alignment == parameter->size && alignment < COUNT_OF(scalars) ? scalars[alignment]
-                                                                                        : NULL;
+    const char *spelt = type ? type->usable : NULL;
 
+    if (!type && alignment == parameter->size && alignment < COUNT_OF(scalars))
+        spelt = scalars[alignment];
     if (!spelt)
         spelt = arena_printf(arena, "Bytes<%u, %u>", parameter->size, alignment);
     print_line("    %s p%u%s%s", spelt, parameter->ordinal, last ? "" : ",",
@@ -89,6 +92,14 @@ static void print_cuda(struct arena *arena, const struct cubin *cubin, const str
     print_line("}");
 }
 
+/* One that the cubin's own toolkit takes. */
+static const char *ptx_version_for(const struct cubin *cubin)
+{
+    if (cubin_abi(cubin) == ABI_OLD)
+        return "8.0";
+    return cubin_toolkit(cubin) < 130 ? "8.8" : "9.0";
+}
+
 static void print_ptx(struct arena *arena, const struct cubin *cubin, const struct function *kernel,
                       const parameter_list *parameters)
 {
@@ -96,7 +107,7 @@ static void print_ptx(struct arena *arena, const struct cubin *cubin, const stru
     struct attribute unused;
 
     print_line("// Save this as a .ptx file: CUDA C++ cannot declare this kernel's launch contract.");
-    print_line(".version %s", cubin_abi(cubin) == ABI_OLD ? "8.0" : cubin_toolkit(cubin) < 130 ? "8.8" : "9.0");
+    print_line(".version %s", ptx_version_for(cubin));
     print_line(".target %s", arch_name(cubin->arch).text);
     print_line(".address_size 64");
     print_line(".visible .entry %s(", kernel->name);

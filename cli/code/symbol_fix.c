@@ -13,13 +13,18 @@ static bool is_wanted(struct symbol_fix *f, const struct symbol *symbol)
     return wanted;
 }
 
+static uint32_t wanted_section(const struct symbol_fix *f, struct cubin *cubin)
+{
+    if (f->index == SHN_ABS)
+        return SPECIAL_SECTION(SHN_ABS);
+    return f->index ? (uint32_t)f->index : cubin_reserved_section(cubin);
+}
+
 static bool define(struct symbol_fix *f, const struct unit *unit, uint32_t id, struct error *err)
 {
     struct arena *arena = f->arena;
     const struct symbol *symbol = symbol_at(unit->cubin, id);
-    const uint32_t section = f->index == SHN_ABS ? SPECIAL_SECTION(SHN_ABS)
-                             : f->index          ? (uint32_t)f->index
-                                                 : cubin_reserved_section(unit->cubin);
+    const uint32_t section = wanted_section(f, unit->cubin);
 
     if (!f->index && !symbol_is_reserved_shared(symbol))
         return refuse(err, NAME_FORMAT " is not a reserved shared-memory symbol; say with --shndx where it belongs",

@@ -61,10 +61,9 @@ static bool build(const struct invocation *call, int *status)
     if (built)
         return true;
 
-    char *said = b.tools.output ? arena_strdup(call->arena, b.tools.output) : NULL;
-    for (const char *line; (line = strsep(&said, "\n"));)
-        if (line[0])
-            print_message("%s", line);
+    const text_list said = text_split(call->arena, b.tools.output ? b.tools.output : "", "\n");
+    for (size_t i = 0; i < said.count; i++)
+        print_message("%s", said.items[i]);
     translator_close(&b.translator);
     return false;
 }

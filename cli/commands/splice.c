@@ -9,7 +9,7 @@
 
 enum { FLAG_FUNCTION, FLAG_OUTPUT, FLAG_ARCH };
 
-/* A hash is that of the target's code. */
+/* The replacement's functions that -f picks. A code hash among the patterns is that of the target's function. */
 static bool pick_functions(const struct invocation *call, const struct input *target, struct arch device,
                            const struct replacement *replacement, text_list *names)
 {

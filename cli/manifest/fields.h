@@ -24,4 +24,7 @@ bool manifest_name(const struct manifest_reader *r, const yaml_node_t *name, con
                    struct table *index, uint32_t *offset);
 
 bool manifest_attributes(const struct manifest_reader *r, const yaml_node_t *node, struct buffer *records);
+
+/* ---- symbols.c ---- */
+
 bool manifest_symbols(struct manifest_reader *r, const yaml_node_t *node);

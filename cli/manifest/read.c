@@ -65,10 +65,9 @@ static bool label_sections(struct manifest_reader *r, const yaml_node_list *node
 static bool read_contents(struct manifest_reader *r, struct described *d, struct section *section, uint64_t *total)
 {
     const yaml_node_t *const *values = d->values;
+    const int sources = !!values[FILE_NAME] + !!values[ATTRIBUTES] + !!values[SAME_BYTES_AS];
 
-    if (section_is_memory_only(section) ? values[FILE_NAME] || values[ATTRIBUTES] || values[SAME_BYTES_AS]
-                                        : values[SIZE] || values[UNPLACED] ||
-                                              !!values[FILE_NAME] + !!values[ATTRIBUTES] + !!values[SAME_BYTES_AS] > 1)
+    if (section_is_memory_only(section) ? sources > 0 : sources > 1 || values[SIZE] || values[UNPLACED])
         return yaml_invalid(&r->file, d->node,
                             "a section has `size` if its type takes no room in the file, and otherwise one of "
                             "`file`, `attributes` and `same_bytes_as`");
@@ -84,7 +83,8 @@ static bool read_contents(struct manifest_reader *r, struct described *d, struct
     if (!r->source->read_file(r->source->context, r->arena, name, &d->as_read, r->file.err))
         return failed_in(r->file.err, "%s:%zu", r->file.name, values[FILE_NAME]->start_mark.line + 1);
     section->bytes = buffer_borrow(d->as_read);
-    return (*total += d->as_read.size) <= LIMIT_IMAGE_BYTES ||
+    *total += d->as_read.size;
+    return *total <= LIMIT_IMAGE_BYTES ||
            yaml_invalid(&r->file, d->node, "the sections are over the limit of %zu MiB", LIMIT_IMAGE_BYTES >> 20);
 }
 
@@ -217,8 +217,7 @@ static bool check_tables(const struct manifest_reader *r, const struct described
             return yaml_invalid(&r->file, described[id].node,
                                 "same_bytes_as must name an earlier section with bytes of its own");
     }
-    return (is_string_table(cubin, cubin->section_names) &&
-            is_string_table(cubin, section_at(cubin, cubin->module[SASS][ROLE_SYMBOLS])->link)) ||
+    return (is_string_table(cubin, cubin->section_names) && is_string_table(cubin, cubin_symbol_names(cubin))) ||
            yaml_invalid(&r->file, r->file.root,
                         "a cubin needs a symbol table, and string tables for its symbols' and sections' names");
 }

@@ -72,6 +72,13 @@ static void label_sections(struct writer *w)
     }
 }
 
+static const char *key_for_value(const struct attribute *attribute)
+{
+    if (attribute->format == FORMAT_BYTE)
+        return "byte";
+    return attribute->format == FORMAT_HALF ? "half" : "unused";
+}
+
 static void put_attribute(struct writer *w, const struct section *section, const struct attribute *attribute)
 {
     const char *name = section->role == ROLE_INFO ? attribute_types[attribute->id].name : NULL;
@@ -79,11 +86,7 @@ static void put_attribute(struct writer *w, const struct section *section, const
     put(w, "    {attribute: %s", name ? name : arena_printf(w->arena, "%#04x", attribute->id));
     if (attribute->format != FORMAT_SIZED) {
         if (attribute->format != FORMAT_NONE || attribute->value)
-            put(w, ", %s: %u",
-                attribute->format == FORMAT_BYTE   ? "byte"
-                : attribute->format == FORMAT_HALF ? "half"
-                                                   : "unused",
-                attribute->value);
+            put(w, ", %s: %u", key_for_value(attribute), attribute->value);
     } else {
         const size_t unit = attribute->payload.size % 4 ? 1 : 4;
 
@@ -206,8 +209,7 @@ struct span manifest_write(struct arena *arena, const struct cubin *cubin, manif
         .arena = arena,
         .cubin = cubin,
         .section_names = manifest_index_strings(arena, section_bytes(cubin, cubin->section_names)),
-        .symbol_names = manifest_index_strings(
-            arena, section_bytes(cubin, section_at(cubin, cubin->module[SASS][ROLE_SYMBOLS])->link)),
+        .symbol_names = manifest_index_strings(arena, section_bytes(cubin, cubin_symbol_names(cubin))),
     };
 
     label_sections(&w);

@@ -1,3 +1,4 @@
+/* Opens and closes a cubin, and turns the library's errors and graphs into what the caller gets. */
 #include "api/api.h"
 #include "cubin/names.h"
 #include "cubin/notes.h"
@@ -27,11 +28,13 @@ cubinsplice_status api_status(bool ok, cubinsplice_status special, const struct 
 {
     if (error)
         memcpy(error->message, ok ? "" : err->text, ok ? 1 : strlen(err->text) + 1);
-    return ok                           ? CUBINSPLICE_OK
-           : special                    ? special
-           : err->code == ERROR_REFUSED ? CUBINSPLICE_REFUSED
-           : err->code == ERROR_MEMORY  ? CUBINSPLICE_NO_MEMORY
-                                        : CUBINSPLICE_INVALID;
+    if (ok)
+        return CUBINSPLICE_OK;
+    if (special)
+        return special;
+    if (err->code == ERROR_REFUSED)
+        return CUBINSPLICE_REFUSED;
+    return err->code == ERROR_MEMORY ? CUBINSPLICE_NO_MEMORY : CUBINSPLICE_INVALID;
 }
 
 bool api_adopt(struct arena *arena, cubinsplice_cubin *cubin, struct span image, struct error *err)

@@ -24,7 +24,9 @@ cubinsplice_info cubinsplice_get_info(const cubinsplice_cubin *cubin)
 
 static cubinsplice_status check_index(const cubinsplice_cubin *cubin, const void *result, size_t index, size_t count)
 {
-    return !cubin || !result ? CUBINSPLICE_INVALID : index < count ? CUBINSPLICE_OK : CUBINSPLICE_NOT_FOUND;
+    if (!cubin || !result)
+        return CUBINSPLICE_INVALID;
+    return index < count ? CUBINSPLICE_OK : CUBINSPLICE_NOT_FOUND;
 }
 
 cubinsplice_status cubinsplice_get_function(const cubinsplice_cubin *cubin, size_t index,

@@ -31,9 +31,7 @@ static uint32_t find_function(struct cubin *donor, const char *name, uint32_t pr
             return near[i];
     if (!donor->names.entries)
         cubin_index_names(donor);
-
-    const struct namesake *found = cubin_namesakes(donor->arena, donor, name);
-    return found && !found->next ? symbol_function(donor, found->symbol) : 0;
+    return symbol_function(donor, cubin_sole_namesake(donor->arena, donor, name));
 }
 
 static bool list_pairs(struct request *r, struct pairing *pairing, struct cubin *donor,
@@ -49,7 +47,7 @@ static bool list_pairs(struct request *r, struct pairing *pairing, struct cubin 
         id = replacement->names ? find_function(donor, name, id) : i + 1;
 
         const uint32_t namesake = id ? pairing_namesake(pairing, id) : 0;
-        if (!replacement->names && (!namesake || text_starts_with(name, "__cuda_")))
+        if (!replacement->names && (!namesake || name_is_compiler_helper(name)))
             continue;
         if (namesake == AMBIGUOUS)
             return refuse(err, NAME_FORMAT ": the target has several functions of this name", name);
@@ -142,9 +140,13 @@ static bool splice_all(struct arena *arena, void *context, struct error *err)
     const struct cubin *current = r->target->graph;
 
     arena_reserve(arena, likely_working_memory(r));
-    for (size_t i = 0; current && i < r->count; i++)
-        if (i == 0 || (current = cubin_reread(arena, current, err)))
+    for (size_t i = 0; current && i < r->count; i++) {
+        /* A splice's result must be read afresh before it can be the next one's target. */
+        if (i > 0)
+            current = cubin_reread(arena, current, err);
+        if (current)
             current = apply(arena, r, current, &r->replacements[i], err);
+    }
     return current && api_write(arena, current, r->output, &r->status, err);
 }
 

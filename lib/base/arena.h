@@ -47,9 +47,13 @@ struct arena *arena_child(struct arena *parent);
 /* Returns a zeroed object of `size` bytes that `cleanup` is called on at release. */
 void *arena_defer(struct arena *arena, void (*cleanup)(void *object), size_t size);
 
+/* Leaves the enclosing arena_run(), as when an allocation fails. For libraries that allocate by themselves. */
 _Noreturn void arena_exhausted(struct arena *arena);
+
 /* Starts an empty arena with one block of this size. */
 void arena_reserve(struct arena *arena, size_t size);
+
+/* The slow path of arena_alloc(). */
 void *arena_grow(struct arena *arena, size_t size) __attribute__((returns_nonnull));
 
 #define ARENA_ALIGNMENT 16u
@@ -81,7 +85,7 @@ static inline void *arena_zeroed(struct arena *arena, size_t size)
 #define ARENA_NEW(arena, type, count) ((type *)arena_zeroed(arena, sizeof(type) * (size_t)(count)))
 
 void *arena_copy(struct arena *arena, struct span bytes);
-/* A copy of one allocation of a child arena, or if it is large, the allocation itself. */
+/* Keeps an allocation of the child arena `from` alive in `arena`. A large one changes owner; a small one is copied. */
 struct span arena_take(struct arena *arena, struct arena *from, struct span bytes);
 char *arena_text(struct arena *arena, struct span bytes); /* adds the NUL */
 char *arena_strdup(struct arena *arena, const char *text);

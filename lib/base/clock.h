@@ -1,3 +1,4 @@
+/* Times, as 64-bit counts of nanoseconds. */
 #pragma once
 
 #include <stdint.h>

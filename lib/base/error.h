@@ -20,7 +20,7 @@ struct error {
      */
     const char *recompile_advice;
     bool past_limit; /* the input may be sound, but it is larger than we take */
-    bool passing;    /* it says nothing about the input, and another try may succeed */
+    bool passing;    /* temporary: it says nothing about the input, and another try may succeed */
 };
 
 /* Kernel names run to thousands of characters, which would crowd the way out from a message. */
@@ -37,7 +37,7 @@ void error_prefix(struct error *err, const char *format, ...) __attribute__((for
 /* Puts "; <way_out>" after the text. */
 void error_add_way_out(struct error *err, const char *way_out);
 
-/* Each is false, so that a caller can return it. */
+/* Each sets the error and evaluates to false, so that a caller can write `return refuse(err, ...)`. */
 #define refuse(err, ...) (error_set(err, ERROR_REFUSED, __VA_ARGS__), false)
 #define refuse_as_compiled(err, advice, ...) \
     (error_set(err, ERROR_REFUSED, __VA_ARGS__), (err)->recompile_advice = (advice), false)

@@ -128,7 +128,9 @@ bool file_replace(struct arena *arena, const char *path, struct span contents, m
 /* NFS has no exclusive rename, and some other file systems no links. */
 static int move_if_absent(const char *from, const char *to)
 {
-    return link(from, to) == 0 ? 0 : errno == EEXIST ? -1 : rename(from, to);
+    if (link(from, to) == 0)
+        return 0;
+    return errno == EEXIST ? -1 : rename(from, to);
 }
 
 bool file_create(struct arena *arena, const char *path, struct span contents, bool *created, struct error *err)
@@ -178,9 +180,15 @@ bool file_list_directory(struct arena *arena, const char *path, text_list *names
     *directory = opendir(path);
     if (!*directory)
         return failed_by_errno(err, "%s: %m", path);
-    for (const struct dirent *entry; errno = 0, entry = readdir(*directory);)
+    for (;;) {
+        errno = 0; /* only this tells a failure of readdir() from the end */
+
+        const struct dirent *entry = readdir(*directory);
+        if (!entry)
+            break;
         if (entry->d_name[0] != '.')
             LIST_PUSH(arena, *names, arena_strdup(arena, entry->d_name));
+    }
 
     const bool whole = !errno || failed_by_errno(err, "%s: %m", path);
     close_directory(directory);
@@ -215,7 +223,9 @@ const char *path_directory(struct arena *arena, const char *path)
 {
     const char *slash = strrchr(path, '/');
 
-    return !slash ? "." : slash == path ? "/" : arena_text(arena, span_of(path, (size_t)(slash - path)));
+    if (!slash)
+        return ".";
+    return slash == path ? "/" : arena_text(arena, span_of(path, (size_t)(slash - path)));
 }
 
 const char *path_join(struct arena *arena, const char *directory, const char *path)

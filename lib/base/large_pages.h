@@ -3,6 +3,5 @@
 
 #include "base/arena.h"
 
-/* As arena_child(), but it asks for huge pages for its largest blocks, unless the parent has an allocator of its own.
- */
+/* As arena_child(), but its largest blocks ask for huge pages, unless the parent has its own allocator. */
 struct arena *arena_child_for_images(struct arena *parent);

@@ -23,6 +23,16 @@ static inline struct span span_of_text(const char *text)
     return span_of(text, strlen(text));
 }
 
+static inline struct span span_between(const uint8_t *start, const uint8_t *end)
+{
+    return span_of(start, (size_t)(end - start));
+}
+
+static inline const uint8_t *span_end(struct span s)
+{
+    return s.data + s.size;
+}
+
 static inline bool span_holds(struct span s, uint64_t offset, uint64_t size)
 {
     return offset <= s.size && size <= s.size - offset;
@@ -75,4 +85,10 @@ static inline uint64_t min64(uint64_t a, uint64_t b)
 static inline uint32_t max32(uint32_t a, uint32_t b)
 {
     return a > b ? a : b;
+}
+
+/* -1, 0 or 1, as qsort() wants it. */
+static inline int compare64(uint64_t a, uint64_t b)
+{
+    return (a > b) - (a < b);
 }

@@ -25,9 +25,15 @@ struct span text_without_byte_order_mark(struct span text)
 static size_t multibyte_length(const uint8_t *at)
 {
     static const uint32_t smallest[] = {0, 0, 0xa0 /* past the C1 controls */, 0x800, 0x10000};
-    const size_t length = at[0] >= 0xf8 ? 0 : at[0] >= 0xf0 ? 4 : at[0] >= 0xe0 ? 3 : at[0] >= 0xc0 ? 2 : 0;
-    uint32_t code = at[0] & (0x7fu >> length);
+    size_t length = 0;
 
+    /* The first byte starts with as many ones as the character has bytes. */
+    while (at[0] & (0x80u >> length))
+        length++;
+    if (length < 2 || length >= COUNT_OF(smallest))
+        return 0;
+
+    uint32_t code = at[0] & (0x7fu >> length);
     for (size_t i = 1; i < length; i++) {
         if ((at[i] & 0xc0) != 0x80)
             return 0;
@@ -68,6 +74,17 @@ const char *text_as_utf8(struct arena *arena, const char *text)
 const char *text_quoted(struct arena *arena, const char *text)
 {
     return arena_printf(arena, "\"%s\"", escape(arena, text, false, "\"\\"));
+}
+
+text_list text_split(struct arena *arena, const char *text, const char *separators)
+{
+    char *rest = arena_strdup(arena, text);
+    text_list parts = {0};
+
+    for (const char *part; (part = strsep(&rest, separators));)
+        if (part[0])
+            LIST_PUSH(arena, parts, part);
+    return parts;
 }
 
 const char *text_join(struct arena *arena, const text_list *items, size_t most)

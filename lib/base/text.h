@@ -35,6 +35,9 @@ const char *text_for_shell(struct arena *arena, const char *text);
 
 bool text_is_among(const char *text, const text_list *items);
 
+/* Copies of the parts between any of the `separators`, without the empty ones. */
+text_list text_split(struct arena *arena, const char *text, const char *separators);
+
 /* "a, b, c and 4 more": the first `most` items. */
 const char *text_join(struct arena *arena, const text_list *items, size_t most);
 

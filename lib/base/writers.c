@@ -42,12 +42,13 @@ static enum writers try_lease(int fd)
     sigaddset(&ours, LEASE_SIGNAL);
     pthread_sigmask(SIG_BLOCK, &all, &before);
 
-    const enum writers writers = fcntl(fd, F_SETLEASE, F_RDLCK) == 0 ? WRITERS_NONE
-                                 : errno == EAGAIN                   ? WRITERS_SOME
-                                                                     : WRITERS_UNKNOWN;
-    if (writers == WRITERS_NONE) {
+    enum writers writers = WRITERS_UNKNOWN;
+    if (fcntl(fd, F_SETLEASE, F_RDLCK) == 0) {
+        writers = WRITERS_NONE;
         fcntl(fd, F_SETLEASE, F_UNLCK);
         sigtimedwait(&ours, NULL, &(struct timespec){0});
+    } else if (errno == EAGAIN) {
+        writers = WRITERS_SOME;
     }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return writers;

@@ -1,25 +1,24 @@
-/* Works out what each section is and which function owns it, and checks every index that the records hold. */
+/* Works out what each section is, and which function owns it. */
 #include "cubin/names.h"
 #include "cubin/records.h"
 
+#define IS(name) name, sizeof(name)
+#define STARTS(prefix) prefix, (sizeof(prefix) - 1)
+
 static enum role role_by_name(const char *name)
 {
-#define NAMED(text, whole, role)               \
-    {                                          \
-        text, sizeof(text) - 1 + (whole), role \
-    }
     static const struct {
         const char *name;
-        size_t compared;
+        size_t compared; /* with the NUL where the whole name must be the same */
         enum role role;
     } roles[] = {
-        NAMED(".nv.constant0.", false, ROLE_PARAMETERS),  NAMED(RESERVED_SECTION_NAME, true, ROLE_RESERVED_SHARED),
-        NAMED(".nv.shared.", false, ROLE_SHARED),         NAMED(".debug_frame", true, ROLE_FRAMES),
-        NAMED(".nv.constant2.", false, ROLE_LITERALS),    NAMED(".nv.constant.optimizer.", false, ROLE_LITERALS),
-        NAMED(".nv.constant3", true, ROLE_CONSTANTS),     NAMED(".nv.constant.user", true, ROLE_CONSTANTS),
-        NAMED(".nv.constant4", true, ROLE_ADDRESSES),     NAMED(".nv.constant.pic", true, ROLE_ADDRESSES),
-        NAMED(".nv.global.init", true, ROLE_GLOBAL_INIT), NAMED(".nv.global", true, ROLE_GLOBAL),
-        NAMED(".nv_debug.shared", true, ROLE_SHARED),
+        {STARTS(".nv.constant0."), ROLE_PARAMETERS}, {IS(RESERVED_SECTION_NAME), ROLE_RESERVED_SHARED},
+        {STARTS(".nv.shared."), ROLE_SHARED},        {IS(".debug_frame"), ROLE_FRAMES},
+        {STARTS(".nv.constant2."), ROLE_LITERALS},   {STARTS(".nv.constant.optimizer."), ROLE_LITERALS},
+        {IS(".nv.constant3"), ROLE_CONSTANTS},       {IS(".nv.constant.user"), ROLE_CONSTANTS},
+        {IS(".nv.constant4"), ROLE_ADDRESSES},       {IS(".nv.constant.pic"), ROLE_ADDRESSES},
+        {IS(".nv.global.init"), ROLE_GLOBAL_INIT},   {IS(".nv.global"), ROLE_GLOBAL},
+        {IS(".nv_debug.shared"), ROLE_SHARED},
     };
 
     name = name_without_twin_prefix(name);
@@ -154,7 +153,8 @@ static bool find_functions(struct cubin *cubin, struct error *err)
     return true;
 }
 
-static bool file_section(struct cubin *cubin, uint32_t id, struct error *err)
+/* Enters a section in its function's `own`, or in the module's. One that fits neither gets ROLE_OTHER. */
+static bool assign_section(struct cubin *cubin, uint32_t id, struct error *err)
 {
     struct section *section = section_at(cubin, id);
     const struct section *parent = section_at(cubin, section_info_is_section(section) ? section->info : 0);
@@ -192,12 +192,12 @@ static bool attach_relocations(struct cubin *cubin, uint32_t id, struct error *e
     return true;
 }
 
-static bool file_sections(struct cubin *cubin, struct error *err)
+static bool assign_sections(struct cubin *cubin, struct error *err)
 {
     for (uint32_t id = 1; id < cubin->sections.count; id++) {
         const struct section *section = section_at(cubin, id);
 
-        if (section->role != ROLE_CODE && section->role != ROLE_RELOCATIONS && !file_section(cubin, id, err))
+        if (section->role != ROLE_CODE && section->role != ROLE_RELOCATIONS && !assign_section(cubin, id, err))
             return false;
     }
     for (uint32_t id = 1; id < cubin->sections.count; id++) {
@@ -215,7 +215,7 @@ static bool file_sections(struct cubin *cubin, struct error *err)
     return cubin->module[SASS][ROLE_SYMBOLS] || invalid(err, "it has no symbol table");
 }
 
-static void file_symbols(struct cubin *cubin)
+static void assign_symbols(struct cubin *cubin)
 {
     for (uint32_t id = (uint32_t)cubin->symbols.count - 1; id > 0; id--) {
         struct symbol *symbol = symbol_at(cubin, id);
@@ -234,129 +234,28 @@ static void file_symbols(struct cubin *cubin)
     }
 }
 
-static void note_resource(struct cubin *cubin, const struct attribute *attribute)
-{
-    const uint32_t id = symbol_function(cubin, attribute_word(attribute, 0)), value = attribute_word(attribute, 1);
-    struct function *function = function_at(cubin, id);
-
-    if (id && attribute->id == ATTR_REGCOUNT)
-        function->registers = value;
-    else if (id && attribute->id == ATTR_FRAME_SIZE)
-        function->frame = value;
-    else if (id && attribute->id == ATTR_MIN_STACK_SIZE)
-        function->stack = value;
-}
-
-static bool check_attributes(struct cubin *cubin, uint32_t id)
-{
-    const struct section *section = section_at(cubin, id);
-    struct span rest = section_bytes(cubin, id);
-    struct attribute attribute;
-
-    while (attribute_next(&rest, &attribute)) {
-        const size_t symbols = section->role == ROLE_INFO ? attribute_symbol_count(&attribute) : 0;
-
-        if (attribute.format < FORMAT_NONE || attribute.format > FORMAT_SIZED)
-            return false;
-        for (size_t i = 0; i < symbols; i++)
-            if (attribute_word(&attribute, i) >= cubin->symbols.count)
-                return false;
-        if (symbols && id == cubin->module[SASS][ROLE_INFO])
-            note_resource(cubin, &attribute);
-    }
-    return rest.size == 0;
-}
-
-bool relocation_points_to_copy(const struct cubin *cubin, const struct section *section,
-                               const struct relocation *relocation)
-{
-    const struct symbol *symbol = symbol_at(cubin, relocation->symbol);
-
-    return (section->role == ROLE_GLOBAL_INIT || section->role == ROLE_CONSTANTS) && section->side == MERCURY &&
-           relocation->type == R_MERCURY_PROG_REL64 && symbol->owner && symbol_type(symbol) == STT_FUNC &&
-           !symbol_function(cubin, relocation->symbol);
-}
-
-static bool check_relocations(struct cubin *cubin, uint32_t id)
-{
-    const struct section *section = section_at(cubin, id);
-    const bool loaded = (section->flags & SHF_ALLOC) || section->role == ROLE_CODE;
-    struct relocation relocation;
-
-    FOR_EACH_RELOCATION (relocation, cubin, id) {
-        if (relocation.symbol >= cubin->symbols.count)
-            return false;
-
-        /* A pointer from outside into the middle of a function would dangle once that is replaced. */
-        const uint32_t owner = symbol_at(cubin, relocation.symbol)->owner;
-        if (loaded && owner && owner != section->owner && !symbol_function(cubin, relocation.symbol) &&
-            !relocation_points_to_copy(cubin, section, &relocation))
-            function_at(cubin, owner)->foreign_section = id;
-    }
-    return true;
-}
-
-static bool check_call_graph(const struct cubin *cubin)
-{
-    const struct span prototypes = section_bytes(cubin, cubin->module[SASS][ROLE_PROTOTYPES]);
-    struct call_row row;
-
-    FOR_EACH_CALL_ROW (row, cubin)
-        if (row.group < CALLS || row.group >= CALL_GROUPS || row.function >= cubin->symbols.count ||
-            (call_row_names_symbol(&row) && row.other >= cubin->symbols.count))
-            return false;
-    if (prototypes.size % CALL_ROW_BYTES)
-        return false;
-    for (size_t at = 0; at < prototypes.size; at += CALL_ROW_BYTES)
-        if (load32(prototypes.data + at) >= cubin->symbols.count)
-            return false;
-    return true;
-}
-
-static bool check_records(struct cubin *cubin, struct error *err)
-{
-    for (uint32_t id = 1; id < cubin->sections.count; id++) {
-        const struct section *section = section_at(cubin, id);
-
-        if ((section->role == ROLE_INFO || section->role == ROLE_COMPAT) && !check_attributes(cubin, id))
-            return invalid(err, "section " NAME_FORMAT " holds a malformed attribute", section->name);
-        if ((section->relocations[FORM_REL] || section->relocations[FORM_RELA]) && !check_relocations(cubin, id))
-            return invalid(err, "a relocation of " NAME_FORMAT " names a symbol that does not exist", section->name);
-    }
-    for (uint32_t id = 1; id < cubin->symbols.count; id++) {
-        const struct symbol *symbol = symbol_at(cubin, id);
-        const struct section *home = symbol_section(cubin, symbol);
-
-        if (home->side == MERCURY && symbol_type(symbol) != STT_SECTION && home->role >= ROLE_CONSTANTS &&
-            home->role <= ROLE_GLOBAL)
-            return invalid(err, "variable " NAME_FORMAT " lies in the Mercury section " NAME_FORMAT, symbol->name,
-                           home->name);
-    }
-    return check_call_graph(cubin) || invalid(err, "its call graph is malformed");
-}
-
 static struct arch find_arch(const struct cubin *cubin)
 {
     const uint32_t flags = cubin->header.e_flags;
 
     if (cubin_abi(cubin) == ABI_OLD) {
         /* cuBLAS's assembled code uses wgmma without the flag. No other GPU runs sm_90 code, so it loses none. */
-        const bool specific = (flags & OLD_FLAG_ARCH_SPECIFIC) || (cubin->assembled && (flags & 0xff) == 90);
+        const bool specific = (flags & OLD_FLAG_ARCH_SPECIFIC) || (cubin->assembled && (flags & FLAG_SM_MASK) == 90);
 
-        return (struct arch){flags & 0xff, specific ? 'a' : '\0'};
+        return (struct arch){flags & FLAG_SM_MASK, specific ? 'a' : '\0'};
     }
 
     const bool specific = (flags & NEW_FLAG_ARCH_SPECIFIC) ||
                           attribute_number(cubin, cubin->module[SASS][ROLE_COMPAT], COMPAT_ARCH_SPECIFIC);
-    return (struct arch){(flags >> NEW_FLAG_SM_SHIFT) & 0xff, specific ? 'a' : '\0'};
+    return (struct arch){(flags >> NEW_FLAG_SM_SHIFT) & FLAG_SM_MASK, specific ? 'a' : '\0'};
 }
 
 bool cubin_connect(struct cubin *cubin, struct error *err)
 {
-    if (!find_functions(cubin, err) || !file_sections(cubin, err))
+    if (!find_functions(cubin, err) || !assign_sections(cubin, err))
         return false;
-    file_symbols(cubin);
-    if (!check_records(cubin, err))
+    assign_symbols(cubin);
+    if (!cubin_check_records(cubin, err))
         return false;
     cubin->arch = find_arch(cubin);
     return true;

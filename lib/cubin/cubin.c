@@ -37,19 +37,14 @@ static uint32_t append_string(struct cubin *cubin, uint32_t table, const char *t
     return offset;
 }
 
-static uint32_t symbol_names(const struct cubin *cubin)
-{
-    return section_at(cubin, cubin->module[SASS][ROLE_SYMBOLS])->link;
-}
-
 uint32_t cubin_add_string(struct cubin *cubin, const char *text)
 {
-    return append_string(cubin, symbol_names(cubin), text);
+    return append_string(cubin, cubin_symbol_names(cubin), text);
 }
 
 const char *cubin_string(const struct cubin *cubin, uint32_t offset)
 {
-    const struct span strings = section_bytes(cubin, symbol_names(cubin));
+    const struct span strings = section_bytes(cubin, cubin_symbol_names(cubin));
 
     return offset < strings.size ? (const char *)strings.data + offset : "";
 }

@@ -194,6 +194,12 @@ static inline uint64_t section_size(const struct cubin *cubin, uint32_t id)
     return section_bytes(cubin, id).size;
 }
 
+/* The id of the string table that holds the symbols' names. */
+static inline uint32_t cubin_symbol_names(const struct cubin *cubin)
+{
+    return section_at(cubin, cubin->module[SASS][ROLE_SYMBOLS])->link;
+}
+
 static inline bool section_is_memory_only(const struct section *section)
 {
     return section->type == SHT_NOBITS || section->type == SHT_CUDA_GLOBAL || section->type == SHT_CUDA_SHARED ||

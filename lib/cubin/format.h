@@ -11,7 +11,9 @@ enum {
     ABI_OLD = 7, /* CUDA 12 and before, up to sm_90 */
     ABI_NEW = 8,
 
+    FLAG_SM_MASK = 0xff, /* of an SM number in e_flags, under either ABI */
     OLD_FLAG_ARCH_SPECIFIC = 0x800,
+    OLD_FLAG_VIRTUAL_SM_SHIFT = 16,
     NEW_FLAG_MERCURY = 0x2,
     NEW_FLAG_PLAIN_SASS = 0x4,
     NEW_FLAG_ARCH_SPECIFIC = 0x8, /* CUDA 12 only; 13 moved it to .nv.compat */
@@ -31,6 +33,7 @@ enum {
     MOST_THREADS_PER_BLOCK = 1024,
 };
 
+#define TABLE_ALIGNMENT 8u /* of the section table, the program headers and relocations */
 #define SHF_MERCURY 0x10000000u
 #define UNBOUNDED_STACK 0xffffffffu
 

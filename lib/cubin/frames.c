@@ -25,10 +25,13 @@ static bool split_records(struct arena *arena, struct frames *frames)
 
 struct frame_record *frames_record_at(struct frames *frames, uint64_t offset)
 {
+    /* The last one found and its two neighbours are tried before all the others. */
     size_t low = frames->last_found ? frames->last_found - 1 : 0, high = min64(low + 3, frames->records.count);
 
-    if (low >= high || offset < frames->records.items[low].start || offset >= frames->records.items[high - 1].end)
-        low = 0, high = frames->records.count;
+    if (low >= high || offset < frames->records.items[low].start || offset >= frames->records.items[high - 1].end) {
+        low = 0;
+        high = frames->records.count;
+    }
     while (low < high) {
         const size_t middle = (low + high) / 2;
 
@@ -61,6 +64,11 @@ bool frames_read(struct arena *arena, struct frames *frames)
     return true;
 }
 
+static uint64_t entry_size(const uint8_t *entry)
+{
+    return FRAME_HEADER_BYTES + load64(entry + FRAME_LENGTH_AT);
+}
+
 /* An FDE points at its CIE by an offset in the section, which lies in the field or in a relocation's addend. */
 void frames_copy_record(struct arena *arena, const struct frames *frames, struct frame_record *record,
                         struct buffer *into)
@@ -71,7 +79,8 @@ void frames_copy_record(struct arena *arena, const struct frames *frames, struct
 
     record->wanted = true;
     record->shift = start - record->start;
-    for (uint64_t at = 0; (at += FRAME_HEADER_BYTES + load64(copy + at + FRAME_LENGTH_AT)) < size;)
+    /* The first entry is the CIE. */
+    for (uint64_t at = entry_size(copy); at < size; at += entry_size(copy + at))
         if (!frames->for_linker || load64(copy + at + FRAME_CIE_POINTER_AT))
             store64(copy + at + FRAME_CIE_POINTER_AT, start);
 }

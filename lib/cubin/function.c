@@ -51,9 +51,10 @@ uint32_t function_thread_limit(const struct cubin *cubin, const struct function 
 /* An SM has four register files of 16,384, and gives each warp a multiple of 256 from one of them. */
 uint32_t threads_that_registers_allow(uint32_t registers)
 {
-    const uint64_t per_warp = align_up((uint64_t)max32(registers, 1) * 32, 256);
+    enum { WARP = 32, FILES = 4, FILE_REGISTERS = 16384, GRANULE = 256 };
+    const uint64_t per_warp = align_up((uint64_t)max32(registers, 1) * WARP, GRANULE);
 
-    return (uint32_t)(16384 / per_warp * 4 * 32);
+    return (uint32_t)(FILE_REGISTERS / per_warp * FILES * WARP);
 }
 
 struct resources function_resources(const struct cubin *cubin, const struct function *function)
@@ -106,6 +107,17 @@ bool function_uses_tensor_memory(const struct cubin *cubin, const struct functio
     return false;
 }
 
+const char *function_copy_at(const struct cubin *cubin, const struct function *function, uint64_t offset)
+{
+    for (uint32_t id = function->first_owned; id; id = symbol_at(cubin, id)->next_owned) {
+        const struct symbol *symbol = symbol_at(cubin, id);
+
+        if (symbol_type(symbol) == STT_FUNC && symbol->entry[SASS].value == offset && strchr(symbol->name, '$'))
+            return strrchr(symbol->name, '$') + 1;
+    }
+    return NULL;
+}
+
 const struct function *cubin_find_tcgen05(const struct cubin *cubin)
 {
     for (uint32_t id = 1; id < cubin->functions.count; id++)
@@ -126,11 +138,17 @@ unsigned cubin_toolkit(const struct cubin *cubin)
     return cubin_abi(cubin) == ABI_OLD ? cubin->header.e_version : 0;
 }
 
+bool cubin_has_device_functions(const struct cubin *cubin)
+{
+    for (uint32_t id = 1; id < cubin->functions.count; id++)
+        if (!function_at(cubin, id)->kernel)
+            return true;
+    return false;
+}
+
 const char *cubin_kind_name(const struct cubin *cubin)
 {
-    bool linked = cubin->module[SASS][ROLE_PROTOTYPES];
-
-    for (uint32_t id = 1; id < cubin->functions.count; id++)
-        linked |= !function_at(cubin, id)->kernel;
-    return cubin_is_relocatable(cubin) ? "relocatable" : linked ? "linked" : "whole-program";
+    if (cubin_is_relocatable(cubin))
+        return "relocatable";
+    return cubin->module[SASS][ROLE_PROTOTYPES] || cubin_has_device_functions(cubin) ? "linked" : "whole-program";
 }

@@ -47,11 +47,16 @@ uint32_t function_thread_limit(const struct cubin *cubin, const struct function 
 
 bool function_uses_tensor_memory(const struct cubin *cubin, const struct function *function);
 
+/* The name of the callee whose private copy starts at that offset in its code, or NULL. */
+const char *function_copy_at(const struct cubin *cubin, const struct function *function, uint64_t offset);
+
 /* The first function with tcgen05 code, or NULL. Where the GPU has no tensor memory, that is what a 500 means. */
 const struct function *cubin_find_tcgen05(const struct cubin *cubin);
 
 /* The CUDA release that compiled it, as 130 for 13.0; 0 if it does not say. */
 unsigned cubin_toolkit(const struct cubin *cubin);
+
+bool cubin_has_device_functions(const struct cubin *cubin);
 
 /* "whole-program", "relocatable" or "linked". */
 const char *cubin_kind_name(const struct cubin *cubin);

@@ -25,7 +25,7 @@ struct bank_index {
     size_t slot_count;
 };
 
-struct reach {
+struct reach_hasher {
     struct arena *arena; /* released when the hash is made */
     const struct cubin *cubin;
     const struct bank_index *banks;
@@ -38,8 +38,7 @@ static int compare_starts(const void *a, const void *b)
 {
     const struct placed_constant *left = a, *right = b;
 
-    return left->start != right->start ? (left->start > right->start) - (left->start < right->start)
-                                       : (left->size > right->size) - (left->size < right->size);
+    return left->start != right->start ? compare64(left->start, right->start) : compare64(left->size, right->size);
 }
 
 static struct bank_index *index_banks(struct arena *arena, const struct cubin *cubin)
@@ -65,12 +64,12 @@ static struct bank_index *index_banks(struct arena *arena, const struct cubin *c
     return banks;
 }
 
-static void add_bytes(struct reach *r, struct span bytes)
+static void add_bytes(struct reach_hasher *r, struct span bytes)
 {
     r->hash = hash_more(r->hash, bytes);
 }
 
-static void add_number(struct reach *r, uint64_t number)
+static void add_number(struct reach_hasher *r, uint64_t number)
 {
     uint8_t bytes[sizeof number];
 
@@ -79,7 +78,7 @@ static void add_number(struct reach *r, uint64_t number)
 }
 
 /* A mention counts by when the symbol was first met. The symbol itself is added once, in its turn. */
-static void add_mention(struct reach *r, uint32_t symbol)
+static void add_mention(struct reach_hasher *r, uint32_t symbol)
 {
     uintptr_t turn = (uintptr_t)table_get(&r->turns, span_of(&symbol, sizeof symbol));
 
@@ -94,7 +93,7 @@ static void add_mention(struct reach *r, uint32_t symbol)
 }
 
 /* A range of a section, with what its relocations point at. */
-static void add_contents(struct reach *r, uint32_t section, uint64_t start, struct span bytes)
+static void add_contents(struct reach_hasher *r, uint32_t section, uint64_t start, struct span bytes)
 {
     const relocation_list pointers = relocations_sorted(r->arena, r->cubin, section, start, start + bytes.size);
 
@@ -106,7 +105,7 @@ static void add_contents(struct reach *r, uint32_t section, uint64_t start, stru
     }
 }
 
-static void add_slot(struct reach *r, size_t slot)
+static void add_slot(struct reach_hasher *r, size_t slot)
 {
     const struct span bank = section_bytes(r->cubin, r->cubin->module[SASS][ROLE_ADDRESSES]);
 
@@ -120,7 +119,7 @@ static void clear_field(uint8_t *instruction, struct field field)
 }
 
 /* Adds what each read of bank 4 finds there, and clears the slot's number in `masked`. */
-static void add_addresses(struct reach *r, struct span code, uint8_t *masked)
+static void add_addresses(struct reach_hasher *r, struct span code, uint8_t *masked)
 {
     struct constant_operand operand;
     bool any_slot = false;
@@ -164,7 +163,7 @@ static size_t constant_after(const struct bank_index *banks, uint64_t offset)
 }
 
 /* False if no constant lies there. */
-static bool add_constant_at(struct reach *r, uint64_t offset)
+static bool add_constant_at(struct reach_hasher *r, uint64_t offset)
 {
     const size_t next = constant_after(r->banks, offset);
     const struct placed_constant *constant = next ? &r->banks->constants.items[next - 1] : NULL;
@@ -177,7 +176,7 @@ static bool add_constant_at(struct reach *r, uint64_t offset)
 }
 
 /* Likewise for bank 3. Where the code works out an address there, any number in it may be a constant's. */
-static void add_constants(struct reach *r, struct span code, uint8_t *masked)
+static void add_constants(struct reach_hasher *r, struct span code, uint8_t *masked)
 {
     struct constant_operand operand;
 
@@ -201,7 +200,7 @@ static void add_constants(struct reach *r, struct span code, uint8_t *masked)
         add_constant_at(r, field_get(load64(code.data + at), FIELD_IMMEDIATE));
 }
 
-static void add_literals(struct reach *r, const struct function *function)
+static void add_literals(struct reach_hasher *r, const struct function *function)
 {
     const uint32_t bank = function->own[SASS][ROLE_LITERALS];
 
@@ -209,7 +208,7 @@ static void add_literals(struct reach *r, const struct function *function)
 }
 
 /* Linking moves a device function's literals into the bank of each kernel that calls it. */
-static void add_callers_literals(struct reach *r, uint32_t callee)
+static void add_callers_literals(struct reach_hasher *r, uint32_t callee)
 {
     struct call_graph calls = call_graph_build(r->arena, r->cubin);
     id_list reached = {0};
@@ -225,7 +224,7 @@ static void add_callers_literals(struct reach *r, uint32_t callee)
     }
 }
 
-static void add_function(struct reach *r, const struct function *function)
+static void add_function(struct reach_hasher *r, const struct function *function)
 {
     const struct span code = function_code(r->cubin, function);
     uint8_t *masked = arena_copy(r->arena, code);
@@ -237,7 +236,7 @@ static void add_function(struct reach *r, const struct function *function)
 }
 
 /* What a launch must keep to. Triton's specialisations can differ in nothing else. */
-static void add_contract(struct reach *r, const struct function *function)
+static void add_contract(struct reach_hasher *r, const struct function *function)
 {
     static const uint8_t shapes[] = {ATTR_MAX_THREADS, ATTR_REQNTID, ATTR_CTA_PER_CLUSTER};
     const parameter_list parameters = function_parameters(r->arena, r->cubin, function);
@@ -256,7 +255,7 @@ static void add_contract(struct reach *r, const struct function *function)
     add_number(r, function_static_shared(r->cubin, function));
 }
 
-static void add_symbol(struct reach *r, uint32_t id)
+static void add_symbol(struct reach_hasher *r, uint32_t id)
 {
     const struct symbol *symbol = symbol_at(r->cubin, id);
     const struct symbol_entry *entry = &symbol->entry[SASS];
@@ -283,17 +282,17 @@ static void add_symbol(struct reach *r, uint32_t id)
         add_contents(r, entry->section, entry->value, bytes);
 }
 
-static struct reach begin_reach(struct identifier *identifier)
+static struct reach_hasher begin_reach(struct identifier *identifier)
 {
     if (!identifier->banks)
         identifier->banks = index_banks(identifier->arena, identifier->cubin);
-    return (struct reach){
+    return (struct reach_hasher){
         .arena = arena_child(identifier->arena), .cubin = identifier->cubin, .banks = identifier->banks};
 }
 
 uint64_t variable_identity(struct identifier *identifier, uint32_t symbol)
 {
-    struct reach r = begin_reach(identifier);
+    struct reach_hasher r = begin_reach(identifier);
 
     add_mention(&r, symbol);
     for (size_t turn = 0; turn < r.symbols.count; turn++)
@@ -306,7 +305,7 @@ struct identity function_identity(struct identifier *identifier, uint32_t id)
 {
     const struct cubin *cubin = identifier->cubin;
     const struct function *function = function_at(cubin, id);
-    struct reach r = begin_reach(identifier);
+    struct reach_hasher r = begin_reach(identifier);
 
     /* It takes the first turn, without its name. */
     add_mention(&r, function->symbol);

@@ -22,14 +22,17 @@ enum rank {
 
 static enum rank rank_of(const struct cubin *cubin, const struct section *section)
 {
-    if (section->side == MERCURY)
-        return section->role == ROLE_CODE                                               ? RANK_CAPSULES
-               : section->role == ROLE_SYMBOLS || section->role == ROLE_SYMBOL_SECTIONS ? RANK_MERCURY_SYMBOLS
-                                                                                        : RANK_MERCURY;
-    if (!(section->flags & SHF_ALLOC))
-        return section->role == ROLE_RELOCATIONS                            ? RANK_RELOCATIONS
-               : section->type == SHT_STRTAB || section->type == SHT_SYMTAB ? RANK_TABLES
-                                                                            : RANK_RECORDS;
+    if (section->side == MERCURY) {
+        if (section->role == ROLE_CODE)
+            return RANK_CAPSULES;
+        return section->role == ROLE_SYMBOLS || section->role == ROLE_SYMBOL_SECTIONS ? RANK_MERCURY_SYMBOLS
+                                                                                      : RANK_MERCURY;
+    }
+    if (!(section->flags & SHF_ALLOC)) {
+        if (section->role == ROLE_RELOCATIONS)
+            return RANK_RELOCATIONS;
+        return section->type == SHT_STRTAB || section->type == SHT_SYMTAB ? RANK_TABLES : RANK_RECORDS;
+    }
     if (section->flags & SHF_EXECINSTR)
         return RANK_CODE;
     if (section->flags & SHF_WRITE)
@@ -70,9 +73,7 @@ static void order_sections(const struct cubin *cubin, struct layout *layout)
 
 static int compare_keys(const void *a, const void *b)
 {
-    const uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
-
-    return (first > second) - (first < second);
+    return compare64(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
 /* Sections with a position come first, and the others follow by index. */
@@ -107,15 +108,20 @@ uint64_t layout_section_size(const struct cubin *cubin, const struct section *se
 
 enum segment { SEGMENT_CONSTANTS, SEGMENT_CODE, SEGMENT_DATA, SEGMENT_PARAMETERS, SECTION_SEGMENTS };
 
+static enum segment segment_of(const struct cubin *cubin, const struct section *section)
+{
+    if (section->flags & SHF_WRITE)
+        return SEGMENT_DATA;
+    if ((section->flags & SHF_EXECINSTR) || cubin->style.segments != SEGMENTS_SPLIT)
+        return SEGMENT_CODE;
+    return section->role == ROLE_PARAMETERS ? SEGMENT_PARAMETERS : SEGMENT_CONSTANTS;
+}
+
 static void cover_section(const struct cubin *cubin, const struct section *section, uint64_t offset,
                           Elf64_Phdr segments[SECTION_SEGMENTS])
 {
     static const uint32_t permissions[SECTION_SEGMENTS] = {PF_R, PF_R | PF_X, PF_R | PF_W, PF_R};
-    const bool split = cubin->style.segments == SEGMENTS_SPLIT;
-    const enum segment kind = (section->flags & SHF_WRITE)                 ? SEGMENT_DATA
-                              : (section->flags & SHF_EXECINSTR) || !split ? SEGMENT_CODE
-                              : section->role == ROLE_PARAMETERS           ? SEGMENT_PARAMETERS
-                                                                           : SEGMENT_CONSTANTS;
+    const enum segment kind = segment_of(cubin, section);
     Elf64_Phdr *segment = &segments[kind];
 
     if (!segment->p_type)
@@ -195,7 +201,7 @@ bool cubin_lay_out(struct arena *arena, const struct cubin *cubin, struct layout
     order_storage(arena, cubin, layout);
 
     const uint64_t table_size = layout->count * sizeof(Elf64_Shdr);
-    const uint64_t table_alignment = cubin->style.tables_unaligned ? 1 : 8;
+    const uint64_t table_alignment = cubin->style.tables_unaligned ? 1 : TABLE_ALIGNMENT;
     uint64_t cursor = sizeof(Elf64_Ehdr);
     if (cubin->style.section_table_first) {
         layout->section_table = cursor;

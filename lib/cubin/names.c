@@ -225,6 +225,11 @@ bool name_is_compiler_data(const char *name)
            text_starts_with(name, "switch_$_table");
 }
 
+bool name_is_compiler_helper(const char *name)
+{
+    return text_starts_with(name, "__cuda_");
+}
+
 bool name_is_padding(const char *name)
 {
     return text_starts_with(name, PADDING_PREFIX);
@@ -258,4 +263,11 @@ const struct namesake *cubin_namesakes(struct arena *arena, const struct cubin *
     const struct namesake *exact = table_get(&cubin->names, span_of_text(name));
 
     return exact ? exact : table_get(&cubin->keys, span_of_text(name_key(arena, name)));
+}
+
+uint32_t cubin_sole_namesake(struct arena *arena, const struct cubin *cubin, const char *name)
+{
+    const struct namesake *found = cubin_namesakes(arena, cubin, name);
+
+    return found && !found->next ? found->symbol : 0;
 }

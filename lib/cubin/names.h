@@ -38,6 +38,9 @@ const char *name_copied_from(struct arena *arena, const char *name);
 /* Strings and tables, which are told apart by their contents, and hold no state. */
 bool name_is_compiler_data(const char *name);
 
+/* The functions that the compiler adds by itself, such as the slow path of a division. */
+bool name_is_compiler_helper(const char *name);
+
 /* The variables with which `build` fills the places that the target's own variables take. */
 #define PADDING_PREFIX "__cubinshim_pad"
 bool name_is_padding(const char *name);
@@ -47,7 +50,11 @@ struct namesake {
     struct namesake *next;
 };
 
+/* Must come before any look-up by name, and again after symbols have changed. */
 void cubin_index_names(struct cubin *cubin);
 
 /* The symbols of exactly this name, or else those of the same key. More than one is an ambiguity. */
 const struct namesake *cubin_namesakes(struct arena *arena, const struct cubin *cubin, const char *name);
+
+/* The symbol that cubin_namesakes() finds, if it finds exactly one; or else 0. */
+uint32_t cubin_sole_namesake(struct arena *arena, const struct cubin *cubin, const char *name);

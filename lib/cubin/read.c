@@ -1,17 +1,10 @@
 /* From a file to sections and symbols, through libelf. */
 #include "base/limits.h"
-#include "cubin/write.h"
+#include "cubin/reader.h"
 
 #include <libelf.h>
-#include <stdlib.h>
 
-struct reader {
-    struct cubin *cubin;
-    struct span image;
-    uint64_t *offsets; /* of each section in the file */
-    struct span segments;
-    struct error *err;
-};
+#define ADDRESS_BITS 48 /* no section can be larger than the address space */
 
 static bool check_header(struct span image, Elf64_Ehdr *header, struct error *err)
 {
@@ -56,7 +49,7 @@ static bool read_section(struct reader *r, uint32_t id, const Elf64_Shdr *raw)
                                 .alignment = (uint32_t)raw->sh_addralign,
                                 .entry_size = (uint32_t)raw->sh_entsize};
     r->offsets[id] = raw->sh_offset;
-    if ((raw->sh_addralign & (raw->sh_addralign - 1)) || raw->sh_entsize > UINT32_MAX || raw->sh_size >> 48)
+    if ((raw->sh_addralign & (raw->sh_addralign - 1)) || raw->sh_entsize > UINT32_MAX || raw->sh_size >> ADDRESS_BITS)
         return invalid(r->err, "section %u has an impossible size or alignment", id);
     if (raw->sh_addralign > LIMIT_ALIGNMENT)
         return over_limit(r->err, "the alignment of section %u is over the limit of %u bytes", id, LIMIT_ALIGNMENT);
@@ -201,147 +194,6 @@ static bool read_symbols(struct reader *r)
            (!tables[MERCURY] || read_symbol_table(r, MERCURY, tables[MERCURY], extensions[MERCURY]));
 }
 
-static uint32_t find_alias(const struct reader *r, uint32_t twin)
-{
-    const struct cubin *cubin = r->cubin;
-
-    for (uint32_t id = 1; id < twin; id++)
-        if (r->offsets[id] == r->offsets[twin] && section_size(cubin, id) == section_size(cubin, twin) &&
-            !section_is_memory_only(section_at(cubin, id)) && !(section_at(cubin, id)->flags & SHF_MERCURY) &&
-            section_at(cubin, id)->type != SHT_SYMTAB && !section_holds_relocations(section_at(cubin, id)))
-            return id;
-    return 0;
-}
-
-/* More aliases than any module has kinds of section would only make the search for them slow. */
-#define MOST_ALIASES 64
-
-static uint32_t slack_before(uint64_t offset, uint64_t cursor, uint64_t alignment)
-{
-    return offset > align_up(cursor, alignment) && offset <= LIMIT_IMAGE_BYTES ? (uint32_t)(offset - cursor) : 0;
-}
-
-static uint64_t section_table_end(const struct cubin *cubin)
-{
-    return cubin->header.e_shoff + cubin->sections.count * sizeof(Elf64_Shdr);
-}
-
-static uint64_t contents_start(const struct cubin *cubin)
-{
-    return cubin->style.section_table_first ? section_table_end(cubin) : sizeof cubin->header;
-}
-
-/* `cursor` is where the sections' contents end. */
-static void measure_tail(struct reader *r, uint64_t cursor)
-{
-    struct cubin *cubin = r->cubin;
-    const Elf64_Ehdr *header = &cubin->header;
-    const uint64_t segments_end = r->segments.size ? header->e_phoff + r->segments.size : 0;
-
-    cubin->style.tables_unaligned = header->e_shoff % 8 != 0;
-    if (!cubin->style.section_table_first)
-        cubin->style.table_slack = slack_before(header->e_shoff, cursor, cubin->style.tables_unaligned ? 1 : 8);
-    cubin->style.end_slack =
-        slack_before(r->image.size, max64(max64(cursor, section_table_end(cubin)), segments_end), 1);
-}
-
-static bool measure_gaps(struct reader *r)
-{
-    struct cubin *cubin = r->cubin;
-    uint64_t stored = 0;
-    unsigned aliases = 0;
-
-    cubin->style.section_table_first = cubin->header.e_shoff == sizeof cubin->header;
-    uint64_t cursor = contents_start(cubin);
-    for (uint32_t id = 1; id < cubin->sections.count; id++) {
-        struct section *section = section_at(cubin, id);
-        const bool memory_only = section_is_memory_only(section);
-
-        section->unplaced = memory_only && r->offsets[id] == 0;
-        if (r->offsets[id] < cursor && !memory_only && (section->flags & SHF_MERCURY) && aliases++ < MOST_ALIASES)
-            section->alias_of = find_alias(r, id);
-        if (section->unplaced || section->alias_of)
-            continue;
-        section->slack = slack_before(min64(r->offsets[id], r->image.size), cursor, section->alignment);
-        cursor = align_up(cursor + section->slack, section->alignment) + (memory_only ? 0 : section->bytes.size);
-        stored += memory_only ? 0 : section->bytes.size;
-    }
-    measure_tail(r, cursor);
-    /* Overlapping sections would let a small file cost as much as a huge one. */
-    return stored <= r->image.size || invalid(r->err, "its sections overlap");
-}
-
-struct extent {
-    uint64_t start, end;
-    uint32_t section; /* id */
-};
-
-static int compare_extents(const void *first, const void *second)
-{
-    const struct extent *a = first, *b = second;
-
-    if (a->start != b->start)
-        return a->start < b->start ? -1 : 1;
-    return a->end != b->end ? (a->end < b->end ? -1 : 1) : (int)a->section - (int)b->section;
-}
-
-/* cuBLAS assembles cubins at run time, and stores their sections in an order and at offsets of its own. */
-static void measure_positions(struct reader *r)
-{
-    struct cubin *cubin = r->cubin;
-    struct extent *extents = ARENA_NEW(cubin->arena, struct extent, cubin->sections.count);
-    uint64_t cursor = contents_start(cubin);
-    uint32_t count = 0;
-
-    for (uint32_t id = 1; id < cubin->sections.count; id++) {
-        const struct section *section = section_at(cubin, id);
-        const uint64_t start = min64(r->offsets[id], r->image.size);
-
-        if (!section->unplaced && !section->alias_of)
-            extents[count++] =
-                (struct extent){start, start + (section_is_memory_only(section) ? 0 : section->bytes.size), id};
-    }
-    qsort(extents, count, sizeof *extents, compare_extents);
-    for (uint32_t i = 0; i < count; i++) {
-        struct section *section = section_at(cubin, extents[i].section);
-
-        section->position = i + 1;
-        section->slack = slack_before(extents[i].start, cursor, 1);
-        cursor = max64(cursor, extents[i].end);
-    }
-    measure_tail(r, cursor);
-}
-
-static bool read_segment_style(struct reader *r)
-{
-    const Elf64_Ehdr *header = &r->cubin->header;
-    Elf64_Phdr first, last;
-
-    if (header->e_phnum == 0)
-        return true;
-    if (!span_slice(r->image, header->e_phoff, header->e_phnum * sizeof first, &r->segments))
-        return invalid(r->err, "the file is cut short in its program headers");
-    memcpy(&first, r->segments.data, sizeof first);
-    memcpy(&last, r->segments.data + r->segments.size - sizeof last, sizeof last);
-    r->cubin->style.segments = first.p_flags == PF_R ? SEGMENTS_SPLIT
-                               : last.p_type == PT_LOAD && last.p_offset == header->e_phoff && last.p_filesz
-                                   ? SEGMENTS_TABLE_LAST
-                                   : SEGMENTS_WITHOUT_TABLE;
-    return true;
-}
-
-static bool layout_matches(const struct reader *r)
-{
-    const struct cubin *cubin = r->cubin;
-    struct layout layout;
-    struct error ignored;
-
-    return cubin_lay_out(cubin->arena, cubin, &layout, &ignored) && layout.size == r->image.size &&
-           layout.section_table == cubin->header.e_shoff &&
-           memcmp(layout.offset + 1, r->offsets + 1, (layout.count - 1) * sizeof *r->offsets) == 0 &&
-           span_equal(span_of(layout.segments, layout.segment_count * sizeof(Elf64_Phdr)), r->segments);
-}
-
 struct cubin *cubin_read(struct arena *arena, struct span image, struct error *err)
 {
     struct cubin *cubin = ARENA_NEW(arena, struct cubin, 1);
@@ -349,18 +201,12 @@ struct cubin *cubin_read(struct arena *arena, struct span image, struct error *e
 
     cubin->arena = arena;
     if (!check_header(image, &cubin->header, err) || !read_section_table(&r) || !name_sections(&r) ||
-        !read_symbols(&r) || !read_segment_style(&r) || !measure_gaps(&r) || !cubin_connect(cubin, err))
+        !read_symbols(&r) || !file_style_measure(&r) || !cubin_connect(cubin, err))
         return NULL;
     if (cubin_abi(cubin) == ABI_NEW) {
         const uint32_t note = cubin->header.e_flags >> NEW_FLAG_NOTE_SHIFT;
         cubin->flagged_note = note < cubin->sections.count && section_at(cubin, note)->type == SHT_NOTE ? note : 0;
     }
-    cubin->layout_understood = layout_matches(&r);
-    /* Program headers would have to be made again by rules that we do not know. */
-    if (!cubin->layout_understood && !r.segments.size) {
-        measure_positions(&r);
-        cubin->assembled = true;
-        cubin->layout_understood = layout_matches(&r);
-    }
+    file_style_confirm(&r);
     return cubin;
 }

@@ -8,7 +8,6 @@
 enum { TOOL_NAME = 2, TOOL_VERSION, TOOL_BRANCH, TOOL_ARGUMENTS, TOOL_WORDS };
 
 #define VIRTUAL_SM_OFFSET 2
-#define OLD_FLAG_VIRTUAL_SM_SHIFT 16
 #define PLAIN_VALUE "abcdefghijklmnopqrstuvwxyz0123456789,"
 
 static struct span notes_in(const struct cubin *cubin, const char *section)
@@ -26,16 +25,6 @@ static char *tool_text(struct arena *arena, struct span note, size_t field)
     return at < note.size
                ? arena_text(arena, span_of(note.data + at, strnlen((const char *)note.data + at, note.size - at)))
                : arena_strdup(arena, "");
-}
-
-static text_list split_words(struct arena *arena, char *text)
-{
-    text_list words = {0};
-
-    for (const char *word; (word = strsep(&text, " "));)
-        if (word[0])
-            LIST_PUSH(arena, words, word);
-    return words;
 }
 
 /* NULL unless it is a plain word, since it may be given to a compiler. */
@@ -90,7 +79,7 @@ static void add_tools(struct arena *arena, const struct cubin *cubin, struct rec
     size_t assembler_runs = 0;
 
     for (struct note note; note_next(&rest, &note); recipe->tools_known = true) {
-        const text_list words = split_words(arena, tool_text(arena, note.contents, TOOL_ARGUMENTS));
+        const text_list words = text_split(arena, tool_text(arena, note.contents, TOOL_ARGUMENTS), " ");
         const char *version = strstr(tool_text(arena, note.contents, TOOL_VERSION), ", V"),
                    *name = value_of(&words, "-arch");
         struct arch arch;
@@ -112,7 +101,7 @@ static unsigned virtual_sm(const struct cubin *cubin)
     struct note note;
 
     if (cubin_abi(cubin) == ABI_OLD)
-        return (cubin->header.e_flags >> OLD_FLAG_VIRTUAL_SM_SHIFT) & 0xff;
+        return (cubin->header.e_flags >> OLD_FLAG_VIRTUAL_SM_SHIFT) & FLAG_SM_MASK;
     if (!notes.size)
         notes = notes_in(cubin, ".note.nv.cuver");
     return note_next(&notes, &note) && note.contents.size > VIRTUAL_SM_OFFSET ? note.contents.data[VIRTUAL_SM_OFFSET]
@@ -129,10 +118,10 @@ struct recipe cubin_recipe(struct arena *arena, const struct cubin *cubin)
         recipe.toolkit = arena_printf(arena, "%u.%u", release / 10, release % 10);
     if (!recipe.tools_known) {
         recipe.debug = cubin_find_section(cubin, ".nv_debug_info_reg_sass");
-        /* Under -G a whole program has device functions too. From sm_90 on, only nvlink writes that section. */
+        /* Under -G a whole program has device functions too. From sm_90 on, only nvlink lists actions. */
         recipe.separate = cubin_is_relocatable(cubin) || cubin->module[SASS][ROLE_PROTOTYPES] ||
-                          (!recipe.debug && !text_equal(cubin_kind_name(cubin), "whole-program")) ||
-                          (cubin->arch.sm >= 90 && cubin_find_section(cubin, ".nv.rel.action"));
+                          (!recipe.debug && cubin_has_device_functions(cubin)) ||
+                          (cubin->arch.sm >= 90 && cubin_find_section(cubin, RELOCATION_ACTIONS_NAME));
     }
     return recipe;
 }

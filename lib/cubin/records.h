@@ -3,6 +3,9 @@
 
 #include "cubin/cubin.h"
 
+/* The last step of cubin_connect(). On its way it notes each function's registers, stack and foreign sections. */
+bool cubin_check_records(struct cubin *cubin, struct error *err);
+
 /* ---- Attributes: .nv.info and .nv.compat ---- */
 
 #define ATTRIBUTE_HEADER_BYTES 4u
@@ -68,7 +71,9 @@ static inline size_t attribute_symbol_count(const struct attribute *attribute)
     const enum attribute_kind kind = attribute_types[attribute->id].kind;
     const size_t words = attribute->payload.size / 4;
 
-    return kind == ATTRIBUTE_SYMBOLS ? words : kind == ATTRIBUTE_SYMBOL_FIRST ? min64(words, 1) : 0;
+    if (kind == ATTRIBUTE_SYMBOLS)
+        return words;
+    return kind == ATTRIBUTE_SYMBOL_FIRST ? min64(words, 1) : 0;
 }
 
 bool attribute_find(const struct cubin *cubin, uint32_t section, uint8_t id, struct attribute *found);
@@ -114,8 +119,12 @@ static inline bool relocation_next(struct relocation_cursor *cursor, struct relo
 
     if (!rest->size)
         return false;
-    *relocation = (struct relocation){load64(rest->data), load32(rest->data + 8), load32(rest->data + 12),
-                                      form == FORM_RELA ? (int64_t)load64(rest->data + 16) : 0, form};
+
+    const uint64_t info = load64(rest->data + offsetof(Elf64_Rel, r_info));
+    *relocation =
+        (struct relocation){load64(rest->data), (uint32_t)ELF64_R_TYPE(info), (uint32_t)ELF64_R_SYM(info), 0, form};
+    if (form == FORM_RELA)
+        relocation->addend = (int64_t)load64(rest->data + offsetof(Elf64_Rela, r_addend));
     *rest = span_of(rest->data + relocation_size(form), rest->size - relocation_size(form));
     return true;
 }
@@ -130,9 +139,9 @@ static inline void relocation_encode(struct arena *arena, struct buffer *records
     uint8_t *at = buffer_extend(arena, records, relocation_size(relocation->form));
 
     store64(at, relocation->offset);
-    store64(at + 8, ELF64_R_INFO(relocation->symbol, relocation->type));
+    store64(at + offsetof(Elf64_Rel, r_info), ELF64_R_INFO(relocation->symbol, relocation->type));
     if (relocation->form == FORM_RELA)
-        store64(at + 16, (uint64_t)relocation->addend);
+        store64(at + offsetof(Elf64_Rela, r_addend), (uint64_t)relocation->addend);
 }
 
 /* The section for `section`'s relocations of that form, which is made if it is missing. */

@@ -18,14 +18,13 @@ uint32_t relocation_section(struct cubin *cubin, uint32_t section, enum relocati
         return subject->relocations[form];
 
     const bool mercury = subject->side == MERCURY;
+    const uint32_t rela_type = mercury ? SHT_MERCURY_RELA : SHT_RELA;
     const uint32_t id = cubin_add_section(cubin, relocation_section_name(cubin->arena, subject, form),
-                                          (struct section){.type = form == FORM_REL ? SHT_REL
-                                                                   : mercury        ? SHT_MERCURY_RELA
-                                                                                    : SHT_RELA,
+                                          (struct section){.type = form == FORM_REL ? SHT_REL : rela_type,
                                                            .flags = SHF_INFO_LINK | (mercury ? SHF_MERCURY : 0),
                                                            .link = cubin->module[subject->side][ROLE_SYMBOLS],
                                                            .info = section,
-                                                           .alignment = 8,
+                                                           .alignment = TABLE_ALIGNMENT,
                                                            .entry_size = (uint32_t)relocation_size(form),
                                                            .owner = subject->owner,
                                                            .role = ROLE_RELOCATIONS,
@@ -51,8 +50,7 @@ static int compare_relocations(const void *left, const void *right)
 {
     const struct relocation *a = left, *b = right;
 
-    return a->offset != b->offset ? (a->offset > b->offset) - (a->offset < b->offset)
-                                  : (a->type > b->type) - (a->type < b->type);
+    return a->offset != b->offset ? compare64(a->offset, b->offset) : compare64(a->type, b->type);
 }
 
 relocation_list relocations_sorted(struct arena *arena, const struct cubin *cubin, uint32_t section, uint64_t start,

@@ -1,10 +1,8 @@
 #include "cubin/sass.h"
 
-#define FIELD_OPCODE ((struct field){0, 12})
 #define FIELD_OPERAND_FORM ((struct field){9, 3})
 #define FIELD_DESTINATION ((struct field){16, 8})
 #define FIELD_SOURCE ((struct field){24, 8})
-#define FIELD_OPERATION ((struct field){0, 9}) /* the opcode without the form of its operands */
 #define FIELD_LOAD_SIZE ((struct field){9, 3}) /* in the second 64 bits */
 
 enum {
@@ -76,10 +74,17 @@ bool sass_reads_bank(struct span code, unsigned bank)
     return false;
 }
 
+/* Where the driver puts bank 3's address in bank 0. */
+static uint32_t place_of_bank_address(unsigned sm)
+{
+    if (sm >= 100)
+        return 0x120;
+    return sm >= 90 ? 0xd0 : 0x50;
+}
+
 bool sass_takes_constant_address(struct span code, unsigned sm)
 {
-    /* Where the driver puts bank 3's address in bank 0. */
-    const uint32_t base = sm >= 100 ? 0x120 : sm >= 90 ? 0xd0 : 0x50;
+    const uint32_t base = place_of_bank_address(sm);
     struct constant_operand operand;
 
     for (size_t at = 0; at + INSTRUCTION_BYTES <= code.size; at += INSTRUCTION_BYTES)

@@ -25,6 +25,8 @@ static inline uint64_t field_set(uint64_t word, struct field field, uint64_t val
     return (word & ~field_mask(field)) | ((value << field.shift) & field_mask(field));
 }
 
+#define FIELD_OPCODE ((struct field){0, 12})
+#define FIELD_OPERATION ((struct field){0, 9}) /* the opcode without the form of its operands */
 #define FIELD_BANK ((struct field){54, 5})
 #define FIELD_IMMEDIATE ((struct field){32, 32})
 

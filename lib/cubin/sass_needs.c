@@ -4,8 +4,6 @@
 #include "cubin/records.h"
 #include "cubin/sass.h"
 
-#define FIELD_OPERATION ((struct field){0, 9}) /* the opcode without the form of its operands */
-#define FIELD_OPCODE ((struct field){0, 12})
 #define FIELD_BARRIER ((struct field){54, 4})
 #define SPECIAL_REGISTER_AT 9 /* byte */
 

@@ -125,7 +125,10 @@ static void place_by_mark_and_order(struct arena *arena, const struct cubin *cub
             continue;
 
         const uint32_t *known = mark.size ? table_get(&by_mark, mark) : NULL;
-        files->of_symbol[id] = known ? *known : past_locals ? 0 : current;
+        if (known)
+            files->of_symbol[id] = *known;
+        else if (!past_locals)
+            files->of_symbol[id] = current;
         if (known || !mark.size)
             continue;
         /* A second mark is that of a file with no code of its own. */

@@ -59,9 +59,10 @@ static void emit_header(const struct cubin *cubin, const struct layout *layout, 
     header.e_phnum = layout->segment_count;
     header.e_shnum = layout->count < SHN_LORESERVE ? (uint16_t)layout->count : 0;
     header.e_shstrndx = names < SHN_LORESERVE ? (uint16_t)names : SHN_XINDEX;
-    if (cubin->flagged_note)
-        header.e_flags = (header.e_flags & ((1u << NEW_FLAG_NOTE_SHIFT) - 1)) | layout->index[cubin->flagged_note]
-                                                                                    << NEW_FLAG_NOTE_SHIFT;
+    if (cubin->flagged_note) {
+        header.e_flags &= (1u << NEW_FLAG_NOTE_SHIFT) - 1;
+        header.e_flags |= layout->index[cubin->flagged_note] << NEW_FLAG_NOTE_SHIFT;
+    }
     first.sh_size = header.e_shnum ? 0 : layout->count;
     first.sh_link = header.e_shstrndx == SHN_XINDEX ? names : 0;
     memcpy(file, &header, sizeof header);

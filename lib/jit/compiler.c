@@ -74,13 +74,7 @@ struct arch jit_arch(unsigned device_sm)
 
 static text_list split_options(struct arena *arena, const char *options)
 {
-    char *rest = arena_strdup(arena, options);
-    text_list words = {0};
-
-    for (const char *word; (word = strsep(&rest, " \t\r\n"));)
-        if (word[0])
-            LIST_PUSH(arena, words, word);
-    return words;
+    return text_split(arena, options, " \t\r\n");
 }
 
 struct compilation {
@@ -131,12 +125,15 @@ static bool explain_failure(struct arena *arena, void *compiler, int result, str
 
 static bool take_cubin(struct arena *arena, struct compilation *c, struct span *cubin)
 {
-    if (c->result || (c->result = calls.GetCompiledProgramSize(c->compiler, &cubin->size)))
+    if (!c->result)
+        c->result = calls.GetCompiledProgramSize(c->compiler, &cubin->size);
+    if (c->result)
         return false;
 
     void *bytes = arena_alloc(arena, cubin->size);
     cubin->data = bytes;
-    return !(c->result = calls.GetCompiledProgram(c->compiler, bytes));
+    c->result = calls.GetCompiledProgram(c->compiler, bytes);
+    return !c->result;
 }
 
 bool jit_compile(struct arena *arena, struct span ptx, struct arch arch, const char *options, struct span *cubin,

@@ -105,6 +105,7 @@ static const struct source_file *earlier_source(const struct loader *l, const ch
     return NULL;
 }
 
+/* Whether a file of the earlier configuration has vanished so recently that an editor may be about to put it back. */
 static bool has_just_gone(const struct loader *l, const struct source_reading *reading)
 {
     if (!l->awaits_missing || !reading->earlier || !reading->earlier->exists)
@@ -131,6 +132,7 @@ static void add_source(const struct loader *l, const struct source_reading *read
     l->config->delay = reading->delay;
 }
 
+/* template_load_reference() reads the file itself, so only its status and its writers matter here. */
 static bool is_never_wanted(struct span start)
 {
     (void)start;

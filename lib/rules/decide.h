@@ -4,9 +4,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* A kernel's code under some files. */
+/* The code that a kernel has once some set of replacement files is applied. */
 struct body {
-    uint64_t id; /* from their hashes; 0 for the program's own code */
+    uint64_t id; /* from the files' hashes; 0 for the program's own code */
     bool tied;   /* one of them changes other kernels too, and a new producer must not meet an old consumer */
 };
 

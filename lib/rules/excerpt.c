@@ -77,9 +77,7 @@ static uint32_t find_kernel(const struct cubin *cubin, const char *name)
 
 static int compare_places(const void *a, const void *b)
 {
-    const uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
-
-    return (first > second) - (first < second);
+    return compare64(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
 static void add_variable(struct arena *arena, struct identifier *identifier, const struct cubin *program, uint32_t id,
@@ -105,7 +103,7 @@ static void add_variable(struct arena *arena, struct identifier *identifier, con
 static void list_variables(struct arena *arena, struct arena *scratch, const struct cubin *cubin,
                            const struct cubin *program, const bool *wanted, struct excerpt *excerpt)
 {
-    LIST(uint64_t) constants = {0}; /* offset and symbol */
+    LIST(uint64_t) constants = {0}; /* each is its offset above its symbol id, so that they sort by offset */
     struct identifier identifier = {.arena = scratch, .cubin = cubin};
 
     for (uint32_t id = 1; id < cubin->symbols.count; id++) {

@@ -99,8 +99,11 @@ bool match_check_second_module(struct planner *p, struct match *match, size_t si
     for (size_t i = first_outcome; i < match->splices.count; i++) {
         const struct outcome *outcome = &match->splices.items[i];
 
-        if (!outcome->kernel || ((whole || (whole = cubin_reconnect(p->arena, p->sites.items[site].spliced, &err))) &&
-                                 excerpt_check(p->arena, whole, p->sites.items[site].cubin, outcome->function, &err)))
+        if (!outcome->kernel)
+            continue;
+        if (!whole)
+            whole = cubin_reconnect(p->arena, p->sites.items[site].spliced, &err);
+        if (whole && excerpt_check(p->arena, whole, p->sites.items[site].cubin, outcome->function, &err))
             continue;
         error_prefix(&err, "%s needs a second module", shaped ? "a launch shape of its own" : "A/B");
         error_add_way_out(&err, shaped ? "keep the program's shape, or rebuild the program"

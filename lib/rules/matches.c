@@ -74,7 +74,9 @@ static bool match_site(struct planner *p, struct match *match, size_t index)
     } else if (donor) {
         *selection = select_functions(p->arena, match->rule, donor, site, p->rules, p->host);
     } else if (selection->function) {
-        selection->reason = replacement->problem ? replacement->problem : may_fit ? site->unavailable : NULL;
+        selection->reason = replacement->problem;
+        if (!selection->reason && may_fit)
+            selection->reason = site->unavailable;
         selection->verdict = selection->reason ? VERDICT_REFUSED : VERDICT_OTHER_ARCH;
     }
     if (selection->verdict == VERDICT_REFUSED && !match->refused_at)

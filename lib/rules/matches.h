@@ -1,4 +1,4 @@
-/* The state of one plan: which files bear on which of an image's cubins, and what became of each. */
+/* The state of one plan: which files have namesakes in which of an image's cubins, and what became of each. */
 #pragma once
 
 #include "rules/select.h"
@@ -32,7 +32,7 @@ static inline bool match_is_active(const struct match *match, size_t site)
     return !match->refused_at && match->selections[site].verdict == VERDICT_SELECTED;
 }
 
-/* The driver's `a` on what it compiles is no choice of the user's. */
+/* For messages: without the `a` that the driver adds to what it compiles, which the user never asked for. */
 static inline struct arch site_shown_arch(const struct site *site)
 {
     return site->device ? (struct arch){site->arch.sm, '\0'} : site->arch;
@@ -54,7 +54,7 @@ void match_refuse(struct planner *p, struct match *match, size_t index, const ch
 /* Whether it gives a launch shape to code that can run. */
 bool match_has_shape(const struct planner *p, const struct match *match);
 
-/* Whether it is left out of the image for that. */
+/* Whether it is left out of the image, because its launch shape needs a second module. */
 bool match_is_redirected(const struct planner *p, const struct match *match);
 
 bool match_is_spliced_at(const struct planner *p, const struct match *match, size_t site);

@@ -75,18 +75,22 @@ void outcome_keep_variables(struct arena *arena, struct outcome *outcome)
         LIST_PUSH(arena, outcome->new_variables, arena_strdup(arena, borrowed.items[i]));
 }
 
+static const char *verb_for(const struct outcome *outcome)
+{
+    if (outcome->indirect)
+        return "calls the new code";
+    return outcome->control ? "is the same" : "replaced";
+}
+
 static const char *splice_text(struct arena *arena, const struct outcome *outcome)
 {
     const struct resources *before = &outcome->before, *after = &outcome->after;
     struct buffer text = {0};
 
     buffer_printf(arena, &text, "%s: %s %s (%s%s): %u -> %u bytes, %u -> %u registers, %u -> %u bytes shared",
-                  outcome->file, outcome->function,
-                  outcome->indirect  ? "calls the new code"
-                  : outcome->control ? "is the same"
-                                     : "replaced",
-                  arch_name(outcome->arch).text, outcome->from_ptx ? ", compiled from PTX" : "", before->code_size,
-                  after->code_size, before->registers, after->registers, before->shared, after->shared);
+                  outcome->file, outcome->function, verb_for(outcome), arch_name(outcome->arch).text,
+                  outcome->from_ptx ? ", compiled from PTX" : "", before->code_size, after->code_size,
+                  before->registers, after->registers, before->shared, after->shared);
     if (own_shape_is_given(&outcome->shape))
         buffer_printf(arena, &text, "; its launches are redirected, with %s", own_shape_text(arena, &outcome->shape));
     if (!extent_is_given(outcome->shape.block[0]) && after->largest_block < before->largest_block)

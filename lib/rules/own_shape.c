@@ -94,11 +94,15 @@ static bool parse_shared(const char *text, struct own_shape *shape, struct error
 bool own_shape_parse(struct own_shape *shape, enum shape_key key, const char *text, struct error *err)
 {
     static const uint32_t most_blocks[] = {INT32_MAX, MOST_GRID_HEIGHT, MOST_GRID_HEIGHT};
+    bool ok;
 
-    return (key == SHAPE_GRID    ? parse_extents(text, most_blocks, shape->grid, err)
-            : key == SHAPE_BLOCK ? parse_block(text, shape->block, err)
-                                 : parse_shared(text, shape, err)) ||
-           failed_in(err, "%s %.100s", shape_keys[key], text);
+    if (key == SHAPE_GRID)
+        ok = parse_extents(text, most_blocks, shape->grid, err);
+    else if (key == SHAPE_BLOCK)
+        ok = parse_block(text, shape->block, err);
+    else
+        ok = parse_shared(text, shape, err);
+    return ok || failed_in(err, "%s %.100s", shape_keys[key], text);
 }
 
 struct own_shape own_shape_merge(struct own_shape under, const struct own_shape *over)

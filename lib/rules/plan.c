@@ -1,4 +1,4 @@
-/* scan names -> match -> splice -> write */
+/* Matches the rules against the image's names, splices each file that applies, and writes the result. */
 #include "rules/plan.h"
 
 #include "base/large_pages.h"
@@ -31,59 +31,93 @@ static bool padding_would_help(const struct pairing *pairing, const struct cubin
     return count + 1 < pairing->target->functions.count && !new_constants_can_move(pairing);
 }
 
-/* A second file goes into the first one's result, which is connected afresh: its functions may have other ids there. */
-static bool splice_match(struct planner *p, struct match *match, size_t index)
+/*
+ * The cubin that the next file goes into: the program's, or else the last splice's result. That is connected afresh, so
+ * `pairs` get the ids that their functions have there. NULL on failure.
+ */
+static struct cubin *current_target(struct arena *arena, const struct site *site, struct splice_pair *pairs,
+                                    size_t count, struct error *err)
+{
+    if (!site->spliced)
+        return site->cubin;
+
+    struct cubin *target = cubin_reconnect(arena, site->spliced, err);
+    if (!target)
+        return NULL;
+    cubin_index_names(target);
+    for (size_t i = 0; i < count; i++) {
+        pairs[i].target = symbol_function(target, function_at(site->cubin, pairs[i].target)->symbol);
+        if (!pairs[i].target) {
+            error_set(err, ERROR_REFUSED, "another replacement has removed its last caller");
+            return NULL;
+        }
+    }
+    return target;
+}
+
+/* Makes `result` the site's cubin, and notes the outcomes. False if the file is refused after all. */
+static bool accept_splice(struct planner *p, struct match *match, size_t index, const struct pairing *pairing,
+                          const struct splice_pair *pairs, const struct cubin *result)
 {
     struct site *site = &p->sites.items[index];
     const struct selection *selection = &match->selections[index];
+    const size_t count = selection->pairs.count, first = match->splices.count;
+    const struct outcome common = {
+        .arch = site_shown_arch(site),
+        .new_variables = outcome_new_variables(p->arena, site->cubin, selection->donor->cubin, result),
+        .control = selection->control,
+        .independent = selection->independent,
+        .from_ptx = site->device,
+        .padding_would_help = p->host->can_pad && padding_would_help(pairing, result, pairs, count),
+        .idle = p->host->device_count && !site->runs};
+
+    site->spliced = result;
+    outcomes_add_splices(p->arena, &match->splices, common, pairing->target, result, pairs, count);
+    for (size_t i = 0; i < count; i++)
+        match->splices.items[first + i].shape = selection->shapes[pairs[i].donor];
+    return match_check_second_module(p, match, index, first);
+}
+
+/* `culprit` is the pair at fault, or their count if no single one is. */
+static void refuse_splice(struct planner *p, struct match *match, size_t index, size_t culprit, struct error *err)
+{
+    const struct site *site = &p->sites.items[index];
+    const struct selection *selection = &match->selections[index];
+    const char *function = NULL;
+
+    match->recompiling_may_help = err->recompile_advice;
+    if (err->recompile_advice)
+        error_add_way_out(err, way_out_for(site, selection->donor, err));
+    if (selection->pairs.count == 1)
+        culprit = 0;
+    if (culprit < selection->pairs.count)
+        function = function_at(site->cubin, selection->pairs.items[culprit].target)->name;
+    match_refuse(p, match, index, function, err->text);
+}
+
+/* Splices one file at the site `index`. False if it is refused, or moved before the others for another try. */
+static bool splice_match(struct planner *p, struct match *match, size_t index)
+{
+    const struct site *site = &p->sites.items[index];
+    const struct selection *selection = &match->selections[index];
     const size_t count = selection->pairs.count;
     struct splice_pair *pairs = arena_copy(p->arena, span_of(selection->pairs.items, count * sizeof *pairs));
-    struct cubin *target = site->cubin, *result = NULL;
-    struct pairing pairing = {0};
     size_t culprit = count;
     struct error err = {0};
-    bool ok = true;
+    const struct cubin *target = current_target(p->arena, site, pairs, count, &err);
 
-    if (site->spliced && (ok = (target = cubin_reconnect(p->arena, site->spliced, &err)))) {
-        cubin_index_names(target);
-        for (size_t i = 0; ok && i < count; i++) {
-            pairs[i].target = symbol_function(target, function_at(site->cubin, pairs[i].target)->symbol);
-            ok = pairs[i].target || refuse(&err, "another replacement has removed its last caller");
-        }
-    }
-    if (ok) {
-        pairing = pairing_begin(p->arena, target, selection->donor->cubin);
-        result = splice_functions(&pairing, pairs, count, &culprit, &err);
-    }
-    if (result && match_check_blocks(selection, pairs, target, result, &culprit, &err) &&
-        cubin_lay_out(p->arena, result, &(struct layout){0}, &err)) {
-        const size_t first = match->splices.count;
-        const struct outcome common = {
-            .arch = site_shown_arch(site),
-            .new_variables = outcome_new_variables(p->arena, site->cubin, selection->donor->cubin, result),
-            .control = selection->control,
-            .independent = selection->independent,
-            .from_ptx = site->device,
-            .padding_would_help = p->host->can_pad && padding_would_help(&pairing, result, pairs, count),
-            .idle = p->host->device_count && !site->runs};
+    if (target) {
+        struct pairing pairing = pairing_begin(p->arena, target, selection->donor->cubin);
+        const struct cubin *result = splice_functions(&pairing, pairs, count, &culprit, &err);
 
-        site->spliced = result;
-        outcomes_add_splices(p->arena, &match->splices, common, target, result, pairs, count);
-        for (size_t i = 0; i < count; i++)
-            match->splices.items[first + i].shape = selection->shapes[pairs[i].donor];
-        return match_check_second_module(p, match, index, first);
+        if (result && match_check_blocks(selection, pairs, target, result, &culprit, &err) &&
+            cubin_lay_out(p->arena, result, &(struct layout){0}, &err))
+            return accept_splice(p, match, index, &pairing, pairs, result);
     }
-    if (err.recompile_advice && site->spliced && !match->moved_first) {
+    if (err.recompile_advice && site->spliced && !match->moved_first)
         move_first(p, match);
-        return false;
-    }
-    match->recompiling_may_help = err.recompile_advice;
-    if (err.recompile_advice)
-        error_add_way_out(&err, way_out_for(site, selection->donor, &err));
-    culprit = count == 1 ? 0 : culprit;
-    match_refuse(p, match, index,
-                 culprit < count ? function_at(site->cubin, selection->pairs.items[culprit].target)->name : NULL,
-                 err.text);
+    else
+        refuse_splice(p, match, index, culprit, &err);
     return false;
 }
 
@@ -181,7 +215,7 @@ static void deliver(struct arena *arena, struct planner *p, struct plan *plan)
 {
     struct error err;
 
-    if ((p->host->for_excerpts ? plan_devices : write_image)(arena, p, plan, &err))
+    if (p->host->for_excerpts ? plan_devices(arena, p, plan, &err) : write_image(arena, p, plan, &err))
         return;
     plan->image = span_of(NULL, 0);
     for (size_t i = 0; i < p->matches.count; i++)
@@ -205,6 +239,7 @@ bool plan_image(struct arena *arena, const struct image *image, const struct rul
     plan->hit = p.matches.count > 0;
     for (size_t i = 0; host->apart && i < p.matches.count; i++)
         splice_alone(&p, &p.matches.items[i]);
+    /* Each round that fails has refused a file, or moved one that moves only once, so this ends. */
     while (!host->apart && !splice_sites(&p))
         continue;
     deliver(arena, &p, plan);

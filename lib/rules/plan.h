@@ -1,4 +1,6 @@
-/* The one function from an image and rules to a new image. The load hook, live swap, `check` and `splice` all call it.
+/*
+ * The one function from an image and rules to a new image. The load hook, live swap, `check` and `splice` all call it,
+ * so they cannot disagree.
  */
 #pragma once
 
@@ -25,9 +27,13 @@ struct plan_host {
 
     plan_compiler *compile; /* where this is set, the driver's compiler serves replacements too */
 
-    /* Notes a body under a name, or a name and a code hash. True if that label has come with another before. */
+    /*
+     * Remembers that a function's `label` (its name, or its name and code hash) has come with this body. True if it has
+     * come with another before, so that the label cannot say which is meant.
+     */
     bool (*other_body_seen)(void *context, const char *label, struct arch arch, uint64_t body_hash);
 
+    /* Hears of each function in the image, whether a rule names it or not. */
     void (*saw_function)(void *context, const char *name, const char *key);
 
     const char *jit_options;         /* the load's, as ptxas spells them; may be NULL */

@@ -73,7 +73,7 @@ struct replacement replacement_from_bytes(struct arena *arena, const char *name,
     for (size_t i = 0; i < names.count; i++) {
         const char *key = name_key(arena, names.items[i]);
 
-        if (name_is_padding(key) || text_starts_with(key, "__cuda_") || !table_add(arena, &seen, span_of_text(key)))
+        if (name_is_padding(key) || name_is_compiler_helper(key) || !table_add(arena, &seen, span_of_text(key)))
             continue;
         LIST_PUSH(arena, replacement.keys, key);
         if (table_get(&kernels, span_of_text(names.items[i])))

@@ -4,9 +4,10 @@
 #include "rules/ptx_note.h"
 #include "rules/template.h"
 
+/* The file's code for one architecture, from which a splice takes the new bodies. */
 struct donor {
     const struct cubin *cubin;   /* NULL for a fatbin's PTX entry */
-    const struct template *note; /* or NULL */
+    const struct template *note; /* that `build` left in it, or NULL */
     struct ptx_note ptx;
 };
 

@@ -1,64 +1,9 @@
 #include "rules/select.h"
 
-#include "base/hash.h"
-#include "base/text.h"
 #include "cubin/names.h"
 #include "cubin/source_files.h"
 #include "rules/namesakes.h"
-
-#define NAMES_LISTED 4
-
-struct selector {
-    struct arena *arena;
-    const struct rule *rule;
-    const struct rules *rules;
-    const struct plan_host *host;
-    const struct site *site;
-    struct identifier identifier; /* of the target */
-    struct pairing pairing;
-    struct selection result;
-    bool *taken; /* by donor function id */
-};
-
-/* The functions that one template takes up. */
-struct candidates {
-    struct template template;
-    bool given; /* by the configuration, the note or the command */
-    /* Donor function ids. */
-    id_list changed, same;
-    id_list unpinned;       /* they differ, but so does the code that they would replace */
-    id_list loosely_pinned; /* those among `changed` of which the pin knows only the code hash */
-};
-
-static const struct function *target_of(struct selector *s, uint32_t donor_function)
-{
-    return function_at(s->pairing.target, pairing_namesake(&s->pairing, donor_function));
-}
-
-static struct identity target_identity(struct selector *s, uint32_t donor_function)
-{
-    return function_identity(&s->identifier, pairing_namesake(&s->pairing, donor_function));
-}
-
-static const char *target_pin(struct selector *s, uint32_t donor_function)
-{
-    return identity_text(s->arena, target_identity(s, donor_function));
-}
-
-static bool conclude(struct selector *s, enum verdict verdict, const char *function, const char *reason)
-{
-    if (verdict == VERDICT_REFUSED || s->result.verdict < verdict) {
-        s->result.verdict = verdict;
-        s->result.function = function;
-        s->result.reason = arena_strdup(s->arena, reason);
-    }
-    return verdict != VERDICT_REFUSED;
-}
-
-static enum fit fit_pin(struct selector *s, const struct pin *pin, uint32_t id, bool *met)
-{
-    return pin_fit(pin, &s->identifier, pairing_namesake(&s->pairing, id), met);
-}
+#include "rules/selector.h"
 
 static bool template_takes(struct arena *arena, const struct template *template, const char *ours, const char *theirs)
 {
@@ -74,16 +19,17 @@ static bool check_absent(struct selector *s, const struct candidates *c, const s
         !template_selects(s->arena, &c->template, function->name) ||
         !splice_explain_copies(s->arena, s->pairing.target, function->name, &err))
         return true;
-    return conclude(s, VERDICT_REFUSED, function->name, err.text);
+    return selector_conclude(s, VERDICT_REFUSED, function->name, err.text);
 }
 
 static bool refuse_ambiguity(struct selector *s, const struct function *function)
 {
-    return conclude(s, VERDICT_REFUSED, function->name,
-                    table_get(&s->pairing.target->names, span_of_text(function->name))
-                        ? "several functions of the module have this very name, so only a rebuild can apply the edit"
-                        : "several functions of the module have this name, apart from what changes from build to "
-                          "build; give it one's exact name with `cubinshim build --as`");
+    return selector_conclude(
+        s, VERDICT_REFUSED, function->name,
+        table_get(&s->pairing.target->names, span_of_text(function->name))
+            ? "several functions of the module have this very name, so only a rebuild can apply the edit"
+            : "several functions of the module have this name, apart from what changes from build to "
+              "build; give it one's exact name with `cubinshim build --as`");
 }
 
 static text_list kernel_names(struct arena *arena, const struct cubin *cubin)
@@ -106,6 +52,7 @@ static bool shapes_every_kernel(struct selector *s, const struct template *templ
     return template->functions.count || count_definitions(s->arena, &kernels) == 1;
 }
 
+/* Fills the lists of `c` with the functions that its template selects. */
 static bool sort_candidates(struct selector *s, struct candidates *c)
 {
     const struct cubin *donor = s->pairing.donor;
@@ -117,127 +64,28 @@ static bool sort_candidates(struct selector *s, struct candidates *c)
         const uint32_t namesake = pairing_namesake(&s->pairing, id);
 
         /* The compiler's helpers come with their callers. */
-        if (text_starts_with(function->name, "__cuda_") || name_is_padding(function->name))
+        if (name_is_compiler_helper(function->name) || name_is_padding(function->name))
             continue;
         if (!namesake && !check_absent(s, c, function))
             return false;
         if (!namesake ||
-            !template_takes(s->arena, &c->template, namesake == AMBIGUOUS ? function->name : target_of(s, id)->name,
-                            function->name))
+            !template_takes(s->arena, &c->template,
+                            namesake == AMBIGUOUS ? function->name : selector_target(s, id)->name, function->name))
             continue;
         if (namesake == AMBIGUOUS)
             return refuse_ambiguity(s, function);
 
         const bool changed =
             (reshapes && function->kernel) || pairing_compare(&s->pairing, id)->likeness == LIKENESS_CHANGED;
-        const enum fit fit = fit_pin(s, pin, id, NULL);
-        id_list *list = fit >= FITS_CODE_HASH        ? (changed ? &c->changed : &c->same)
-                        : fit == FITS_NOT && changed ? &c->unpinned
-                                                     : NULL;
-        if (list)
-            LIST_PUSH(s->arena, *list, id);
+        const enum fit fit = selector_fit_pin(s, pin, id, NULL);
+        if (fit >= FITS_CODE_HASH && changed)
+            LIST_PUSH(s->arena, c->changed, id);
+        else if (fit >= FITS_CODE_HASH)
+            LIST_PUSH(s->arena, c->same, id);
+        else if (fit == FITS_NOT && changed)
+            LIST_PUSH(s->arena, c->unpinned, id);
         if (changed && fit == FITS_CODE_HASH)
             LIST_PUSH(s->arena, c->loosely_pinned, id);
-    }
-    return true;
-}
-
-static const char *names_of(struct selector *s, const id_list *functions)
-{
-    text_list names = {0};
-
-    for (size_t i = 0; i < functions->count; i++)
-        LIST_PUSH(s->arena, names, target_of(s, functions->items[i])->name);
-    return text_join(s->arena, &names, NAMES_LISTED);
-}
-
-static bool refuse_with_template(struct selector *s, const struct candidates *c, const id_list *functions,
-                                 const char *function, const char *reason)
-{
-    struct template wanted = {.replacement = s->rule->replacement->name, .shape = c->template.shape};
-
-    memcpy(wanted.promised, c->template.promised, sizeof wanted.promised);
-    for (size_t i = 0; i < functions->count; i++) {
-        const char *name = target_of(s, functions->items[i])->name;
-
-        LIST_PUSH(s->arena, wanted.functions, glob_for_name(s->arena, name));
-        LIST_PUSH(s->arena, wanted.pin.hashes, target_identity(s, functions->items[i]));
-        wanted.promised[PROMISE_SAME_CAPTURES] |= name_holds_closure(name);
-    }
-    return conclude(
-        s, VERDICT_REFUSED, function,
-        arena_printf(s->arena, "%s cubinshim.yaml: templates: [%s]", reason, template_text(s->arena, &wanted)));
-}
-
-/* Notes the body that the donor's function would replace. True if `label` has come with another one. */
-static bool other_body_seen(struct selector *s, const char *label, uint32_t id)
-{
-    if (!s->host->other_body_seen)
-        return false;
-
-    const struct identity identity = target_identity(s, id);
-    return s->host->other_body_seen(s->host->context, label, s->site->arch, identity.code ^ identity.reach);
-}
-
-/* A code hash alone is good until a second body turns up that it fits too. */
-static bool check_loose_pins(struct selector *s, const struct candidates *c)
-{
-    uint32_t doubtful = 0;
-
-    for (size_t i = 0; i < c->loosely_pinned.count; i++) {
-        const uint32_t id = c->loosely_pinned.items[i];
-        const char *label =
-            arena_printf(s->arena, HASH_FORMAT " %d %s", function_code_hash(s->pairing.target, target_of(s, id)),
-                         cubin_is_relocatable(s->pairing.target), name_key(s->arena, target_of(s, id)->name));
-
-        if (other_body_seen(s, label, id) && !doubtful)
-            doubtful = id;
-    }
-    return !doubtful ||
-           refuse_with_template(s, c, &c->changed, target_of(s, doubtful)->name,
-                                "its pin is a code hash alone, which also fits a namesake with other data or callees "
-                                "that came first, and may have been replaced by mistake; `cubinshim inspect -f HASH` "
-                                "gives the whole pin of each; to replace this one, pin it in");
-}
-
-/* Why the name alone does not say which code is meant, or NULL. */
-static const char *why_pin_is_needed(struct selector *s, uint32_t id)
-{
-    const struct cubin *target = s->pairing.target;
-    const struct function *function = target_of(s, id);
-
-    if (symbol_is_local(symbol_at(target, function->symbol)) || name_is_static(function->name))
-        return "it is static or in an anonymous namespace, so other files may use the same name";
-    if (function_dimensions(target, function, ATTR_REQNTID).x)
-        return "it requires a block size, as do the many specialisations to which Triton, Inductor and XLA give one "
-               "name";
-    if (!name_is_mangled(function->name) && other_body_seen(s, function->name, id))
-        return "this name has come with another body before";
-    return NULL;
-}
-
-static bool check_names(struct selector *s, const struct candidates *c, const id_list *functions)
-{
-    const struct template *note = s->result.donor->note;
-
-    for (size_t i = 0; i < functions->count; i++) {
-        const char *name = target_of(s, functions->items[i])->name;
-        const char *why =
-            c->template.pin.kind == PIN_NONE && !s->host->pinned ? why_pin_is_needed(s, functions->items[i]) : NULL;
-
-        if (name_holds_closure(name) && !c->template.promised[PROMISE_SAME_CAPTURES])
-            return refuse_with_template(
-                s, c, functions, name,
-                arena_printf(
-                    s->arena,
-                    "it holds a lambda, and an edit can reorder a lambda's captures or renumber it while the "
-                    "host still passes the old ones; %s in",
-                    note && note->promised[PROMISE_SAME_CAPTURES]
-                        ? "the configuration withdraws the file's `same_captures`, so restore that"
-                        : "`cubinshim build --original` checks that, or vouch for it with --same-captures, or"));
-        if (why)
-            return refuse_with_template(s, c, functions, name,
-                                        arena_printf(s->arena, "%s; to replace this one, pin it in", why));
     }
     return true;
 }
@@ -248,41 +96,9 @@ static size_t count_edits(struct selector *s, const id_list *changed)
     text_list kernels = {0};
 
     for (size_t i = 0; i < changed->count; i++)
-        if (target_of(s, changed->items[i])->kernel)
-            LIST_PUSH(s->arena, kernels, target_of(s, changed->items[i])->name);
+        if (selector_target(s, changed->items[i])->kernel)
+            LIST_PUSH(s->arena, kernels, selector_target(s, changed->items[i])->name);
     return kernels.count ? count_definitions(s->arena, &kernels) : changed->count;
-}
-
-static bool check_pins(struct selector *s, const struct candidates *c)
-{
-    const struct pin *pin = &c->template.pin;
-    bool all_hashes_met = pin->kind == PIN_HASHES && !c->template.from_build;
-
-    if (!c->unpinned.count)
-        return true;
-
-    const uint32_t stray = c->unpinned.items[0];
-    s->result.other_code |= !c->changed.count;
-    if (!c->changed.count)
-        return conclude(s, VERDICT_MISSED, target_of(s, stray)->name,
-                        arena_printf(s->arena,
-                                     "the program's has another code hash, %s, than the one it is pinned to; build "
-                                     "against this program, or change the pin",
-                                     target_pin(s, stray)));
-
-    /* Hashes that all match pick their functions. Otherwise the module is half the version that the file was made for.
-     */
-    bool *met = ARENA_NEW(s->arena, bool, pin->hashes.count);
-    for (size_t i = 0; all_hashes_met && i < c->changed.count + c->same.count; i++)
-        fit_pin(s, pin, i < c->changed.count ? c->changed.items[i] : c->same.items[i - c->changed.count], met);
-    for (size_t i = 0; all_hashes_met && i < pin->hashes.count; i++)
-        all_hashes_met = met[i];
-    return all_hashes_met ||
-           conclude(s, VERDICT_REFUSED, target_of(s, stray)->name,
-                    arena_printf(s->arena,
-                                 "its code hash %s is not the pinned one, though that of %s is, and a file "
-                                 "applies whole or not at all; build against this program, or list the functions",
-                                 target_pin(s, stray), names_of(s, &c->changed)));
 }
 
 static bool take(struct selector *s, const struct template *template, const id_list *functions)
@@ -291,12 +107,13 @@ static bool take(struct selector *s, const struct template *template, const id_l
 
     for (size_t i = 0; i < functions->count; i++) {
         const uint32_t id = functions->items[i];
-        const struct own_shape shape = target_of(s, id)->kernel ? template->shape : (struct own_shape){0};
+        const struct own_shape shape = selector_target(s, id)->kernel ? template->shape : (struct own_shape){0};
 
         if (s->taken[id] && !own_shape_equal(&s->result.shapes[id], &shape))
-            return conclude(s, VERDICT_REFUSED, target_of(s, id)->name,
-                            "two templates give it different launch shapes; let `functions` name it in only one");
-        any_kernel |= target_of(s, id)->kernel;
+            return selector_conclude(
+                s, VERDICT_REFUSED, selector_target(s, id)->name,
+                "two templates give it different launch shapes; let `functions` name it in only one");
+        any_kernel |= selector_target(s, id)->kernel;
         s->result.shapes[id] = shape;
         if (!s->taken[id])
             LIST_PUSH(s->arena, s->result.pairs,
@@ -306,9 +123,10 @@ static bool take(struct selector *s, const struct template *template, const id_l
         s->taken[id] = true;
     }
     if (own_shape_is_given(&template->shape) && !any_kernel)
-        return conclude(s, VERDICT_REFUSED, target_of(s, functions->items[0])->name,
-                        "it is a device function, and a launch shape is a kernel's; put the kernels that are to get "
-                        "the shape in the file, and in `functions`");
+        return selector_conclude(
+            s, VERDICT_REFUSED, selector_target(s, functions->items[0])->name,
+            "it is a device function, and a launch shape is a kernel's; put the kernels that are to get "
+            "the shape in the file, and in `functions`");
     s->result.shaped |= own_shape_is_given(&template->shape);
     s->result.independent &= template->promised[PROMISE_INDEPENDENT];
     s->result.verdict = VERDICT_SELECTED;
@@ -323,15 +141,29 @@ static bool nothing_differs(struct selector *s)
     return true;
 }
 
+/* Under A/B, a file that changes nothing is timed against the original, to show how large the noise is. */
 static bool take_control(struct selector *s, const struct candidates *c)
 {
     id_list kernels = {0};
 
     for (size_t i = 0; i < c->same.count; i++)
-        if (target_of(s, c->same.items[i])->kernel)
+        if (selector_target(s, c->same.items[i])->kernel)
             LIST_PUSH(s->arena, kernels, c->same.items[i]);
     s->result.control |= kernels.count > 0;
     return !kernels.count || take(s, &c->template, &kernels);
+}
+
+/* For a template whose functions are all as the program has them. `first` names one of them. */
+static bool conclude_unchanged(struct selector *s, const struct candidates *c, const char *first)
+{
+    if (own_shape_is_given(&c->template.shape))
+        return selector_conclude(
+            s, VERDICT_MISSED, first,
+            "there is no difference from the program's code; name the kernels that are to get the launch "
+            "shape in `functions`");
+    if (s->rules->control && nothing_differs(s))
+        return take_control(s, c);
+    return selector_conclude(s, VERDICT_MISSED, first, "there is no difference from the program's code");
 }
 
 /* `build` has tried every way to compile its own files, so it is no way out for them. */
@@ -355,9 +187,10 @@ static bool check_modules(struct selector *s, const char *function)
         return true;
     if (err.recompile_advice)
         error_add_way_out(&err, way_out_for(s->site, s->result.donor, &err));
-    return conclude(s, VERDICT_REFUSED, function, err.text);
+    return selector_conclude(s, VERDICT_REFUSED, function, err.text);
 }
 
+/* `configured` is NULL for a file that the configuration does not name. False once the file is refused. */
 static bool apply_template(struct selector *s, const struct template *configured)
 {
     const struct template *note = s->result.donor->note;
@@ -368,38 +201,32 @@ static bool apply_template(struct selector *s, const struct template *configured
         return true;
     if (s->host->pinned && !note)
         c.template.pin.kind = PIN_ANY;
-    if (!sort_candidates(s, &c) || !check_pins(s, &c))
+    if (!sort_candidates(s, &c) || !selector_check_pins(s, &c))
         return false;
     if (!c.changed.count && !c.same.count)
         return true;
 
-    const char *first = target_of(s, c.changed.count ? c.changed.items[0] : c.same.items[0])->name;
+    const char *first = selector_target(s, c.changed.count ? c.changed.items[0] : c.same.items[0])->name;
     if (c.template.pin.module && c.template.pin.module != cubin_kernels_hash(s->arena, s->pairing.target)) {
         s->result.other_code = true;
-        return conclude(
+        return selector_conclude(
             s, VERDICT_MISSED, first,
             "it is pinned to a module with other kernels than this one; build against this program, or change the pin");
     }
     if (!check_modules(s, first))
         return false;
-    if (!c.changed.count && own_shape_is_given(&c.template.shape))
-        return conclude(s, VERDICT_MISSED, first,
-                        "there is no difference from the program's code; name the kernels that are to get the launch "
-                        "shape in `functions`");
     if (!c.changed.count)
-        return s->rules->control && nothing_differs(s)
-                   ? take_control(s, &c)
-                   : conclude(s, VERDICT_MISSED, first, "there is no difference from the program's code");
-
+        return conclude_unchanged(s, &c, first);
     if (!c.given && count_edits(s, &c.changed) > 1)
-        return refuse_with_template(
+        return selector_refuse_with_template(
             s, &c, &c.changed, NULL,
             arena_printf(s->arena,
                          "it changes %zu functions (%s), which often means other compiler flags "
                          "than the program's; use the same flags, or keep those that you mean "
                          "and put this in",
-                         c.changed.count, names_of(s, &c.changed)));
-    return check_names(s, &c, &c.changed) && check_loose_pins(s, &c) && take(s, &c.template, &c.changed);
+                         c.changed.count, selector_names(s, &c.changed)));
+    return selector_check_names(s, &c, &c.changed) && selector_check_loose_pins(s, &c) &&
+           take(s, &c.template, &c.changed);
 }
 
 /* The rest of an edit must not apply without the kernel whose mangled name it changed. */

@@ -4,10 +4,11 @@
 #include "rules/sites.h"
 #include "splice/splice.h"
 
+/* The order counts: a later verdict says more than an earlier one. */
 enum verdict {
-    VERDICT_UNRELATED, /* no function has a namesake */
-    VERDICT_MISSED,
-    VERDICT_OTHER_ARCH,
+    VERDICT_UNRELATED,  /* no function has a namesake */
+    VERDICT_MISSED,     /* there are namesakes, but they are unchanged, or other code than the pin names */
+    VERDICT_OTHER_ARCH, /* the file has no code for this cubin's architecture */
     VERDICT_REFUSED,
     VERDICT_SELECTED,
 };
@@ -19,8 +20,9 @@ struct selection {
     LIST(struct splice_pair) pairs;
     struct own_shape *shapes; /* by donor function id */
     bool shaped;              /* one of those is given */
-    bool control, independent;
-    bool other_code; /* it was missed because of its pin */
+    bool control;             /* nothing differs, and A/B times the file against the original */
+    bool independent;         /* every template that selected something has that promise */
+    bool other_code;          /* it was missed because of its pin */
 };
 
 /* For a site whose cubin has been read. */

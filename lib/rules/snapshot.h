@@ -52,10 +52,10 @@ bool snapshot_awaits_writer(const struct snapshot *snapshot, int64_t waiting_sin
 /* Its entry for that path, or NULL. `snapshot` may be NULL. */
 const struct delayed *snapshot_find_delayed(const struct snapshot *snapshot, const char *path);
 
-/* Sees all but a replacement that is overwritten in place. */
+/* A cheap look that notices every change, except to a replacement that is overwritten in place. */
 bool snapshot_directory_changed(const struct snapshot *snapshot);
 
-/* Sees that, with one system call for each file. */
+/* Notices that too, at the cost of one system call for each file. */
 bool snapshot_files_changed(const struct snapshot *snapshot);
 
 struct snapshot *snapshot_retain(struct snapshot *snapshot);

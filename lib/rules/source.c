@@ -19,6 +19,7 @@ static bool changed_near(const struct source_file *source, int64_t time, int64_t
 {
     const struct timespec *changed = &source->status.st_ctim;
 
+    /* The seconds are compared first, so that an absurd time stamp cannot overflow the nanoseconds. */
     return source->exists && llabs(time / MILLISECONDS(1000) - changed->tv_sec) < 10 &&
            llabs(time - changed->tv_sec * MILLISECONDS(1000) - changed->tv_nsec) < ns;
 }

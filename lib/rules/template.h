@@ -6,19 +6,26 @@
 #include "rules/own_shape.h"
 #include "rules/yaml_file.h"
 
+/* What the user vouches for, since no cubin shows it. docs/configuration.md explains each under its key. */
 enum promise { PROMISE_EXACT_SIZE, PROMISE_SEPARATE, PROMISE_SAME_CAPTURES, PROMISE_INDEPENDENT, PROMISES };
 
 extern const char *const promise_keys[PROMISES];
 
-enum pin_kind { PIN_NONE, PIN_ANY, PIN_HASHES, PIN_REFERENCE };
+/* A pin names the code that a replacement is made for, so that a namesake with another body is left alone. */
+enum pin_kind {
+    PIN_NONE,      /* none is given, so the name must say enough */
+    PIN_ANY,       /* `code: any` */
+    PIN_HASHES,    /* `code:` with hashes */
+    PIN_REFERENCE, /* `cubin:`, a file that holds that code */
+};
 
 struct pin {
     enum pin_kind kind;
     identity_list hashes;
-    uint64_t module;        /* as cubin_kernels_hash(), where another module has the same code; or 0 */
-    const char *path;       /* of the reference */
-    struct table reference; /* name key -> identity_list; filled by template_load_reference() */
-    bool reference_unlinked;
+    uint64_t module;         /* as cubin_kernels_hash(), where another module has the same code; or 0 */
+    const char *path;        /* of the reference */
+    struct table reference;  /* name key -> identity_list; filled by template_load_reference() */
+    bool reference_unlinked; /* it is relocatable code */
 };
 
 /* All zeros sets nothing. */
@@ -31,15 +38,16 @@ struct template
     struct arch arch;
     struct own_shape shape;
     bool promised[PROMISES];
-    bool promise_given[PROMISES];
-    bool from_build;
-    size_t line;
+    bool promise_given[PROMISES]; /* the key is there, true or false */
+    bool from_build;              /* it is, or lies over, the note that `build` left in the file */
+    size_t line;                  /* in the YAML text, from 1 */
 };
 
 /* Strings are copied into `arena`. The reference's path is taken from `base`. */
 bool template_parse(struct arena *arena, const struct yaml_file *file, const yaml_node_t *node, const char *base,
                     struct template *template);
 
+/* Reads the file of a PIN_REFERENCE. */
 bool template_load_reference(struct arena *arena, struct template *template, struct error *err);
 
 /* Adds a function of `module` to the code that the template is pinned to. */

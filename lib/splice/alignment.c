@@ -24,7 +24,7 @@ static int compare_offsets(const void *left, const void *right)
 {
     const struct placed *a = left, *b = right;
 
-    return (a->offset > b->offset) - (a->offset < b->offset);
+    return compare64(a->offset, b->offset);
 }
 
 static placed_list list_variables(const struct pairing *p, uint32_t section)

@@ -30,9 +30,26 @@ static void append_record(struct splice *s, struct buffer *records, const struct
 /* A replaced function's records keep their places, since their order shows a later splice the module's files. */
 static uint8_t bit_if_kept_in_place(uint8_t id)
 {
-    return id == ATTR_REGCOUNT ? 1 : id == ATTR_FRAME_SIZE ? 2 : id == ATTR_MIN_STACK_SIZE ? 4 : 0;
+    switch (id) {
+    case ATTR_REGCOUNT:
+        return 1u << 0;
+    case ATTR_FRAME_SIZE:
+        return 1u << 1;
+    case ATTR_MIN_STACK_SIZE:
+        return 1u << 2;
+    default:
+        return 0;
+    }
 }
 
+static uint32_t resource_of(const struct function *function, uint8_t id)
+{
+    if (id == ATTR_REGCOUNT)
+        return function->registers;
+    return id == ATTR_FRAME_SIZE ? function->frame : function->stack;
+}
+
+/* Writes the new body's value in an old record's place. `renewed` has that record's bit for each result function. */
 static void renew_record(struct splice *s, struct buffer *records, const struct attribute *attribute, uint8_t *renewed)
 {
     const uint32_t symbol = attribute_word(attribute, 0), id = symbol_function(s->target, symbol);
@@ -41,10 +58,7 @@ static void renew_record(struct splice *s, struct buffer *records, const struct 
     if (!s->source[id] || !bit_if_kept_in_place(attribute->id))
         return;
     renewed[id] |= bit_if_kept_in_place(attribute->id);
-    append_resource(s, records, attribute->id, symbol,
-                    attribute->id == ATTR_REGCOUNT     ? function->registers
-                    : attribute->id == ATTR_FRAME_SIZE ? function->frame
-                                                       : function->stack);
+    append_resource(s, records, attribute->id, symbol, resource_of(function, attribute->id));
 }
 
 static bool keep_target_records(struct splice *s, enum side side, struct buffer *records, uint8_t *renewed)

@@ -34,7 +34,7 @@ static uint32_t bind_prototype(struct call_merge *m, uint32_t donor_offset)
     if (*offset || !text[0])
         return *offset;
 
-    const struct span strings = section_bytes(target, section_at(target, target->module[SASS][ROLE_SYMBOLS])->link);
+    const struct span strings = section_bytes(target, cubin_symbol_names(target));
     const uint8_t *found = memmem(strings.data, strings.size, text, strlen(text) + 1);
     return *offset = found ? (uint32_t)(found - strings.data) : cubin_add_string(m->s->result, text);
 }

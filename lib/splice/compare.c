@@ -255,8 +255,12 @@ static id_list compare_alone(struct pairing *p, uint32_t id)
         c.ours = function_at(p->target, namesake);
         result->difference = first_difference(&c);
     }
-    result->likeness = result->difference ? LIKENESS_CHANGED : c.moved ? LIKENESS_MOVED : LIKENESS_SAME;
-    return result->difference ? (id_list){0} : c.callees;
+    if (result->difference) {
+        result->likeness = LIKENESS_CHANGED;
+        return (id_list){0};
+    }
+    result->likeness = c.moved ? LIKENESS_MOVED : LIKENESS_SAME;
+    return c.callees;
 }
 
 static void compare_with_callees(struct pairing *p, uint32_t donor_function)

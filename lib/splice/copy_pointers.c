@@ -1,6 +1,7 @@
 #include "splice/copy_pointers.h"
 
 #include "base/text.h"
+#include "cubin/function.h"
 #include "cubin/names.h"
 #include "splice/passes.h"
 
@@ -11,13 +12,9 @@ static const char *copy_at(struct arena *arena, const struct cubin *cubin, uint6
 {
     if (cubin->functions.count != 2 || cubin_is_relocatable(cubin))
         return NULL;
-    for (uint32_t id = function_at(cubin, 1)->first_owned; id; id = symbol_at(cubin, id)->next_owned) {
-        const struct symbol *symbol = symbol_at(cubin, id);
 
-        if (symbol_type(symbol) == STT_FUNC && symbol->entry[SASS].value == offset && strchr(symbol->name, '$'))
-            return name_key(arena, strrchr(symbol->name, '$') + 1);
-    }
-    return NULL;
+    const char *name = function_copy_at(cubin, function_at(cubin, 1), offset);
+    return name ? name_key(arena, name) : NULL;
 }
 
 bool same_apart_from_copy_offsets(const struct pairing *p, struct span ours, struct span theirs)

@@ -22,9 +22,7 @@ static bool is_imported(const struct cutter *c, uint32_t id)
 
 static int compare_pieces(const void *a, const void *b)
 {
-    const uint64_t first = ((const struct piece *)a)->start, second = ((const struct piece *)b)->start;
-
-    return (first > second) - (first < second);
+    return compare64(((const struct piece *)a)->start, ((const struct piece *)b)->start);
 }
 
 /* Each stays as aligned as it was. A variable gets all that it could have, since later code may come to share it. */
@@ -80,8 +78,8 @@ static bool holds_no_index(const struct cubin *cubin, uint32_t id)
 {
     const struct section *section = section_at(cubin, id);
 
-    return id == cubin->section_names || id == section_at(cubin, cubin->module[SASS][ROLE_SYMBOLS])->link ||
-           section->type == SHT_NOTE || text_equal(section->name, RELOCATION_ACTIONS_NAME);
+    return id == cubin->section_names || id == cubin_symbol_names(cubin) || section->type == SHT_NOTE ||
+           text_equal(section->name, RELOCATION_ACTIONS_NAME);
 }
 
 static bool section_stays(struct cutter *c, uint32_t id)
@@ -131,7 +129,7 @@ static void carry_sections(struct cutter *c)
 
     c->part = cubin_with_sections(c->arena, c->whole, c->sections.items, (uint32_t)c->sections.count, c->section_index);
     c->part->style.table_slack = c->part->style.end_slack = 0;
-    kept_section(c, section_at(c->whole, c->whole->module[SASS][ROLE_SYMBOLS])->link)->bytes = no_names;
+    kept_section(c, cubin_symbol_names(c->whole))->bytes = no_names;
 
     struct buffer *names = &section_at(c->part, c->part->section_names)->bytes;
     *names = no_names;

@@ -4,7 +4,7 @@
 
 uint32_t cut_string(struct cutter *c, const char *text)
 {
-    struct buffer *strings = &kept_section(c, section_at(c->whole, c->whole->module[SASS][ROLE_SYMBOLS])->link)->bytes;
+    struct buffer *strings = &kept_section(c, cubin_symbol_names(c->whole))->bytes;
 
     if (!text[0])
         return 0;
@@ -141,9 +141,9 @@ static void cut_relocations(struct cutter *c, uint32_t id)
     FOR_EACH_RELOCATION (relocation, c->whole, id) {
         const struct piece *piece = role == ROLE_GLOBAL_INIT ? piece_at(&c->initialised, relocation.offset) : NULL;
 
-        if (role == ROLE_GLOBAL_INIT
-                ? !piece
-                : (role == ROLE_ADDRESSES || role == ROLE_CONSTANTS) && !stays(c, relocation.symbol))
+        if (role == ROLE_GLOBAL_INIT && !piece)
+            continue;
+        if ((role == ROLE_ADDRESSES || role == ROLE_CONSTANTS) && !stays(c, relocation.symbol))
             continue;
         relocation.offset += piece ? piece->new_start - piece->start : 0;
         keep_relocation(c, id, relocation);

@@ -22,7 +22,7 @@ struct cutter {
     uint32_t *symbol_index;         /* likewise */
     struct cubin *part;
     struct table strings; /* text -> its offset in the part's string table */
-    bool certain;
+    bool certain;         /* cleared by anything that is not understood; the whole module is then used instead */
 };
 
 static inline struct section *kept_section(const struct cutter *c, uint32_t id)

@@ -57,7 +57,9 @@ static struct table find_clones(const struct splice *s)
     return cloned;
 }
 
-/* A call through a pointer keeps to the ABI. The donor's taking the address shows that it holds the pointer's source.
+/*
+ * Callers through a pointer need not be replaced, since such a call keeps to the ABI. But the donor must take the
+ * function's address too, which shows that it holds the source that makes the pointer.
  */
 static bool all_callers_replaced(struct splice *s, const struct splice_pair *pair)
 {

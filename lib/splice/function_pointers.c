@@ -19,17 +19,6 @@ struct pointer_use {
     bool calls;
 };
 
-static const char *copy_at(const struct cubin *cubin, const struct function *function, uint64_t offset)
-{
-    for (uint32_t id = function->first_owned; id; id = symbol_at(cubin, id)->next_owned) {
-        const struct symbol *symbol = symbol_at(cubin, id);
-
-        if (symbol_type(symbol) == STT_FUNC && symbol->entry[SASS].value == offset && strchr(symbol->name, '$'))
-            return strrchr(symbol->name, '$') + 1;
-    }
-    return NULL;
-}
-
 static struct pointer_use pointer_use(struct arena *arena, const struct cubin *cubin, const struct function *function)
 {
     const struct span literals = section_bytes(cubin, function->own[SASS][ROLE_LITERALS]);
@@ -40,14 +29,17 @@ static struct pointer_use pointer_use(struct arena *arena, const struct cubin *c
     /* A kernel copies only the functions that it can reach, and has the null entry in the others' places. */
     for (size_t at = TABLE_ENTRY_BYTES, gaps = 0; at + TABLE_ENTRY_BYTES <= literals.size; at += TABLE_ENTRY_BYTES) {
         const uint64_t entry = load64(literals.data + at);
-        const char *name = copy_at(cubin, function, entry);
+        const char *name = function_copy_at(cubin, function, entry);
 
         if (!name && entry > TABLE_NULL_ENTRY)
             break;
-        for (gaps += !name; name && gaps; gaps--)
+        if (!name) {
+            gaps++;
+            continue;
+        }
+        for (; gaps; gaps--)
             LIST_PUSH(arena, use.table, "");
-        if (name)
-            LIST_PUSH(arena, use.table, name_key(arena, name));
+        LIST_PUSH(arena, use.table, name_key(arena, name));
     }
     return use;
 }
@@ -103,7 +95,7 @@ static text_list copies_in(struct arena *arena, const struct cubin *cubin, const
         const struct symbol *symbol = symbol_at(cubin, id);
         const char *original = symbol_type(symbol) == STT_FUNC ? name_copied_from(arena, symbol->name) : NULL;
 
-        if (original && !text_starts_with(original, "__cuda_") && !text_starts_with(original, "__internal_"))
+        if (original && !name_is_compiler_helper(original) && !text_starts_with(original, "__internal_"))
             LIST_PUSH(arena, copies, name_key(arena, original));
     }
     return copies;

@@ -41,7 +41,7 @@ static uint32_t add_like(struct cubin *cubin, const struct section *model, struc
 
 static void add_string_tables(struct housing *h)
 {
-    const uint32_t symbol_names = section_at(h->donor, h->donor->module[SASS][ROLE_SYMBOLS])->link;
+    const uint32_t symbol_names = cubin_symbol_names(h->donor);
     const struct section empty = {
         .bytes = buffer_borrow(span_of("", 1)), .type = SHT_STRTAB, .alignment = 1, .role = ROLE_OTHER};
 
@@ -78,10 +78,13 @@ static void add_module_section(struct housing *h, uint32_t id)
     if (model->owner || !(toolkit_note || role == ROLE_COMPAT || role == ROLE_INFO || role == ROLE_SYMBOLS ||
                           role == ROLE_CALLGRAPH || role == ROLE_PROTOTYPES || role == ROLE_FRAMES))
         return;
-    h->counterpart[id] = add_like(h->cubin, model,
-                                  toolkit_note || role == ROLE_COMPAT ? section_bytes(h->donor, id)
-                                  : role == ROLE_INFO                 ? module_attributes(h, id)
-                                                                      : span_of(NULL, 0));
+
+    struct span contents = span_of(NULL, 0);
+    if (toolkit_note || role == ROLE_COMPAT)
+        contents = section_bytes(h->donor, id);
+    else if (role == ROLE_INFO)
+        contents = module_attributes(h, id);
+    h->counterpart[id] = add_like(h->cubin, model, contents);
     if (!toolkit_note)
         h->cubin->module[model->side][role] = h->counterpart[id];
 }

@@ -49,9 +49,11 @@ static uint32_t value_of(const struct cubin *cubin, const struct function *funct
 
 static uint32_t combine(uint8_t id, uint32_t a, uint32_t b)
 {
-    return id == ATTR_SPARSE_MMA_MASK ? a | b
-           : id == ATTR_NUM_MBARRIERS ? (uint32_t)min64((uint64_t)a + b, UNCOUNTED_MBARRIERS)
-                                      : max32(a, b);
+    if (id == ATTR_SPARSE_MMA_MASK)
+        return a | b;
+    if (id == ATTR_NUM_MBARRIERS)
+        return (uint32_t)min64((uint64_t)a + b, UNCOUNTED_MBARRIERS);
+    return max32(a, b);
 }
 
 static uint32_t of_callees(const struct family *family, uint8_t id)

@@ -5,6 +5,7 @@
  */
 #include "base/text.h"
 #include "cubin/function.h"
+#include "cubin/names.h"
 #include "cubin/sass.h"
 #include "cubin/sass_needs.h"
 #include "splice/passes.h"
@@ -36,7 +37,7 @@ bool depends_on_layout(struct call_graph *calls, uint32_t id, enum role role)
     /* The compiler's helpers use no shared memory. */
     const bool suspect = role == ROLE_LITERALS
                              ? sass_reads_bank(function_code(cubin, function), BANK_LITERALS)
-                             : !text_starts_with(function->name, "__cuda_") && code_may_use_shared(cubin, function);
+                             : !name_is_compiler_helper(function->name) && code_may_use_shared(cubin, function);
 
     return suspect && !runs_without(calls, id, role);
 }
@@ -126,20 +127,20 @@ bool find_kept_layout(struct splice *s, const id_list *reached, enum role role, 
                   function_at(s->target, kernel)->name, function_at(s->target, *newcomer)->name);
 }
 
-struct layout {
+struct kernel_layout {
     const struct cubin *cubin;
     uint32_t kernel;
     uint32_t section;
     uint32_t misfit; /* a function of the result that was linked for another layout, or 0 */
 };
 
-static struct layout layout_of(const struct cubin *cubin, uint32_t kernel, enum role role)
+static struct kernel_layout layout_of(const struct cubin *cubin, uint32_t kernel, enum role role)
 {
-    return (struct layout){cubin, kernel, function_at(cubin, kernel)->own[SASS][role], 0};
+    return (struct kernel_layout){cubin, kernel, function_at(cubin, kernel)->own[SASS][role], 0};
 }
 
 /* Whether code that was linked for `part` finds all that it expects in `whole`, whatever else uses that. */
-static bool includes(const struct layout *whole, const struct layout *part, enum role role)
+static bool includes(const struct kernel_layout *whole, const struct kernel_layout *part, enum role role)
 {
     const struct span a = section_bytes(whole->cubin, whole->section), b = section_bytes(part->cubin, part->section);
 
@@ -183,7 +184,7 @@ static const bool *find_linked_with(struct splice *s, uint32_t donor_kernel)
     return linked;
 }
 
-static bool adopt_layout(struct splice *s, uint32_t id, const struct layout *layout, enum role role)
+static bool adopt_layout(struct splice *s, uint32_t id, const struct kernel_layout *layout, enum role role)
 {
     const struct function *kernel = function_at(s->result, id);
     const struct span bytes = section_bytes(layout->cubin, layout->section);
@@ -220,7 +221,7 @@ static bool reconcile(struct splice *s, const id_list *reached, enum role role)
     if (!dependent.count)
         return true;
 
-    struct layout ours = layout_of(s->target, kernel, role), theirs = layout_of(s->donor, donor_kernel, role);
+    struct kernel_layout ours = layout_of(s->target, kernel, role), theirs = layout_of(s->donor, donor_kernel, role);
     const bool *linked_with_theirs = find_linked_with(s, donor_kernel);
     call_graph_reach(splice_target_calls(s), kernel, &before);
     for (size_t i = 0; i < dependent.count; i++) {
@@ -233,7 +234,8 @@ static bool reconcile(struct splice *s, const id_list *reached, enum role role)
             theirs.misfit = id;
     }
 
-    const struct layout *present = s->source[kernel] ? &theirs : &ours, *other = s->source[kernel] ? &ours : &theirs;
+    const struct kernel_layout *present = s->source[kernel] ? &theirs : &ours,
+                               *other = s->source[kernel] ? &ours : &theirs;
     if (!present->misfit)
         return true;
     if (!other->misfit)

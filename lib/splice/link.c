@@ -48,17 +48,9 @@ static bool needs_linking(struct splice *s, const id_list *reached)
     return before.count != reached->count;
 }
 
-bool has_device_functions(const struct cubin *cubin)
-{
-    for (uint32_t id = 1; id < cubin->functions.count; id++)
-        if (!function_at(cubin, id)->kernel)
-            return true;
-    return false;
-}
-
 bool link_result(struct splice *s)
 {
-    if (cubin_is_relocatable(s->target) || (!s->links && !has_device_functions(s->result)))
+    if (cubin_is_relocatable(s->target) || (!s->links && !cubin_has_device_functions(s->result)))
         return true;
 
     struct call_graph calls = call_graph_build(s->arena, s->result);

@@ -13,8 +13,7 @@ enum link_action {
 enum link_action link_action(const struct cubin *cubin, const struct relocation *relocation);
 uint32_t link_kept_type(uint32_t type);
 
-/* Writes `offset` in `bank` into the instruction. False if the relocation lies outside the code or the offset does not
- * fit. */
+/* Writes `offset` in `bank` into the instruction. False if that lies outside the code, or the offset does not fit. */
 bool link_resolve(uint8_t *code, size_t size, const struct relocation *relocation, unsigned bank, uint64_t offset);
 
 /* Likewise into a capsule, whose field for it lies at `position`. False also if that does not hold zeros. */

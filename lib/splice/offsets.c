@@ -16,7 +16,7 @@
 #define DYNAMIC_SHARED_ALIGNMENT 16u
 #define LARGEST_SHARED_VARIABLE (1u << 20)
 
-/* A kernel that runs new code. */
+/* The call tree of a kernel that runs new code, and the layout that it is being given. */
 struct tree {
     uint32_t kernel;
     struct literal_bank literals;
@@ -252,9 +252,11 @@ static bool find_offset(struct placement *p, uint32_t donor_function, uint32_t d
     if (symbol_is_shared(symbol) && p->mixed)
         return find_old_place(p, donor_function, donor_symbol, offset);
     if (symbol_is_shared(symbol)) {
-        *offset = p->shared_offset[donor_symbol] ? p->shared_offset[donor_symbol] - 1
-                  : callers->count               ? callers->items[0]->shared_size
-                                                 : 0;
+        /* Dynamic shared memory has no place of its own: it starts where the static ends. */
+        if (p->shared_offset[donor_symbol])
+            *offset = p->shared_offset[donor_symbol] - 1;
+        else
+            *offset = callers->count ? callers->items[0]->shared_size : 0;
         return true;
     }
     if (symbol->owner == donor_function && symbol_section(s->donor, symbol)->role == ROLE_LITERALS) {

@@ -122,7 +122,7 @@ static uint32_t find_equal_helper(const struct pairing *p, uint32_t donor_functi
 {
     const char *name = function_at(p->donor, donor_function)->name;
 
-    if (!text_starts_with(name, "__cuda_"))
+    if (!name_is_compiler_helper(name))
         return 0;
     for (const struct namesake *n = cubin_namesakes(p->arena, p->target, name); n; n = n->next)
         if (symbol_function(p->target, n->symbol) &&
@@ -247,13 +247,16 @@ static const char *memory_space(const struct cubin *cubin, const struct symbol *
 {
     const enum role role = symbol_section(cubin, symbol)->role;
 
-    return !symbol_is_variable(cubin, symbol)               ? "a function"
-           : role == ROLE_CONSTANTS                         ? "__constant__"
-           : role == ROLE_SHARED                            ? "__shared__"
-           : (symbol->entry[SASS].other & STO_CUDA_MANAGED) ? "__managed__"
-                                                            : "__device__";
+    if (!symbol_is_variable(cubin, symbol))
+        return "a function";
+    if (role == ROLE_CONSTANTS)
+        return "__constant__";
+    if (role == ROLE_SHARED)
+        return "__shared__";
+    return (symbol->entry[SASS].other & STO_CUDA_MANAGED) ? "__managed__" : "__device__";
 }
 
+/* Whether the target's function pointers are positions in a table, as function_pointers.c describes. */
 static bool numbers_its_functions(const struct pairing *p)
 {
     if (cubin_recipe(p->arena, p->target).separate)
@@ -264,29 +267,53 @@ static bool numbers_its_functions(const struct pairing *p)
     return false;
 }
 
-bool pairing_check_variable(const struct pairing *p, uint32_t target_symbol, uint32_t donor_symbol, struct error *err)
+enum mismatch { NO_MISMATCH, OTHER_MEMORY_SPACE, OTHER_SIZE, OTHER_INITIALISER };
+
+static enum mismatch find_mismatch(const struct pairing *p, uint32_t target_symbol, uint32_t donor_symbol)
 {
-    static const char way_out[] = "declare it as the program does, or rename it to get a variable of your own";
-    static const char numbering[] =
-        ". If it points to functions: without -rdc such values follow from which functions' addresses are taken and "
-        "which kernels call through pointers, so keep those as they were";
     const struct symbol *ours = symbol_at(p->target, target_symbol), *theirs = symbol_at(p->donor, donor_symbol);
 
     if (symbol_is_undefined(ours))
-        return true;
+        return NO_MISMATCH;
     if (!text_equal(memory_space(p->target, ours), memory_space(p->donor, theirs)))
-        return refuse(err, "variable " NAME_FORMAT " is %s in the program and %s in the replacement; %s", theirs->name,
-                      memory_space(p->target, ours), memory_space(p->donor, theirs), way_out);
+        return OTHER_MEMORY_SPACE;
     if (ours->entry[SASS].size != theirs->entry[SASS].size)
-        return refuse(err, "variable " NAME_FORMAT " has %zu bytes in the program and %zu in the replacement; %s",
-                      theirs->name, (size_t)ours->entry[SASS].size, (size_t)theirs->entry[SASS].size, way_out);
-    if (!same_initialiser(p, ours, theirs, 0))
-        return refuse(err, "variable " NAME_FORMAT " has another initialiser in the program; %s%s", theirs->name,
-                      way_out, numbers_its_functions(p) ? numbering : "");
-    return true;
+        return OTHER_SIZE;
+    return same_initialiser(p, ours, theirs, 0) ? NO_MISMATCH : OTHER_INITIALISER;
 }
 
-bool pairing_check_variables(const struct pairing *p, struct error *err)
+static const char *describe_mismatch(const struct pairing *p, uint32_t target_symbol, uint32_t donor_symbol)
+{
+    const struct symbol *ours = symbol_at(p->target, target_symbol), *theirs = symbol_at(p->donor, donor_symbol);
+
+    switch (find_mismatch(p, target_symbol, donor_symbol)) {
+    case OTHER_MEMORY_SPACE:
+        return arena_printf(p->arena, "variable " NAME_FORMAT " is %s in the program and %s in the replacement",
+                            theirs->name, memory_space(p->target, ours), memory_space(p->donor, theirs));
+    case OTHER_SIZE:
+        return arena_printf(p->arena,
+                            "variable " NAME_FORMAT " has %zu bytes in the program and %zu in the replacement",
+                            theirs->name, (size_t)ours->entry[SASS].size, (size_t)theirs->entry[SASS].size);
+    default:
+        return arena_printf(p->arena, "variable " NAME_FORMAT " has another initialiser in the program", theirs->name);
+    }
+}
+
+bool pairing_check_variable(const struct pairing *p, uint32_t target_symbol, uint32_t donor_symbol, struct error *err)
+{
+    static const char numbering[] =
+        ". If it points to functions: without -rdc such values follow from which functions' addresses are taken and "
+        "which kernels call through pointers, so keep those as they were";
+    const enum mismatch mismatch = find_mismatch(p, target_symbol, donor_symbol);
+
+    return mismatch == NO_MISMATCH ||
+           refuse(err, "%s; declare it as the program does, or rename it to get a variable of your own%s",
+                  describe_mismatch(p, target_symbol, donor_symbol),
+                  mismatch == OTHER_INITIALISER && numbers_its_functions(p) ? numbering : "");
+}
+
+/* The first of the donor's variables that the target defines otherwise, or 0. */
+static uint32_t find_mismatched_variable(const struct pairing *p)
 {
     for (uint32_t id = 1; id < p->donor->symbols.count; id++) {
         const struct symbol *symbol = symbol_at(p->donor, id);
@@ -296,8 +323,22 @@ bool pairing_check_variables(const struct pairing *p, struct error *err)
             continue;
 
         const uint32_t namesake = pairing_namesake_symbol(p, id);
-        if (namesake && namesake != AMBIGUOUS && !pairing_check_variable(p, namesake, id, err))
-            return false;
+        if (namesake && namesake != AMBIGUOUS && find_mismatch(p, namesake, id) != NO_MISMATCH)
+            return id;
     }
-    return true;
+    return 0;
+}
+
+bool pairing_check_variables(const struct pairing *p, struct error *err)
+{
+    const uint32_t id = find_mismatched_variable(p);
+
+    return !id || pairing_check_variable(p, pairing_namesake_symbol(p, id), id, err);
+}
+
+const char *pairing_variable_difference(const struct pairing *p)
+{
+    const uint32_t id = find_mismatched_variable(p);
+
+    return id ? describe_mismatch(p, pairing_namesake_symbol(p, id), id) : NULL;
 }

@@ -4,7 +4,7 @@
 #include "cubin/records.h"
 #include "splice/scopes.h"
 
-#define AMBIGUOUS UINT32_MAX
+#define AMBIGUOUS UINT32_MAX /* in the place of an id: the target has several that could be meant */
 
 /* From least to most different. */
 enum likeness {
@@ -45,7 +45,7 @@ struct pairing {
     struct scopes scopes;
     const bool *unedited; /* by donor symbol, as its link hints say; made by pairing_compare() on first need */
     realignment_list realigned;
-    bool carrier_sought; /* for those, by pairing_compare() */
+    bool carrier_sought; /* pairing_compare() has looked for a kernel whose splice applies those */
     slot_list target_slots, donor_slots;
     uint32_t misplaced_constant; /* a donor symbol whose place in bank 3 the target uses for something else */
 };
@@ -72,6 +72,9 @@ bool pairing_same_slot(const struct pairing *pairing, size_t target_slot, size_t
 bool pairing_check_variable(const struct pairing *pairing, uint32_t target_symbol, uint32_t donor_symbol,
                             struct error *err);
 bool pairing_check_variables(const struct pairing *pairing, struct error *err);
+
+/* What pairing_check_variables() would refuse, without the way out; NULL if nothing. */
+const char *pairing_variable_difference(const struct pairing *pairing);
 
 /* Defined at module level, in global, constant or shared memory. */
 bool symbol_is_variable(const struct cubin *cubin, const struct symbol *symbol);

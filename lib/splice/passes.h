@@ -1,4 +1,8 @@
-/* The state of one splice, and the passes that splice.c runs over it. */
+/*
+ * The state of one splice, and the passes that splice.c runs over it. The target is the program's cubin, the donor is
+ * the replacement's, and the result starts as a copy of the target. Where code has two of a thing, `ours` is the
+ * target's and `theirs` the donor's.
+ */
 #pragma once
 
 #include "cubin/call_graph.h"
@@ -22,7 +26,7 @@ struct splice {
 
     const struct splice_pair *pairs;
     size_t pair_count;
-    size_t culprit;
+    size_t culprit; /* the pair to blame for a refusal, or `pair_count` for none */
 
     LIST(struct move) moves; /* the pairs come first */
     uint32_t *destination;   /* donor function -> result function, 0 if it stays behind */
@@ -96,10 +100,6 @@ bool find_kept_layout(struct splice *s, const id_list *reached, enum role role, 
 
 /* Gives the result's kernel that section, or removes it for NULL. */
 void set_layout_section(struct splice *s, uint32_t id, enum role role, const struct buffer *bytes, uint32_t alignment);
-
-/* ---- link.c ---- */
-
-bool has_device_functions(const struct cubin *cubin);
 
 /* ---- symbols.c ---- */
 

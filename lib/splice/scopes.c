@@ -65,11 +65,13 @@ static mark_list list_marks(struct arena *arena, const struct cubin *cubin, cons
 
 static enum evidence compare_marks(const struct file_mark *a, const struct file_mark *b)
 {
-    return span_equal(a->whole, b->whole)           ? SAME_DEFINITION
-           : span_equal(a->path, b->path)           ? SAME_PATH
-           : span_equal(a->tail, b->tail)           ? SAME_TAIL
-           : span_equal(a->base_name, b->base_name) ? HINT
-                                                    : NO_EVIDENCE;
+    if (span_equal(a->whole, b->whole))
+        return SAME_DEFINITION;
+    if (span_equal(a->path, b->path))
+        return SAME_PATH;
+    if (span_equal(a->tail, b->tail))
+        return SAME_TAIL;
+    return span_equal(a->base_name, b->base_name) ? HINT : NO_EVIDENCE;
 }
 
 static void match_marks(struct matcher *m)
@@ -160,11 +162,11 @@ enum visibility scopes_visibility(const struct scopes *scopes, const struct cubi
 
     const uint32_t donor_file = scopes->donor.of_symbol[donor_symbol];
     const id_list *files = &scopes->stands_for[donor_file];
+    if (!our_static && !their_static)
+        return VISIBLE_TO_ALL;
     /* A variable that the file shared may have been made static by the edit, or only in a copy of a part of it. */
     if (!our_static)
-        return !their_static                                                          ? VISIBLE_TO_ALL
-               : !ours->owner && may_be_used_by(scopes, target, target_symbol, files) ? UNDECIDED
-                                                                                      : HIDDEN;
+        return !ours->owner && may_be_used_by(scopes, target, target_symbol, files) ? UNDECIDED : HIDDEN;
     if (!donor_file && !symbol_is_local(theirs))
         return HIDDEN;
     if (!files->count)

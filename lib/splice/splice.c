@@ -1,3 +1,4 @@
+#include "cubin/function.h"
 #include "splice/housing.h"
 #include "splice/passes.h"
 
@@ -8,7 +9,7 @@ static void begin(struct splice *s)
 {
     const struct cubin *donor = s->donor;
     /* The passes keep pointers into the result's arrays. Linking may give each kernel five sections. */
-    const bool may_link = s->links || has_device_functions(s->target) || has_device_functions(donor);
+    const bool may_link = s->links || cubin_has_device_functions(s->target) || cubin_has_device_functions(donor);
     const size_t spare = 2 * donor->sections.count + donor->symbols.count +
                          (may_link ? 5 * s->target->functions.count : 0) + SPARE_FOR_MODULE;
 

@@ -17,10 +17,13 @@ static const char *renamed(const struct transplant *t, const char *name)
     if (text_equal(t->from->name, t->to->name) || whole < length)
         return name;
 
-    const char *at = text_equal(name + whole - length, t->from->name) && name[0] == '.' ? name + whole - length
-                     : text_starts_with(name + (name[0] == '$'), t->from->name)         ? name + (name[0] == '$')
-                                                                                        : NULL;
-    return at ? arena_printf(t->s->arena, "%.*s%s%s", (int)(at - name), name, t->to->name, at + length) : name;
+    /* A section's name ends in it, as .text.f does. A symbol's starts with it, as $f$callee does. */
+    const char *at = name + whole - length;
+    if (name[0] != '.' || !text_equal(at, t->from->name))
+        at = name + (name[0] == '$');
+    if (!text_starts_with(at, t->from->name))
+        return name;
+    return arena_printf(t->s->arena, "%.*s%s%s", (int)(at - name), name, t->to->name, at + length);
 }
 
 static void release_symbols(const struct transplant *t)
@@ -129,8 +132,7 @@ static bool move_relocations(const struct transplant *t, enum side side, enum ro
     if (!splice_copy_relocations(s, donor_section, 0, UINT64_MAX, section, 0))
         return false;
 
-    /* Finalizing Mercury code again ignores its relocations unless the SASS has a section for them, even an empty one.
-     */
+    /* NVIDIA's finalizer ignores Mercury's relocations unless the SASS has a section for its own, even if empty. */
     if (s->links && side == MERCURY && relocation_count(s->result, section) && t->to->own[SASS][role])
         relocation_section(s->result, t->to->own[SASS][role], FORM_RELA);
 
