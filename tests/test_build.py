@@ -62,6 +62,34 @@ def test_ptx_is_a_source(build, splice):
     assert refinalized(result, "sm_121") == refinalized(cubin(module("longer")), "sm_121")
 
 
+@pytest.mark.parametrize("rows", [".v4 .f32 rows[2]", ".f32 rows[] = {1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0}"])
+def test_constants_that_only_ptx_can_declare_are_laid_out_too(build, splice, rows):
+    """Reads through an index cannot be moved afterwards, so the edit fits only if it is padded by the right sizes."""
+
+    def source(operation, *constants):
+        return f""".version 8.8
+            .target sm_90
+            .address_size 64
+            {"".join(f".const .align 16 {constant};" for constant in constants)}
+            .visible .entry other() {{ ret; }}
+            .visible .entry work(.param .u64 out, .param .u64 index) {{
+                .reg .u64 %out, %index, %at;
+                .reg .f32 %row, %scale;
+                ld.param.u64 %out, [out];
+                ld.param.u64 %index, [index];
+                mov.u64 %at, rows; add.u64 %at, %at, %index; ld.const.f32 %row, [%at];
+                mov.u64 %at, scales; add.u64 %at, %at, %index; ld.const.f32 %scale, [%at];
+                {operation}.f32 %row, %row, %scale;
+                st.global.f32 [%out], %row;
+                ret;
+            }}"""
+
+    scales = ".f32 scales[4]"
+    target, rebuilt = (assemble(source(operation, rows, scales), "sm_90") for operation in ("add", "mul"))
+    done = build(source("mul", scales, rows), target, "-f", "work", name="edit.ptx")
+    assert disassembly(splice(target, done.output)) == disassembly(rebuilt)
+
+
 def test_the_original_keeps_other_flags_out(build, splice):
     target = cubin(module(), "sm_121", "--use_fast_math")
     done = build(module("longer"), target, original=module())

@@ -18,6 +18,8 @@ bool ptx_declaration_take(struct arena *arena, struct ptx_declaration *d, struct
     d->external |= ptx_token_is(token, ".extern");
     if (!d->depth && ptx_token_is(d->previous, ".align"))
         d->alignment = strtoull(arena_text(arena, token), NULL, 0);
+    if (!d->depth && token.size == strlen(".v4") && first == '.' && token.data[1] == 'v')
+        d->lanes = strtoull(arena_text(arena, token) + strlen(".v"), NULL, 10);
     if (d->depth || strchr(".)", first) || is_digit(first)) {
         d->previous = token;
         return false;

@@ -7,6 +7,7 @@ struct ptx_declaration {
     struct span name;
     struct span previous; /* the last token before the name, which is a variable's type */
     uint64_t alignment;   /* or 0 */
+    uint64_t lanes;       /* of a vector type, as 4 for .v4; or 0 */
     bool function, kernel, variable, shared, visible, external;
     int depth; /* in parentheses */
 };

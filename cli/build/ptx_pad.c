@@ -5,6 +5,7 @@
 #include "build/ptx_edit.h"
 #include "cubin/names.h"
 #include "fatbin/ptx.h"
+#include <limits.h>
 #include <stdlib.h>
 
 /* A module-level declaration in constant or global memory. */
@@ -48,7 +49,7 @@ static struct variable read_variable(struct arena *arena, const uint8_t *start, 
         if (in_initialiser)
             variable.points |= !is_digit((char)token.data[0]) && table_get(moved_names, token);
         else if (!head.name.size && ptx_declaration_take(arena, &head, token))
-            variable.size = number_in(arena, head.previous) / 8;
+            variable.size = number_in(arena, head.previous) / CHAR_BIT * max64(head.lanes, 1);
         else if (ptx_token_is(previous, "["))
             variable.size *= number_in(arena, token);
     }
@@ -117,10 +118,12 @@ static void place_constants(struct arena *arena, variable_list *constants, const
         const struct symbol *symbol = symbol_at(target, id);
 
         c->is_new = !id || symbol_section(target, symbol)->role != ROLE_CONSTANTS;
-        if (c->is_new)
+        if (c->is_new) {
             needed += c->size + c->alignment;
-        else
+        } else {
             c->offset = symbol->entry[SASS].value;
+            c->size = symbol->entry[SASS].size; /* a declaration may leave the count to its initialiser */
+        }
     }
     for (struct variable *c = constants->items, *end = c + constants->count; c < end; c++)
         if (c->is_new)
