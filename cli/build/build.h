@@ -189,12 +189,25 @@ struct own_shape build_given_shape(const struct build *b, struct arch arch);
 /* Refuses a shape if it is unclear which kernels it is for. */
 bool build_check_shape(const struct job *j);
 
-/* ---- headers.c ---- */
+/* ---- twins.c ---- */
+
+#define MODULES_LISTED 6
+
+/* Whether it is another module than the job's, with kernels for the same architecture. */
+bool build_is_other_module(const struct job *j, const struct listed_module *other);
+
+/* Whether a pin to that function of the job's module fits its namesake in `other`. */
+bool build_has_same_code(const struct job *j, const struct listed_module *other, const char *name);
 
 /* Sets `twins`, once the changes are known. */
 void build_find_twins(struct job *j);
 
-/* Whether a twin has the very code that the edit replaces from a source of its own. */
+/* Says which of them the file applies to. */
+void build_report_twins(const struct job *j);
+
+/* ---- headers.c ---- */
+
+/* Whether the edit is to one source file, so that it must be kept out of the twins, which come from others. */
 bool build_must_pin_module(const struct job *j);
 
 /* Says which other modules keep the old code of an edited header. */

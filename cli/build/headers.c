@@ -3,8 +3,6 @@
 #include "build/build.h"
 #include "cubin/kinship.h"
 
-#define MODULES_LISTED 6
-
 /* Those that the edit reads in the place of the original's, and that differ. */
 static text_list edited_copies(const struct job *j)
 {
@@ -65,25 +63,6 @@ static text_list edited_in_place(const struct job *j)
     return newer;
 }
 
-static bool is_other_module(const struct job *j, const struct listed_module *other)
-{
-    return other->unit.located != j->module.unit.located && other->kernels.count &&
-           other->unit.arch.sm == j->module.unit.arch.sm;
-}
-
-static bool has_same_code(const struct job *j, const struct listed_module *other, const char *name)
-{
-    struct arena *arena = j->b->arena;
-    const struct cubin *ours = j->module.running.cubin, *theirs = build_read_module(j->b, other).cubin;
-    const struct namesake *pinned = cubin_namesakes(arena, ours, name), *found = cubin_namesakes(arena, theirs, name);
-
-    return pinned && found && symbol_function(ours, pinned->symbol) && symbol_function(theirs, found->symbol) &&
-           function_has_identity(&(struct identifier){.arena = arena, .cubin = theirs},
-                                 symbol_function(theirs, found->symbol),
-                                 function_identity(&(struct identifier){.arena = arena, .cubin = ours},
-                                                   symbol_function(ours, pinned->symbol)));
-}
-
 /* A function of the other module that comes from the same definition as a changed one, or NULL. */
 static const char *old_instance(const struct job *j, const struct listed_module *other)
 {
@@ -99,7 +78,7 @@ static const char *old_instance(const struct job *j, const struct listed_module 
             same = text_equal(name_key(arena, name), name_key(arena, j->changed.items[k]));
             related |= count_definitions(arena, &(text_list){(const char *[]){name, j->changed.items[k]}, 2, 2}) == 1;
         }
-        if (same ? !has_same_code(j, other, name) : related)
+        if (same ? !build_has_same_code(j, other, name) : related)
             return name;
     }
     return NULL;
@@ -127,7 +106,7 @@ static void report_other_modules(const struct job *j, const text_list *headers)
 
     const char *header = text_join(b->arena, &base_names, 2);
     for (const struct listed_module *other = b->modules.items; other < b->modules.items + b->modules.count; other++) {
-        if (!is_other_module(j, other))
+        if (!build_is_other_module(j, other))
             continue;
 
         const char *instance = old_instance(j, other);
@@ -154,24 +133,6 @@ static void report_other_modules(const struct job *j, const text_list *headers)
                        text_join(b->arena, &others, MODULES_LISTED));
 }
 
-void build_find_twins(struct job *j)
-{
-    const struct build *b = j->b;
-    struct table changed = {0};
-
-    for (size_t i = 0; i < j->changed.count; i++)
-        table_add(b->arena, &changed, span_of_text(name_key(b->arena, j->changed.items[i])));
-    for (const struct listed_module *other = b->modules.items; other < b->modules.items + b->modules.count; other++) {
-        bool twin = false;
-
-        for (size_t i = 0; !twin && is_other_module(j, other) && i < other->functions.count; i++)
-            twin = table_get(&changed, span_of_text(name_key(b->arena, other->functions.items[i]))) &&
-                   has_same_code(j, other, other->functions.items[i]);
-        if (twin)
-            LIST_PUSH(b->arena, j->twins, other);
-    }
-}
-
 static bool is_edited_source(const struct build *b)
 {
     return !b->finished && !source_is_ptx(b->source) && !b->stand_in;
@@ -194,33 +155,11 @@ bool build_must_pin_module(const struct job *j)
     return stands_for_file && j->twins.count && !edited_headers(j).count;
 }
 
-static void report_twins(const struct job *j)
-{
-    struct arena *arena = j->b->arena;
-    text_list all = {0}, replaced = {0};
-
-    for (size_t i = 0; i < j->twins.count; i++) {
-        const struct listed_module *twin = j->twins.items[i];
-        const char *name = located_name(arena, twin->unit.located);
-
-        LIST_PUSH(arena, all, name);
-        if (!j->pins_module || cubin_kernels_hash(arena, build_read_module(j->b, twin).cubin) ==
-                                   cubin_kernels_hash(arena, j->module.running.cubin))
-            LIST_PUSH(arena, replaced, name);
-    }
-    if (replaced.count)
-        build_say_once(j->b, "it also applies to %s, with the same code under the same name",
-                       text_join(arena, &replaced, MODULES_LISTED));
-    if (replaced.count < all.count)
-        build_say_once(j->b, "the same code is in %s, from other source files; the file is pinned to %s alone",
-                       text_join(arena, &all, MODULES_LISTED), located_name(arena, j->module.unit.located));
-}
-
 void build_report_headers(const struct job *j)
 {
     struct build *b = j->b;
 
-    report_twins(j);
+    build_report_twins(j);
     if (!is_edited_source(b))
         return;
 
