@@ -1,4 +1,6 @@
-/* Programs that treat the shim roughly. The first argument picks one, and the second is a cubin with a kernel `work`.
+/*
+ * Programs that treat the shim roughly. The first argument picks one, and the second is the path of a cubin with a
+ * kernel `work`.
  */
 #include "routes.h"
 
@@ -215,7 +217,9 @@ static void waits_for_signal(void)
                  number == SIGBUS || number == SIGFPE));
 }
 
-/* The image's headers point past its end, into a page that cannot be read. The driver is told to fail without looking.
+/*
+ * The image's headers point past its end, into a page that cannot be read. The driver is told to fail without looking
+ * at it.
  */
 static void image_at_a_cliff(void)
 {
@@ -266,8 +270,10 @@ static void change_file(int change)
         REQUIRE(link(arguments[4 + change % 3], draft) == 0 && rename(draft, arguments[3]) == 0);
 }
 
-/* The directory changes among two replacements and none, while threads launch and another loads and unloads. A busy
- * machine's watcher sees few of 1,000 changes, so they go on until it has reverted often enough. */
+/*
+ * The directory changes among two replacements and none, while threads launch and another loads and unloads. A busy
+ * machine's watcher sees few of 1,000 changes, so they go on until it has reverted often enough.
+ */
 static void swap_storm(void)
 {
     pthread_t launchers[THREADS], loader;
@@ -352,34 +358,32 @@ static void many_loads(void)
     printf("%zu\n", mallinfo2().uordblks + mallinfo2().hblkhd);
 }
 
+#define NAMED(function) #function, function
+
 int main(int argc, char **argv)
 {
-#define HOST(name)  \
-    {               \
-#name, name \
-    }
     static const struct {
         const char *name;
         void (*run)(void);
-    } hosts[] = {HOST(once),
-                 HOST(several_launches),
-                 HOST(threads),
-                 HOST(forks),
-                 HOST(idle_child),
-                 HOST(exit_under_load),
-                 HOST(small_stack),
-                 HOST(closes_descriptors),
-                 HOST(closes_stderr),
-                 HOST(broken_stderr),
-                 HOST(file_size_limit),
-                 HOST(changes_directory),
-                 HOST(waits_for_signal),
-                 HOST(image_at_a_cliff),
-                 HOST(swap_storm),
-                 HOST(churn),
-                 HOST(exits_in_a_handler),
-                 HOST(ends_its_thread),
-                 HOST(many_loads)};
+    } hosts[] = {{NAMED(once)},
+                 {NAMED(several_launches)},
+                 {NAMED(threads)},
+                 {NAMED(forks)},
+                 {NAMED(idle_child)},
+                 {NAMED(exit_under_load)},
+                 {NAMED(small_stack)},
+                 {NAMED(closes_descriptors)},
+                 {NAMED(closes_stderr)},
+                 {NAMED(broken_stderr)},
+                 {NAMED(file_size_limit)},
+                 {NAMED(changes_directory)},
+                 {NAMED(waits_for_signal)},
+                 {NAMED(image_at_a_cliff)},
+                 {NAMED(swap_storm)},
+                 {NAMED(churn)},
+                 {NAMED(exits_in_a_handler)},
+                 {NAMED(ends_its_thread)},
+                 {NAMED(many_loads)}};
 
     REQUIRE(argc >= 3);
     arguments = argv;

@@ -32,18 +32,15 @@ char *read_whole_file(const char *path, size_t *size)
 
 #ifdef LINKED
 /* The loader binds these, as it does a program's direct calls. */
-#define BOUND(name) \
-    {               \
-#name, name \
-    }
+#define NAMED(function) #function, function
 static const struct {
     const char *name;
     void *function;
-} bound[] = {BOUND(cuModuleLoad),          BOUND(cuModuleLoadData),          BOUND(cuModuleLoadDataEx),
-             BOUND(cuModuleLoadFatBinary), BOUND(cuLibraryLoadData),         BOUND(cuLibraryLoadFromFile),
-             BOUND(cuModuleGetFunction),   BOUND(cuLibraryGetKernel),        BOUND(cuLaunchKernel),
-             BOUND(cuLaunchKernelEx),      BOUND(cuLaunchCooperativeKernel), BOUND(cuModuleUnload),
-             BOUND(cuLibraryUnload)};
+} bound[] = {{NAMED(cuModuleLoad)},          {NAMED(cuModuleLoadData)},          {NAMED(cuModuleLoadDataEx)},
+             {NAMED(cuModuleLoadFatBinary)}, {NAMED(cuLibraryLoadData)},         {NAMED(cuLibraryLoadFromFile)},
+             {NAMED(cuModuleGetFunction)},   {NAMED(cuLibraryGetKernel)},        {NAMED(cuLaunchKernel)},
+             {NAMED(cuLaunchKernelEx)},      {NAMED(cuLaunchCooperativeKernel)}, {NAMED(cuModuleUnload)},
+             {NAMED(cuLibraryUnload)}};
 #endif
 
 void *route_find(const char *symbol)

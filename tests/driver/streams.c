@@ -137,10 +137,13 @@ void clock_advance(const struct CUfunc_st *function, unsigned blocks, const doub
         return;
     }
 
-    const double work = given_us                             ? given_us[function->code_hash == scaled_code] / blocks
-                        : !scaled_code                       ? function->code_size / 16.0
-                        : function->code_hash == scaled_code ? 20 * scale
-                                                             : 20;
+    const bool is_scaled = function->code_hash == scaled_code;
+    double work = function->code_size / 16.0;
+    if (given_us)
+        work = given_us[is_scaled] / blocks;
+    else if (scaled_code)
+        work = is_scaled ? 20 * scale : 20;
+
     const double normal = sqrt(-2 * log(uniform())) * cos(2 * M_PI * uniform());
     const double spike = uniform() < outliers ? 2 + 18 * uniform() : 1;
     const double us = work * blocks * exp(noise * normal) * spike * (1 + drift * sin((double)launches / 300));

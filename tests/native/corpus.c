@@ -164,6 +164,11 @@ static bool replace_and_restore(struct arena *arena, const struct cubin *origina
             (keep(arena, chance, "original", original, err) && keep(arena, chance, "restored", restored, err)));
 }
 
+static const char *name_of_failure(const struct error *err)
+{
+    return err->code == ERROR_REFUSED ? "refused" : "wrong";
+}
+
 static bool visit(struct arena *arena, const struct unit *unit, void *unused, struct error *err)
 {
     const uint64_t chance =
@@ -184,11 +189,9 @@ static bool visit(struct arena *arena, const struct unit *unit, void *unused, st
                     survives_the_manifest(arena, unit, err) && scan_finds_all(arena, unit, err) &&
                     (!kernels.count || replace_and_restore(arena, unit->cubin,
                                                            kernels.items[(chance >> 32) % kernels.count], chance, err));
-    printf("%s\t%s %s\t%s\n",
-           ok                           ? (kernels.count ? "spliced" : "empty")
-           : err->code == ERROR_REFUSED ? "refused"
-                                        : "wrong",
-           located_name(arena, unit->located), arch_name(unit->arch).text, ok ? "" : err->text);
+    const char *success = kernels.count ? "spliced" : "empty";
+    printf("%s\t%s %s\t%s\n", ok ? success : name_of_failure(err), located_name(arena, unit->located),
+           arch_name(unit->arch).text, ok ? "" : err->text);
     return true;
 }
 

@@ -25,7 +25,9 @@ static uint64_t address_of(struct arena *arena, const struct excerpt_variable *v
 {
     const char *given = getenv(arena_printf(arena, "ADDRESS_%s", variable->name));
 
-    return given ? strtoull(given, NULL, 0) : variable->constant || variable->added ? 0 : (position + 1) << 16;
+    if (given)
+        return strtoull(given, NULL, 0);
+    return variable->constant || variable->added ? 0 : (position + 1) << 16;
 }
 
 static void print_variables(const struct excerpt *excerpt, const uint64_t *addresses)

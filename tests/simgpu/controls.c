@@ -31,8 +31,10 @@ enum command {
     GET_PCI_INFO = 0x20801801,
     BUS_GET_INFO = 0x20801823,
     CE_GET_ALL_CAPS = 0x20802a0a,
-    /* Clock rates, which cuBLAS and cuDNN need. In no header: the layouts are those that the kayfabe project
-       measured. */
+    /*
+     * Clock rates, which cuBLAS and cuDNN need. They are in no header: the layouts are those that the kayfabe project
+     * measured.
+     */
     CLOCK_KINDS = 0x20809009,
     CLOCK_DOMAINS = 0x20809001,
     CLOCK_LEVELS = 0x20809064,
@@ -191,7 +193,9 @@ static u32 space_of(const struct object *o)
 
     if (!o)
         return INVALID;
-    return o->class == VIDEO_MEMORY ? VIDEO : IS_A(o->class, chip->doorbell_class) ? REGISTERS : SYSTEM;
+    if (o->class == VIDEO_MEMORY)
+        return VIDEO;
+    return IS_A(o->class, chip->doorbell_class) ? REGISTERS : SYSTEM;
 }
 
 /* Each of these says whether it knows the command. `words` are the 32-bit fields of the command's parameters. */
@@ -209,10 +213,12 @@ static bool tell_identity(u32 command, u32 *words, u32 size)
         words[0] = GPU_ID;
         return true;
     case GET_ID_INFO: /* the board, and its NUMA node */
-        words[7] = GPU_ID, words[9] = NONE;
+        words[7] = GPU_ID;
+        words[9] = NONE;
         return true;
     case GET_ID_INFO_V2:
-        words[5] = GPU_ID, words[7] = NONE;
+        words[5] = GPU_ID;
+        words[7] = NONE;
         return true;
     case GET_ACTIVE_DEVICE_IDS: /* one, without partitions */
         memcpy(words, (u32[]){1, GPU_ID, NONE, NONE}, sizeof(u32[4]));
@@ -230,10 +236,14 @@ static bool tell_identity(u32 command, u32 *words, u32 size)
         sprintf((char *)(words + (command == GET_NAME)), "Simulated %s", chip->name);
         return true;
     case GET_ARCH:
-        words[0] = chip->architecture, words[1] = chip->implementation, words[2] = REVISION;
+        words[0] = chip->architecture;
+        words[1] = chip->implementation;
+        words[2] = REVISION;
         return true;
     case GET_PCI_INFO:
-        words[0] = PCI_ID, words[2] = REVISION, words[3] = PCI_ID >> 16;
+        words[0] = PCI_ID;
+        words[2] = REVISION;
+        words[3] = PCI_ID >> 16;
         return true;
     default:
         return false;
@@ -252,9 +262,13 @@ static bool tell_units(u32 command, u32 *words, u32 size)
         answer_list(words[0], ((void **)words)[1], graphics);
         return true;
     case FB_GET_INFO:
+        answer_list(words[0], words + 1, video_memory);
+        return true;
     case GPU_GET_INFO:
+        answer_list(words[0], words + 1, gpu);
+        return true;
     case BUS_GET_INFO:
-        answer_list(words[0], words + 1, command == FB_GET_INFO ? video_memory : command == GPU_GET_INFO ? gpu : bus);
+        answer_list(words[0], words + 1, bus);
         return true;
     case GET_GPC_MASK:
         words[4] = (1 << GPCS) - 1;
@@ -269,7 +283,9 @@ static bool tell_units(u32 command, u32 *words, u32 size)
         memcpy(words, engines, sizeof engines);
         return true;
     case CE_GET_ALL_CAPS: /* 16 bits of abilities for each copy engine, and at the end the mask of those present */
-        words[0] = 0x230023, words[1] = 0xec00ec, words[size / 4 - 2] = 0xf;
+        words[0] = 0x230023;
+        words[1] = 0xec00ec;
+        words[size / 4 - 2] = 0xf;
         return true;
     default:
         return false;

@@ -89,7 +89,9 @@ static u32 read_word(const u32 *qmd, struct field field)
     return (u32)read_at(qmd, 0, field);
 }
 
-/* ptxas ends a function with a branch to itself. cuBLAS's nvjet kernels have none, but the driver leaves zeros after.
+/*
+ * ptxas ends a function with a branch to itself. cuBLAS's nvjet kernels have none, but the driver leaves zeros after
+ * them.
  */
 size_t code_size(u64 address)
 {

@@ -41,8 +41,11 @@ void fault_describe(u32 client, void *parameters)
     static const u32 warp_errors[TRAPPED + 1] = {[MISALIGNED] = 0xf, [OUT_OF_RANGE] = 0xe, [ILLEGAL_INSTRUCTION] = 0x9};
     struct sm_errors *errors = parameters;
     const struct object *o = object_find(client, errors->channel);
-    const struct group *group = !o ? NULL : o->channel ? o->channel->group : o->group;
 
+    if (!o)
+        return;
+
+    const struct group *group = o->channel ? o->channel->group : o->group;
     if (group) {
         errors->sms[0].warp = warp_errors[group->fault];
         errors->has_mmu_fault = group->fault == UNMAPPED;

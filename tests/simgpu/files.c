@@ -1,4 +1,6 @@
-/* Makes the device files seem to exist, by standing before the libc calls that libcuda makes. Touches nothing in /dev.
+/*
+ * Makes the device files seem to exist, by standing before the libc calls that libcuda makes. It touches nothing in
+ * /dev.
  */
 #include "simgpu.h"
 

@@ -27,7 +27,9 @@ static void spend(u64 ns)
     clock_ns += ns * (u64)(100 - NOISE_PERCENT + rand_r(&seed) % (2 * NOISE_PERCENT + 1)) / 100;
 }
 
-/* Programs need their copies even when nothing is executed. The driver's kernel for aligned words is known by its hash.
+/*
+ * Programs need their copies even when nothing is executed. The driver's kernel that copies aligned words is known by
+ * its hash.
  */
 static void imitate_copy(const struct launch *launch, size_t size)
 {

@@ -48,7 +48,9 @@ static struct mapping {
     struct mapping *next;
 } * mappings;
 
-/* Managed memory is the host's, at the same addresses. An allocator may unmap under its own lock, so ours is not taken.
+/*
+ * Managed memory is the host's, at the same addresses. An allocator may call munmap() under its own lock, so these are
+ * removed without taking ours.
  */
 static struct {
     _Atomic u64 address, size;

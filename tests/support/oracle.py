@@ -12,7 +12,10 @@ from support.toolkit import run, tool
 UNDESCRIBED = re.compile(
     r"strtab|symtab|\.note\.|nv\.global|nv_debug|debug_(?!frame)|nv\.compat|nv\.rel\.action|merc\.nv\.shared\.reserved"
 )
-INFO_LINK = 0x40
+EXECUTABLE, INFO_LINK = 0x4, 0x40
+CAPSULE, MERCURY_RELA, MERCURY_INFO, MERCURY_SYMTAB = 0x70000016, 0x70000082, 0x70000083, 0x70000085
+EXTERNS, FRAME_SIZE, MIN_STACK_SIZE, MAX_STACK_SIZE, REGCOUNT = 0x0F, 0x11, 0x12, 0x23, 0x2F
+GEN_ERRBAR_AT_EXIT, MERCURY_ISA_VERSION = 0x53, 0x5F
 UNUSED_WHEN_LEFT = re.compile(
     r"reservedSmem\.cap|reservedSMEM_offset_0_alias|^\(null\)$|^$|^\$str|^__unnamed_|^__cudart_|^(vprintf|__assertfail)$"
 )
@@ -62,7 +65,7 @@ class Description:
                 and s.size
                 and s.name not in (".nv.prototype", ".nv.info", ".nv.merc.nv.info")
             ):
-                is_code = s.flags & 4 or s.type == 0x70000016
+                is_code = s.flags & EXECUTABLE or s.type == CAPSULE
                 info = (
                     (s.info >> 24, self.name(s.info & 0xFFFFFF)) if is_code else stable(self.elf.sections[s.info].name)
                 )
@@ -122,27 +125,27 @@ class Description:
     def add_mercury(self):
         """cuobjdump prints only these sections' headers."""
         for s in self.elf.sections:
-            if not s.flags & MERCURY or (UNDESCRIBED.search(s.name) and s.type != 0x70000085) or not s.size:
+            if not s.flags & MERCURY or (UNDESCRIBED.search(s.name) and s.type != MERCURY_SYMTAB) or not s.size:
                 continue
             data, key = self.elf.data(s.name), stable(s.name)
-            if s.type == 0x70000016:
+            if s.type == CAPSULE:
                 self.parts[key] = (stable(self.elf.sections[struct.unpack_from("<I", data)[0]].name), data[4:].hex())
-            elif s.type == 0x70000082:
+            elif s.type == MERCURY_RELA:
                 rows = [(at, kind, self.name(i), add) for at, kind, i, add in struct.iter_unpack("<QIIq", data)]
                 self.parts[key] = sorted(row[1:3] if "debug_frame" in key else row for row in rows)
-            elif s.type == 0x70000083:
+            elif s.type == MERCURY_INFO:
                 self.parts[key] = sorted(filter(None, map(self.mercury_attribute, self.elf.attributes(s.name))))
-            elif s.type == 0x70000085:
+            elif s.type == MERCURY_SYMTAB:
                 self.add_symbols(s.name)
             elif "debug_frame" not in key:
                 self.parts[key] = data.hex()
 
     def mercury_attribute(self, attribute):
         _, identifier, form, value = attribute
-        if identifier in (0x0F, 0x11, 0x12, 0x23, 0x2F):
+        if identifier in (EXTERNS, FRAME_SIZE, MIN_STACK_SIZE, MAX_STACK_SIZE, REGCOUNT):
             words = struct.unpack(f"<{len(value) // 4}I", value)
-            value = sorted(map(self.name, words)) if identifier == 0x0F else (self.name(words[0]), words[1])
-        return None if identifier in (0x53, 0x5F) else repr((identifier, form, value))
+            value = sorted(map(self.name, words)) if identifier == EXTERNS else (self.name(words[0]), words[1])
+        return None if identifier in (GEN_ERRBAR_AT_EXIT, MERCURY_ISA_VERSION) else repr((identifier, form, value))
 
 
 def describe(path, only=None):

@@ -22,7 +22,9 @@ static size_t size_of(const struct thread *t)
         return 1;
     if (HAS(t, U16) || HAS(t, S16))
         return 2;
-    return HAS(t, 128) ? 16 : HAS(t, 64) || HAS(t, S64) || HAS(t, F64) ? 8 : 4;
+    if (HAS(t, 128))
+        return 16;
+    return HAS(t, 64) || HAS(t, S64) || HAS(t, F64) ? 8 : 4;
 }
 
 static u64 register_value(const struct thread *t, int index, bool wide)
@@ -159,9 +161,8 @@ static u64 real_sum(const struct thread *t, u64 old, u64 value)
 
 static u64 combine(const struct thread *t, u64 old, u64 value, u64 replacement)
 {
-    const u64 flip = HAS(t, S32)   ? 1ull << 31
-                     : HAS(t, S64) ? 1ull << 63
-                                   : 0; /* orders signed numbers as unsigned ones */
+    /* Flipping the sign bit orders signed numbers as unsigned ones. */
+    const u64 flip = (u64)HAS(t, S32) << 31 | (u64)HAS(t, S64) << 63;
 
     if (HAS(t, F32) || HAS(t, F64) || HAS(t, F16x2) || HAS(t, BF16x2)) {
         if (!HAS(t, ADD))
@@ -178,7 +179,11 @@ static u64 combine(const struct thread *t, u64 old, u64 value, u64 replacement)
         return !old || old > value ? value : old - 1;
     if (HAS(t, EXCH))
         return value;
-    return HAS(t, AND) ? old & value : HAS(t, OR) ? old | value : HAS(t, XOR) ? old ^ value : old + value;
+    if (HAS(t, AND))
+        return old & value;
+    if (HAS(t, OR))
+        return old | value;
+    return HAS(t, XOR) ? old ^ value : old + value;
 }
 
 /* Atomic for the host too, which may share the memory. .CAST gives whether it stored, in place of the old value. */

@@ -48,7 +48,9 @@ static void register_to_predicates(struct thread *t)
 /* A count wraps with .W, and is clamped without. */
 static u32 count_in(const struct thread *t, int n, u32 width)
 {
-    return HAS(t, W) ? raw(t, n) % width : raw(t, n) < width ? raw(t, n) : width;
+    if (HAS(t, W))
+        return raw(t, n) % width;
+    return raw(t, n) < width ? raw(t, n) : width;
 }
 
 static void funnel_shift(struct thread *t)
@@ -65,7 +67,10 @@ static void extend(struct thread *t)
     const u32 width = count_in(t, 2, 32);
     const u64 top = width ? (u64)raw(t, 1) << (64 - width) : 0;
 
-    put(t, 0, !width ? 0 : HAS(t, U32) ? top >> (64 - width) : (u64)((s64)top >> (64 - width)));
+    if (!width)
+        put(t, 0, 0);
+    else
+        put(t, 0, HAS(t, U32) ? top >> (64 - width) : (u64)((s64)top >> (64 - width)));
 }
 
 static void bit_mask(struct thread *t)

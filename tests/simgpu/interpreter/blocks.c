@@ -1,5 +1,7 @@
-/* Runs a grid's blocks. They go one after another, but one that lasts is joined by the next, which it may be waiting
- * for. */
+/*
+ * Runs a grid's blocks. They go one after another, but one that lasts is joined by the next, which it may be waiting
+ * for.
+ */
 #include "interpreter.h"
 
 enum { TURN = 1 << 16, MAX_TURNS = 64 }; /* a block's, in instructions; and how many before the GPU's other work */

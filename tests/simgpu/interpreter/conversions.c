@@ -32,9 +32,14 @@ static const struct type {
 static double half_value(u16 bits, const struct type *type)
 {
     const int one = 1 << type->fraction, exponent = (bits & ~HALF_SIGN) / one, fraction = bits % one;
-    const double size = exponent > 2 * type->bias ? (fraction ? NAN : INFINITY)
-                                                  : ldexp(fraction + (exponent ? one : 0),
-                                                          (exponent ? exponent : 1) - type->bias - type->fraction);
+    double size;
+
+    if (exponent > 2 * type->bias)
+        size = fraction ? NAN : INFINITY;
+    else if (exponent)
+        size = ldexp(one + fraction, exponent - type->bias - type->fraction);
+    else
+        size = ldexp(fraction, 1 - type->bias - type->fraction);
 
     return bits & HALF_SIGN ? -size : size;
 }
@@ -140,7 +145,10 @@ static void real_to_integer(struct thread *t)
     const enum modifier to = type_of(t, false);
     const long double value = get_real(t, 1, type_of(t, true));
 
-    put_as(t, !isnan(value) ? saturated(rintl(value), to) : HAS(t, NTZ) ? 0 : 1ull << (types[to].width - 1), to);
+    if (isnan(value))
+        put_as(t, HAS(t, NTZ) ? 0 : 1ull << (types[to].width - 1), to);
+    else
+        put_as(t, saturated(rintl(value), to), to);
 }
 
 static void real_to_real(struct thread *t)

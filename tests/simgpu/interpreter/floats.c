@@ -155,8 +155,12 @@ static double special_function(const struct thread *t, double x)
 {
     if (HAS(t, SIN) || HAS(t, COS)) /* of whole turns */
         return (HAS(t, SIN) ? sin : cos)(2 * M_PI * remainder(x, 1));
-    if (HAS(t, EX2) || HAS(t, LG2) || HAS(t, TANH))
-        return (HAS(t, EX2) ? exp2 : HAS(t, LG2) ? log2 : tanh)(x);
+    if (HAS(t, EX2))
+        return exp2(x);
+    if (HAS(t, LG2))
+        return log2(x);
+    if (HAS(t, TANH))
+        return tanh(x);
     if (HAS(t, RCP) || HAS(t, RCP64H))
         return 1 / x;
     return HAS(t, SQRT) ? sqrt(x) : 1 / sqrt(x);

@@ -16,7 +16,10 @@ static inline s128 number(const struct thread *t, int n)
 
 static inline void put_number(struct thread *t, int n, s128 value)
 {
-    is_wide(t) ? put64(t, n, (u64)value) : put(t, n, (u64)value);
+    if (is_wide(t))
+        put64(t, n, (u64)value);
+    else
+        put(t, n, (u64)value);
 }
 
 static inline u64 addend(const struct thread *t, int n)
@@ -73,7 +76,10 @@ static void multiply_add(struct thread *t)
     if (HAS(t, WIDE) || HAS(t, HI)) {
         const u128 sum = product + wide_addend(t, 4) + test(t, 5);
 
-        HAS(t, WIDE) ? put64(t, 0, (u64)sum) : put(t, 0, (u64)sum >> 32);
+        if (HAS(t, WIDE))
+            put64(t, 0, (u64)sum);
+        else
+            put(t, 0, (u64)sum >> 32);
         set(t, 1, sum >> 64);
     } else {
         const u64 sum = (u32)product + addend(t, 4) + test(t, 5);
@@ -83,7 +89,9 @@ static void multiply_add(struct thread *t)
     }
 }
 
-/* The first source's sign applies after the shift. With .HI, a high word stands before the count, or .SX32 makes one.
+/*
+ * The first source's sign applies after the shift. With .HI, a high word stands before the count, unless .SX32 makes
+ * one from the sign.
  */
 static void shift_add(struct thread *t)
 {
