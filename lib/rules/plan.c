@@ -32,27 +32,22 @@ static bool padding_would_help(const struct pairing *pairing, const struct cubin
 }
 
 /*
- * The cubin that the next file goes into: the program's, or else the last splice's result. That is connected afresh, so
- * `pairs` get the ids that their functions have there. NULL on failure.
+ * A second file goes into the first one's result. That is connected afresh, so `pairs` get the ids that their functions
+ * have there.
  */
-static struct cubin *current_target(struct arena *arena, const struct site *site, struct splice_pair *pairs,
-                                    size_t count, struct error *err)
+static bool target_last_result(struct arena *arena, const struct site *site, struct splice_pair *pairs, size_t count,
+                               struct cubin **target, struct error *err)
 {
-    if (!site->spliced)
-        return site->cubin;
-
-    struct cubin *target = cubin_reconnect(arena, site->spliced, err);
-    if (!target)
-        return NULL;
-    cubin_index_names(target);
+    *target = cubin_reconnect(arena, site->spliced, err);
+    if (!*target)
+        return false;
+    cubin_index_names(*target);
     for (size_t i = 0; i < count; i++) {
-        pairs[i].target = symbol_function(target, function_at(site->cubin, pairs[i].target)->symbol);
-        if (!pairs[i].target) {
-            error_set(err, ERROR_REFUSED, "another replacement has removed its last caller");
-            return NULL;
-        }
+        pairs[i].target = symbol_function(*target, function_at(site->cubin, pairs[i].target)->symbol);
+        if (!pairs[i].target)
+            return refuse(err, "another replacement has removed its last caller");
     }
-    return target;
+    return true;
 }
 
 /* Makes `result` the site's cubin, and notes the outcomes. False if the file is refused after all. */
@@ -104,9 +99,9 @@ static bool splice_match(struct planner *p, struct match *match, size_t index)
     struct splice_pair *pairs = arena_copy(p->arena, span_of(selection->pairs.items, count * sizeof *pairs));
     size_t culprit = count;
     struct error err = {0};
-    const struct cubin *target = current_target(p->arena, site, pairs, count, &err);
+    struct cubin *target = site->cubin;
 
-    if (target) {
+    if (!site->spliced || target_last_result(p->arena, site, pairs, count, &target, &err)) {
         struct pairing pairing = pairing_begin(p->arena, target, selection->donor->cubin);
         const struct cubin *result = splice_functions(&pairing, pairs, count, &culprit, &err);
 
