@@ -50,8 +50,7 @@ bool selector_refuse_with_template(struct selector *s, const struct candidates *
 
 /* ---- select_pins.c: each is false if it refuses the file ---- */
 
-/* Deals with changed functions whose pin does not fit: a miss if all are such, and mostly a refusal if only some are.
- */
+/* For changed functions whose pin does not fit: a miss if all are such, and mostly a refusal if only some are. */
 bool selector_check_pins(struct selector *s, const struct candidates *c);
 
 /* Refuses functions whose name alone does not say enough, unless the template has the pin or promise for that. */
