@@ -4,8 +4,8 @@
 #include "base/file.h"
 #include "base/output.h"
 #include "base/text.h"
-#include "base/tools.h"
 #include "try/answer.h"
+#include "try/jobs.h"
 
 #include <signal.h>
 #include <sys/wait.h>
@@ -13,79 +13,12 @@
 
 #define LOOK_EVERY_NS MILLISECONDS(200)
 
-/* A build that finds none of its kernels is wasted, so without a record to go by, it waits for more modules. */
-#define BUILD_EVERY_NS MILLISECONDS(3000)
-
 /* The Ctrl-C that ended the program may reach us after the news of its end. */
 #define SAME_INTERRUPT_NS MILLISECONDS(300)
-
-struct session {
-    struct arena *arena, *scratch; /* the second for one turn of the loop */
-    const struct try_request *request;
-    struct watched_source *source;
-    const struct workspace *workspace;
-    struct error *err;
-
-    struct child program, job;
-    int64_t ended_at, looked_at; /* 0 while the program runs; of the last look at its events */
-    int stop_signal;
-    text_list records;
-
-    unsigned saves;
-    struct edit *latest;  /* NULL until the latest save has been built */
-    struct edit *running; /* an earlier one, which the program has until a later one passes; or NULL */
-    struct edit *written; /* to the output, or NULL */
-    struct edit *at_work; /* the job's */
-    bool building, told_how;
-    text_list replaying;
-
-    /* Of the last build. */
-    struct timespec build_time;
-    int64_t built_at;
-    uint64_t dump_size;
-    size_t record_count;
-    bool refused; /* perhaps only since its kernels have not run yet */
-    const char *told_error;
-};
 
 static struct answer answer_for(const struct session *s, const struct edit *edit, bool final)
 {
     return (struct answer){s->source->path, s->written == edit ? s->request->output : NULL, s->request->json, final};
-}
-
-static void add_words(struct arena *arena, text_list *list, const text_list *more)
-{
-    for (size_t i = 0; i < more->count; i++)
-        LIST_PUSH(arena, *list, more->items[i]);
-}
-
-static bool start_job(struct session *s, struct edit *edit, const text_list *arguments)
-{
-    const struct workspace *w = s->workspace;
-
-    s->at_work = edit;
-    return job_start(s->scratch, arguments, w->output, w->messages, w->temporary, &s->job, s->err);
-}
-
-/* Kernels that are each right by themselves are `independent`, and the program runs no others. */
-static bool start_build(struct session *s)
-{
-    struct edit *edit = ARENA_NEW(s->arena, struct edit, 1);
-    text_list arguments = {0};
-
-    *edit = (struct edit){s->arena, s->saves, .name = arena_printf(s->arena, "edit-%u.cubin", s->saves)};
-    edit->path = path_join(s->arena, s->workspace->root, edit->name);
-    ARGUMENTS(s->scratch, &arguments, "cubinshim", "build", "--against", s->workspace->dump, "-o", edit->path,
-              "--list-headers", s->workspace->headers, "--independent");
-    add_words(s->scratch, &arguments, &s->request->build_flags);
-    ARGUMENTS(s->scratch, &arguments, s->source->path, "--");
-    add_words(s->scratch, &arguments, &s->request->compiler_flags);
-    clock_gettime(CLOCK_REALTIME, &s->build_time);
-    s->building = true;
-    s->latest = NULL;
-    s->dump_size = workspace_dump_size(s->scratch, s->workspace);
-    s->record_count = s->records.count;
-    return start_job(s, edit, &arguments);
 }
 
 static void tell_error(struct session *s, const struct edit *edit)
@@ -96,95 +29,6 @@ static void tell_error(struct session *s, const struct edit *edit)
         return;
     s->told_error = edit->error;
     answer_error(edit, &answer);
-}
-
-static const char *job_failure(const struct session *s)
-{
-    const char *said = workspace_messages(s->arena, s->workspace);
-
-    return WIFSIGNALED(s->job.status)
-               ? arena_printf(s->arena, "%scubinshim: it died: %s", said, strsignal(WTERMSIG(s->job.status)))
-               : said;
-}
-
-static void end_build(struct session *s, struct edit *edit)
-{
-    char *headers = (char *)arena_text(s->scratch, workspace_read(s->scratch, s->workspace->headers));
-
-    for (const char *header; (header = strsep(&headers, "\n")) && header[0];)
-        source_watch(s->source, header, &s->build_time);
-    s->latest = edit;
-    s->building = false;
-    s->built_at = clock_ns(CLOCK_MONOTONIC);
-    s->refused = WIFEXITED(s->job.status) && WEXITSTATUS(s->job.status) == EXIT_REFUSED;
-    edit->error = s->job.status ? job_failure(s) : NULL;
-    if (edit->error && (!s->refused || (s->record_count && !s->ended_at)))
-        tell_error(s, edit);
-}
-
-static bool wants_build(const struct session *s)
-{
-    const uint64_t dump_size = workspace_dump_size(s->scratch, s->workspace);
-    const bool waited = s->ended_at || clock_ns(CLOCK_MONOTONIC) - s->built_at > BUILD_EVERY_NS;
-
-    if (!s->latest)
-        return dump_size && (s->records.count || waited);
-    return s->refused && (dump_size != s->dump_size || (s->records.count && !s->record_count)) &&
-           (waited || s->records.count > s->record_count);
-}
-
-static bool has_new_records(const struct session *s, const struct edit *edit)
-{
-    for (size_t i = 0; i < s->records.count; i++)
-        if (!table_get(&edit->replayed, span_of_text(s->records.items[i])))
-            return true;
-    return false;
-}
-
-/* Times are taken only once the program has ended: until then it has a share of the GPU. */
-static bool start_replay(struct session *s, struct edit *edit, bool *started)
-{
-    text_list arguments = {0};
-
-    if (!edit || edit_verdict(edit) >= DIFFERS)
-        return true;
-    if (s->ended_at && edit == s->latest && !edit_is_timed(edit) && !edit->replayed_for_times) {
-        edit_forget_replays(edit);
-        edit->replayed_for_times = true;
-    }
-    if (!has_new_records(s, edit))
-        return true;
-    ARGUMENTS(s->scratch, &arguments, "cubinshim", "replay", "--json", "--patch", edit->path, "--passes",
-              s->workspace->passes, edit->replayed_for_times ? NULL : "--untimed");
-    add_words(s->scratch, &arguments, &s->request->replay_flags);
-    s->replaying = (text_list){0};
-    for (size_t i = 0; i < s->records.count; i++)
-        if (edit->keeps_state || !table_get(&edit->replayed, span_of_text(s->records.items[i]))) {
-            LIST_PUSH(s->arena, s->replaying, arena_strdup(s->arena, s->records.items[i]));
-            LIST_PUSH(s->scratch, arguments, path_join(s->scratch, s->workspace->records, s->records.items[i]));
-        }
-    return *started = start_job(s, edit, &arguments);
-}
-
-static void end_replay(struct session *s, struct edit *edit)
-{
-    const bool ran = WIFEXITED(s->job.status) && WEXITSTATUS(s->job.status) <= EXIT_REFUSED;
-
-    /* The shim drops a record that proves nothing once it has a better one. */
-    for (size_t i = 0; !ran && i < s->replaying.count; i++)
-        if (!text_is_among(s->replaying.items[i], &s->records))
-            return;
-    if (ran && edit->keeps_state)
-        edit_forget_replays(edit);
-    for (size_t i = 0; i < s->replaying.count; i++)
-        table_add(s->arena, &edit->replayed, span_of_text(s->replaying.items[i]));
-    if (ran && edit_add_replay(edit, workspace_read(s->scratch, s->workspace->output)))
-        return;
-    /* The program may have the GPU to itself, and then all is replayed at its end. */
-    if (s->ended_at)
-        edit->error = job_failure(s);
-    else if (!edit->remark)
-        print_message("nothing can be replayed beside the program: %s", edit->remark = job_failure(s));
 }
 
 static void tell_how_to_run(struct session *s)
@@ -270,11 +114,8 @@ static void take_save(struct session *s)
 {
     struct error gone;
 
-    if (s->job.pid && s->at_work != s->running) {
-        job_cancel(&s->job);
-        s->at_work = NULL;
-        s->building = false;
-    }
+    if (s->at_work && s->at_work != s->running)
+        jobs_cancel(s);
     if (s->latest && s->latest->offered && edit_has_pass(s->latest))
         s->running = s->latest;
     else if (s->latest)
@@ -297,23 +138,9 @@ static void note_program_end(struct session *s)
     if (source_was_saved(s->source, false))
         take_save(s);
     /* A replay that began beside the program has no times, and may have lacked memory. */
-    if (s->job.pid && !s->building) {
-        job_cancel(&s->job);
-        s->at_work = NULL;
-    }
+    if (s->job.pid && !s->building)
+        jobs_cancel(s);
     look_at_events(s);
-}
-
-/* False once there is nothing left to do, or if a job cannot be started. */
-static bool start_next_job(struct session *s)
-{
-    bool started = false;
-
-    if (wants_build(s))
-        return start_build(s);
-    if (!start_replay(s, s->latest, &started) || (!started && !start_replay(s, s->running, &started)))
-        return false;
-    return started || !s->ended_at;
 }
 
 static bool take_turn(struct session *s)
@@ -323,10 +150,11 @@ static bool take_turn(struct session *s)
     if (!s->program.pid && !s->ended_at)
         note_program_end(s);
     if (s->at_work && !s->job.pid) {
-        struct edit *edit = s->at_work;
+        struct edit *edit = jobs_finish(s);
 
-        s->at_work = NULL;
-        (s->building ? end_build : end_replay)(s, edit);
+        /* A refusal may only mean that its kernels have not run yet. */
+        if (edit->error && (!s->refused || (s->record_count && !s->ended_at)))
+            tell_error(s, edit);
         look_at_events(s);
         act_on(s, edit, false);
     } else if (!s->ended_at && clock_ns(CLOCK_MONOTONIC) - s->looked_at > LOOK_EVERY_NS) {
@@ -336,7 +164,7 @@ static bool take_turn(struct session *s)
     }
     if (!s->ended_at && source_was_saved(s->source, true))
         take_save(s);
-    return s->at_work || start_next_job(s);
+    return s->at_work || jobs_start_next(s);
 }
 
 /* A request to end is the program's to answer. Once that has gone, it is ours. */

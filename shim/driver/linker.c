@@ -34,21 +34,28 @@ static void end_link(void *object)
     jit_users--;
 }
 
+static bool retain_primary(struct link *link, unsigned sm, bool only_active, CUcontext *context)
+{
+    int count = 0;
+
+    DRIVER(cuDeviceGetCount)(&count);
+    for (int ordinal = 0; ordinal < count; ordinal++)
+        if (DRIVER(cuDeviceGet)(&link->device, ordinal) == CUDA_SUCCESS && driver_device_sm(link->device) == sm &&
+            (!only_active || driver_primary_is_active(link->device)) &&
+            DRIVER(cuDevicePrimaryCtxRetain)(context, link->device) == CUDA_SUCCESS)
+            return true;
+    return false;
+}
+
 /* The linker works for the current context, and a library can be loaded with none. */
 static bool enter_context(struct link *link, unsigned sm)
 {
     CUcontext context = NULL;
-    int count = 0;
 
     if (driver_current_sm() == sm)
         return true;
-    DRIVER(cuDeviceGetCount)(&count);
     /* First one that is in use: a new context takes memory on what may be another process's GPU. */
-    for (int any = 0; any < 2; any++)
-        for (int ordinal = 0; !link->retained && ordinal < count; ordinal++)
-            link->retained = DRIVER(cuDeviceGet)(&link->device, ordinal) == CUDA_SUCCESS &&
-                             driver_device_sm(link->device) == sm && (any || driver_primary_is_active(link->device)) &&
-                             DRIVER(cuDevicePrimaryCtxRetain)(&context, link->device) == CUDA_SUCCESS;
+    link->retained = retain_primary(link, sm, true, &context) || retain_primary(link, sm, false, &context);
     if (link->retained)
         link->scope = driver_enter(context);
     return link->scope.entered;

@@ -1,5 +1,4 @@
-/* The profile's counts of kernels in graphs. A launch only adds one to its executable, and they are multiplied out
- * later. */
+/* The profile's counts of kernels in graphs. A launch only counts its executable, and that is multiplied out later. */
 #pragma once
 
 struct executable;

@@ -216,7 +216,7 @@ void service_give_up(struct executable *executable, const char *reason)
     executable->settled = true;
 }
 
-/* An attempt that fails for a passing reason has mostly given up one replacement, and the next does without. */
+/* A passing failure mostly means that one replacement was given up, so the next attempt does without it. */
 void service_prepare(struct executable *executable, struct service *service, CUstream stream)
 {
     struct serving_launch l = {executable, service, stream};

@@ -52,7 +52,8 @@ static void drop(struct executable *executable, struct twin *twin)
 {
     LL_DELETE(executable->twins, twin);
     uninstantiate(twin);
-    arena_release(&twin->kept);
+    for (size_t i = 0; i < twin->image_count; i++)
+        second_image_release(twin->images[i]);
     free(twin);
 }
 
@@ -109,7 +110,6 @@ static bool make_room(struct executable *executable, struct twin *twin, size_t b
 struct making {
     struct executable *executable;
     const struct recipe *recipe;
-    struct twin *twin;
     struct draft draft;
 };
 
@@ -144,7 +144,7 @@ static bool instantiate(struct executable *executable, struct twin *twin, struct
 static bool bring_up_to_date(struct executable *executable, const struct recipe *recipe, struct twin *twin,
                              struct error *err)
 {
-    struct making m = {executable, recipe, .twin = twin};
+    struct making m = {executable, .recipe = recipe};
     struct arena arena = {0};
     CUgraphExecUpdateResultInfo unused;
     const bool drafted = arena_run(&arena, make_draft, &m, err);
@@ -160,28 +160,6 @@ static bool bring_up_to_date(struct executable *executable, const struct recipe 
         DRIVER(cuGraphDestroy)(m.draft.graph);
     arena_release(&arena);
     return drafted;
-}
-
-static void release_image(void *image)
-{
-    second_image_release(*(struct second_image **)image);
-}
-
-static bool hold_images(struct arena *kept, void *context, struct error *err)
-{
-    const struct making *m = context;
-
-    (void)err;
-    for (size_t i = 0; i < m->recipe->choices.count; i++) {
-        const struct choice *choice = &m->recipe->choices.items[i];
-
-        if (!needs_image(choice))
-            continue;
-        *(struct second_image **)arena_defer(kept, release_image, sizeof(struct second_image *)) = choice->image;
-        choice->image->references++;
-        LIST_PUSH(kept, m->twin->images, choice->image);
-    }
-    return true;
 }
 
 static bool make_event(CUevent *event, unsigned flags, struct error *err)
@@ -202,7 +180,7 @@ bool twins_make_events(struct executable *executable, struct error *err)
 static struct twin *add_twin(struct executable *executable, const struct recipe *recipe, uint64_t key,
                              struct error *err)
 {
-    struct twin *twin = calloc(1, sizeof *twin);
+    struct twin *twin = calloc(1, sizeof *twin + recipe->choices.count * sizeof(struct second_image *));
 
     if (!twin) {
         error_set(err, ERROR_MEMORY, "out of memory");
@@ -210,8 +188,12 @@ static struct twin *add_twin(struct executable *executable, const struct recipe 
     }
     twin->key = key;
     LL_PREPEND(executable->twins, twin);
-    if (twins_make_events(executable, err) &&
-        arena_run(&twin->kept, hold_images, &(struct making){executable, recipe, .twin = twin}, err))
+    for (size_t i = 0; i < recipe->choices.count; i++)
+        if (needs_image(&recipe->choices.items[i])) {
+            twin->images[twin->image_count++] = recipe->choices.items[i].image;
+            recipe->choices.items[i].image->references++;
+        }
+    if (twins_make_events(executable, err))
         return twin;
     drop(executable, twin);
     return NULL;
@@ -256,8 +238,8 @@ void twins_drop_replaced(struct executable *executable)
         bool current = true;
 
         next = twin->next;
-        for (size_t i = 0; i < twin->images.count; i++)
-            current &= is_current(twin->images.items[i], NULL);
+        for (size_t i = 0; i < twin->image_count; i++)
+            current &= is_current(twin->images[i], NULL);
         if (!current)
             drop(executable, twin);
     }

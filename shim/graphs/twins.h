@@ -1,14 +1,11 @@
-/* Executables of our own that are launched in the place of the program's. Each is made at the first launch that needs
- * it. */
+/* Executables of our own, launched in the place of the program's. Each is made at the first launch that needs it. */
 #pragma once
 
 #include "graphs/draft.h"
 
 struct twin {
-    uint64_t key;      /* of its recipe */
-    uint64_t version;  /* of the mirror that it equals */
-    struct arena kept; /* references to its images */
-    LIST(struct second_image *) images;
+    uint64_t key;     /* of its recipe */
+    uint64_t version; /* of the mirror that it equals */
 
     CUgraphExec handle;
     struct arena arena;
@@ -16,6 +13,9 @@ struct twin {
     size_t bytes;
     int64_t last_used;
     struct twin *next;
+
+    size_t image_count;
+    struct second_image *images[]; /* each holds a reference */
 };
 
 /* For a claimed executable whose context is current. It is up to date, and uploaded on that stream if it is new. */

@@ -28,8 +28,7 @@ const struct process *process_settings(struct error *err);
 /* All that is known of `strict` while there are no settings. */
 bool process_is_strict_by_variable(void);
 
-/* Whether it would be passive if it loaded something now. That does not settle it: a program may yet set its variables.
- */
+/* Whether it would be passive if it loaded something now. A program may yet set its variables. */
 bool process_would_be_passive(void);
 
 static inline const struct process *process_if_started(void)

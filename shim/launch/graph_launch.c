@@ -71,8 +71,7 @@ static bool set_events(const struct twin *twin, const struct timed_node *node, C
            DRIVER(cuGraphExecEventRecordNodeSetEvent)(twin->handle, node->end, end) == CUDA_SUCCESS;
 }
 
-/* Each launch gets events of its own, since earlier ones may not have been read yet. False if it must not be launched.
- */
+/* Each launch gets its own, since earlier ones may not have been read yet. False if the twin must not be launched. */
 static bool give_events(struct graph_launch *l, const struct twin *twin)
 {
     struct executable *executable = l->executable;

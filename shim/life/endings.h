@@ -1,5 +1,4 @@
-/* The end of a module or a context, and with it of all that we hold for it. Each comes in two halves, around the call.
- */
+/* The end of a module or a context, and of all that we hold for it: one half before the driver's call, one after. */
 #pragma once
 
 #include "registry/records.h"
@@ -14,8 +13,7 @@ struct context *context_begin_ending(CUcontext handle);
 enum ending {
     CONTEXT_SURVIVES,
     CONTEXT_DESTROYED,
-    CONTEXT_ABANDONED, /* the program is done with it, but the driver may still have its modules and read their images
-                        */
+    CONTEXT_ABANDONED, /* the program is done with it, but the driver may still read its modules' images */
 };
 
 void context_end(struct context *withdrawn, enum ending ending);

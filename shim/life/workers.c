@@ -57,7 +57,9 @@ static void wait_on(sem_t *semaphore, int64_t ns)
         continue;
 }
 
-/* After main() has called pthread_exit, the process ends with its last thread. The first stays listed, but has no file.
+/*
+ * After main() has called pthread_exit, the process ends with its last thread, so ours must not outlive the others. The
+ * main thread then stays listed in /proc, but without a link to the executable.
  */
 static bool only_ours_are_left(void)
 {

@@ -1,5 +1,4 @@
-/* The calls that configure a kernel are recorded, not read back, so that attributes we never heard of carry over too.
- */
+/* Notes the calls that configure a kernel. Reading its attributes back would miss those that we never heard of. */
 #pragma once
 
 #include "registry/records.h"

@@ -1,5 +1,4 @@
-/* Says why a driver call failed, where a splice, missing code, tcgen05 code or the reserved symbols may be the cause.
- */
+/* Says why a driver call failed, if the cause may be a splice, missing or tcgen05 code, or the reserved symbols. */
 #pragma once
 
 #include "driver/cuda_api.h"

@@ -104,8 +104,7 @@ void fates_forget_absent(struct arena *arena, const struct snapshot *snapshot)
     for (size_t i = 0; i < snapshot->rules.list.count; i++)
         table_add(arena, &present, span_of_text(snapshot->rules.list.items[i].replacement->name));
     lock_take(LOCK_NOTES);
-    HASH_ITER(hh, fates, fate, next)
-    {
+    HASH_ITER (hh, fates, fate, next) {
         if (table_get(&present, span_of_text(fate->file)))
             continue;
         HASH_DEL(fates, fate); // NOLINT(clang-analyzer-unix.Malloc): the table goes only with its last item

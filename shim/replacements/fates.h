@@ -13,5 +13,6 @@ void fate_remember(const struct outcome *outcome);
 /* The best that this version of the file came to; a miss without a reason if nothing is known. */
 struct outcome fate_recall(struct arena *arena, const struct replacement *replacement);
 
-/* Keeps an edit loop from growing. */
+/* Forgets files that have left the directory, or a search loop that names each candidate anew would grow without end.
+ */
 void fates_forget_absent(struct arena *arena, const struct snapshot *snapshot);

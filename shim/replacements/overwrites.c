@@ -92,7 +92,9 @@ static bool is_local(const struct source_file *source, struct device *last)
     return last->local;
 }
 
-/* The status is compared after the watch is set. That of a symbolic link differs, and it can be led elsewhere unseen.
+/*
+ * The status is compared after the watch is set, so that no change falls between. A symbolic link never passes, which
+ * is right: it can be pointed elsewhere without an event.
  */
 static bool watch_file(const struct source_file *source, struct device *last, bool *out_of_watches)
 {

@@ -22,6 +22,5 @@ void event_change(const char *kind, const struct outcome *outcome, uint64_t numb
 /* Something that concerns no one replacement. */
 void event_note(const char *kind, const char *text);
 
-/* A provisional result is written over its last one at `place`, so that days of them take no more room. False
- * if it was lost. */
+/* A provisional one is written over the last at `place`, so that the file does not grow. False if it was lost. */
 bool event_result(const struct kernel_result *result, struct event_place *place);

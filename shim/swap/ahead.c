@@ -45,7 +45,7 @@ void load_ahead_in_context(CUcontext handle)
 
     const struct host_state host = host_state_save();
     struct context *context = context_for(handle);
-    /* What is not loaded now is at its first launch. */
+    /* Whatever fails here is tried again, and said, at the first launch. */
     if (context)
         arena_run_once(load_libraries, context, &(struct error){0});
     host_state_restore(host);

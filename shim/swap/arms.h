@@ -1,5 +1,4 @@
-/* What a kernel's launches run in the place of the program's module. The writer replaces the list and never edits it.
- */
+/* What a kernel's launches run instead of the program's module. The writer replaces the list, and never edits it. */
 #pragma once
 
 #include "swap/second_image.h"

@@ -1,5 +1,4 @@
-/* Readies a second module for one launch. Where it cannot be, the program's module runs in that context from then on.
- */
+/* Readies a second module for a launch. If that fails, the program's module runs in that context from then on. */
 #pragma once
 
 #include "driver/launch_call.h"

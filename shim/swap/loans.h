@@ -1,4 +1,7 @@
-/* Keeps a variable that several kernels' replacements add one variable, though each runs from a module of its own. */
+/*
+ * If the replacements of several kernels add the same variable, they must share it, though each runs from a second
+ * module of its own. So one module holds it, and lends it to the others.
+ */
 #pragma once
 
 #include "swap/second_image.h"

@@ -56,9 +56,10 @@ static bool find_variable(struct arena *arena, const struct loading *l, const st
     if (loan && loan->lender && !lender)
         return refuse(err, "the module that holds variable " NAME_FORMAT " could not be loaded", name);
 
-    const CUresult result = lender               ? DRIVER(cuModuleGetGlobal_v2)(address, &size, lender->handle, name)
-                            : module->is_library ? DRIVER(cuLibraryGetGlobal)(address, &size, module->handle, name)
-                                                 : DRIVER(cuModuleGetGlobal_v2)(address, &size, module->handle, name);
+    const CUresult result =
+        module->is_library && !lender
+            ? DRIVER(cuLibraryGetGlobal)(address, &size, module->handle, name)
+            : DRIVER(cuModuleGetGlobal_v2)(address, &size, lender ? lender->handle : module->handle, name);
     if (result == CUDA_ERROR_OUT_OF_MEMORY)
         return driver_accepts(result, "a look-up of its variables", err);
     if (result != CUDA_SUCCESS || size != variable->size)

@@ -1,4 +1,7 @@
-/* Which files change several kernels, in whichever modules. Those cannot change one launch at a time. LOCK_WRITER. */
+/*
+ * A file that changes several kernels ties them together: new and old code may not work side by side, so it cannot be
+ * swapped in one launch at a time. This keeps track of such files, over all modules. LOCK_WRITER.
+ */
 #pragma once
 
 #include "host/counters.h"

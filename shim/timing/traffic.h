@@ -12,5 +12,5 @@ struct passage {
 struct passage traffic_enter(CUstream stream);
 void traffic_leave(struct passage passage);
 
-/* After the second event. False also, rarely, for a launch on another stream. */
+/* After the second event. Streams share cells, so now and then a launch on another stream makes it false too. */
 bool traffic_was_alone(struct passage passage);

@@ -7,7 +7,7 @@
 #include "registry/records.h"
 #include "timing/timings.h"
 
-/* The same for the same `name` and `variant`, of which only the first shapes the coins. NULL if memory runs out. */
+/* One counter for each `name` and `variant`. Only the name seeds the coins. NULL if memory runs out. */
 struct timings *turns_for(uint64_t name, uint64_t variant);
 struct timings *turns_of_kernel(struct kernel *kernel);
 
