@@ -1,9 +1,11 @@
 """Takes the commands out of the manual's pages, and runs them as a reader would."""
 
+import json
 import os
 import re
 import shlex
 import sys
+from typing import NamedTuple
 
 from support.programs import BUILD, execute
 from support.toolkit import ROOT, SEARCH_PATH
@@ -20,18 +22,35 @@ def blocks(page, heading=None):
 
 
 def assert_said(sample, log):
-    """Each line of a page's sample starts a line of the log, but for its numbers, hashes and spacing."""
+    """Each line of a page's sample is a line of the log, but for numbers, hashes, architectures, spacing and `...`."""
 
     def outline(line):
-        return re.sub(r"\s+", " ", re.sub(r"\b[0-9a-f]{8,}\b|[0-9.]*[0-9]", "N", line)).strip()
+        return re.sub(r"\s+", " ", re.sub(r"sm_\w+|\b[0-9a-f]{8,}\b|[0-9][0-9.]*( [mun]?s\b)?", "N", line)).strip()
 
     lines = [outline(line) for line in log.splitlines()]
     for line in sample.splitlines():
-        assert any(each.startswith(outline(line)) for each in lines), f"{line}\nis not in\n{log}"
+        pattern = ".*".join(re.escape(outline(part)) for part in line.split("..."))
+        assert any(re.fullmatch(pattern, each) for each in lines), f"{line}\nis not in\n{log}"
+
+
+class Step(NamedTuple):
+    commands: str
+    shown: str = ""  # what the page says that they print
+
+    def unchecked(self):
+        """For another input than the page's."""
+        return Step(self.commands)
+
+
+def steps(page, heading=None):
+    found = []
+    for language, text in blocks(page, heading):
+        found.append(Step(text) if language == "sh" else Step(found.pop().commands, text))
+    return found
 
 
 def recipe(heading):
-    return [commands for _, commands in blocks("recipes.md", heading)]
+    return steps("recipes.md", heading)
 
 
 def shell(commands, variables):
@@ -39,25 +58,33 @@ def shell(commands, variables):
     return "bash", "-euc", assignments + commands
 
 
-def follow(gpu, commands, path=READERS_PATH, status=0, **variables):
+def follow(gpu, step, path=READERS_PATH, status=0, **variables):
     """On the machine that has the GPU, where `python` is the one that runs the tests. Gives the output."""
     python = gpu.directory / "bin/python"
     python.parent.mkdir(exist_ok=True)
     python.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} "$@"\n')
     python.chmod(0o755)
-    ended = gpu.attempt(*shell(commands, variables), shim=False, PATH=f"{python.parent}:{path}")
-    assert ended == status, f"{commands}exit status {ended}\n{gpu.output[-2000:]}{gpu.log}"
+    ended = gpu.attempt(*shell(step.commands, variables), shim=False, PATH=f"{python.parent}:{path}")
+    assert ended == status, f"{step.commands}exit status {ended}\n{gpu.output[-2000:]}{gpu.log}"
+    assert_said(step.shown, gpu.output + gpu.log)
     return gpu.output
 
 
-def follow_at_home(directory, commands, status=0, **variables):
+def follow_at_home(directory, step, status=0, **variables):
     """Without the simulated GPU."""
-    done = execute(*shell(commands, variables), cwd=directory, env={"PATH": READERS_PATH})
-    assert done.returncode == status, f"{commands}exit status {done.returncode}\n{done.stdout}{done.stderr}"
+    done = execute(*shell(step.commands, variables), cwd=directory, env={"PATH": READERS_PATH})
+    assert done.returncode == status, f"{step.commands}exit status {done.returncode}\n{done.stdout}{done.stderr}"
+    assert_said(step.shown, done.stdout + done.stderr)
     return done.stdout + done.stderr
 
 
-def profile_line(log, part):
-    """What the printed profile says of the one kernel that has `part` in its name."""
-    (line,) = re.findall(rf"profile: .* launches +(\S*{part}\S* \(.*)\)", log)
-    return {"name": line.split()[0]} | dict(re.findall(r"; (code|from|dump) ([^;]+)", line))
+def profile_line(gpu, part):
+    """What the printed profile, and the dump if there is one, say of the one kernel with `part` in its short name."""
+    ((handle, name, details),) = re.findall(rf"% .*s  (\w{{8}})  (.*{part}.*)\n((?:cubinshim: {{9}}.*\n)*)", gpu.log)
+    found = {"handle": handle, "name": name} | dict(re.findall(r"(\w+) +(\S+)\n", details))
+    for index in gpu.directory.glob("dump/index.jsonl"):
+        for module in map(json.loads, index.read_text().splitlines()):
+            for function in module["functions"]:
+                if function["code"].startswith(handle):
+                    found |= {"name": function["name"], "dump": gpu.directory / "dump" / module["file"]}
+    return found

@@ -5,7 +5,7 @@ import re
 import shutil
 
 import pytest
-from manual import assert_said, blocks, follow, follow_at_home, profile_line, recipe
+from manual import Step, follow, follow_at_home, profile_line, recipe, steps
 from submitted import assert_replaced
 
 from support.programs import BUILD, execute
@@ -76,31 +76,20 @@ def install_app(gpu, source, *flags, native=False):
 def test_the_tutorial(gpu):
     shutil.copytree(ROOT / "examples", gpu.directory, dirs_exist_ok=True)
     gpu.patches.rmdir()
-    promised, said = [], ""
-    for language, text in blocks("tutorial.md"):
-        if language == "sh":
-            said += follow(gpu, text) + gpu.log
-        elif language == "log":
-            assert_said(text, gpu.log)
-        else:
-            assert gpu.output == text
-            promised.append(text)
-    assert promised == [BEFORE, AFTER]
-    assert re.search(r"profile: 100\.0% .* 200 launches .*scale", said)
-    assert re.search(r"edited\.cubin: \S*scale\S* replaced", said)
-    assert re.search(r"^\s*\+.*FFMA.* 1000", said, re.M) and "they differ" in said
-    assert "95% interval" in gpu.output
+    outputs = [follow(gpu, step) for step in steps("tutorial.md")]
+    assert [output for output in outputs if output in (BEFORE, AFTER)] == [BEFORE, AFTER]
+    assert "95% interval" in outputs[-1]
 
 
 @each_form
 def test_an_nvcc_program(gpu, native):
-    (commands,) = recipe("An nvcc program whose source you have")
+    (step,) = recipe("An nvcc program whose source you have")
     install_app(gpu, APP, "-O3", "--use_fast_math", native=native)
     (gpu.directory / "include").mkdir()
     (gpu.directory / "include/offset.h").write_text("#define OFFSET 1000\n")
     (gpu.directory / "app.cu").write_text(APP)
     (gpu.directory / "copy.cu").write_text('#include "offset.h"\n' + APP.replace("* factor;", "* factor + OFFSET;"))
-    assert follow(gpu, commands).startswith(BEFORE) and gpu.output.endswith(AFTER)
+    assert follow(gpu, step if native else step.unchecked()).startswith(BEFORE) and gpu.output.endswith(AFTER)
 
 
 def make_as_cmake_would(gpu):
@@ -127,7 +116,7 @@ def test_a_cmake_project(gpu):
     look, copy, replace = recipe("A CMake project such as ggml")
     source = make_as_cmake_would(gpu)
     assert follow(gpu, look) == "1 3 5 7\n"
-    found = profile_line(gpu.log, "scale_f32")
+    found = profile_line(gpu, "scale_f32")
     follow(gpu, copy, source=source)
 
     edited = gpu.directory / "edit/scale.cu"
@@ -147,8 +136,8 @@ def test_a_vendor_library(gpu):
         gpu, ROWS_OF_ENTRIES, f"-I{cusparse.parents[1]}/include", f"-Xlinker={cusparse},-rpath,{cusparse.parent}"
     )
     assert follow(gpu, look) == "0 1 1 2\n"
-    found = profile_line(gpu.log, "CsrToCoo")
-    follow(gpu, extract, name=found["name"], library=found["from"])
+    found = profile_line(gpu, "CsrToCoo")
+    follow(gpu, extract, name=found["name"], library=found["library"])
     mine = gpu.directory / "mine.ptx"
     mine.write_text(re.sub(r"(st\.global\.\w+\s+\[.*\]), %r\d+;", r"\1, 77;", mine.read_text()))
     assert follow(gpu, replace, name=found["name"]).endswith("77 77 77 77\n")
@@ -156,7 +145,7 @@ def test_a_vendor_library(gpu):
 
 @each_form
 def test_a_machine_in_the_field(gpu, native, tmp_path_factory):
-    collect, at_home, apply = recipe("A machine in the field")
+    collect, at_home, apply = (step if native else step.unchecked() for step in recipe("A machine in the field"))
     field, home = gpu.directory, tmp_path_factory.mktemp("home")
     (field / "bin").mkdir()
     (field / "bin/bash").symlink_to(shutil.which("bash"))  # the only other program there
@@ -177,7 +166,8 @@ def test_a_machine_in_the_field(gpu, native, tmp_path_factory):
 def build_the_patch(gpu, native):
     install_app(gpu, APP, native=native)
     (gpu.directory / "edited.cu").write_text(EDITED)
-    follow(gpu, "cubinshim run --dump dump -- ./app; cubinshim build edited.cu --against dump -o patches/edited.cubin")
+    follow(gpu, Step("cubinshim run --dump dump -- ./app"))
+    follow(gpu, Step("cubinshim build edited.cu --against dump -o patches/edited.cubin"))
 
 
 def test_in_your_ci(gpu):
@@ -185,14 +175,14 @@ def test_in_your_ci(gpu):
     build_the_patch(gpu, native=True)
     follow_at_home(gpu.directory, check, arch=gpu.arch)
     install_app(gpu, NEXT_RELEASE, native=True)
-    assert "edited.cubin" in follow_at_home(gpu.directory, check, status=1, arch=gpu.arch)
+    assert "pinned" in follow_at_home(gpu.directory, check.unchecked(), status=1, arch=gpu.arch)
 
 
 def test_in_your_ci_with_a_program_that_runs_from_ptx(gpu):
     check, check_a_dump = recipe("In your CI")
     build_the_patch(gpu, native=False)
-    assert "from PTX" in follow_at_home(gpu.directory, check, status=1, arch=gpu.arch)
+    assert "from PTX" in follow_at_home(gpu.directory, check.unchecked(), status=1, arch=gpu.arch)
     follow(gpu, check_a_dump)
     shutil.rmtree(gpu.directory / "fresh")
     install_app(gpu, NEXT_RELEASE)
-    assert "edited.cubin" in follow(gpu, check_a_dump, status=1) + gpu.log
+    assert "edited.cubin" in follow(gpu, check_a_dump.unchecked(), status=1) + gpu.log

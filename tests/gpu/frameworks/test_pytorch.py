@@ -94,7 +94,7 @@ def test_the_recipe(gpu):
     look, replace = recipe("PyTorch")
     script(gpu, "import torch\nprint(torch.nn.functional.silu(torch.zeros(100).cuda()).cpu().sum().item())")
     assert follow(gpu, look) == "0.0\n"
-    found = profile_line(gpu.log, "silu_kernel")
+    found = profile_line(gpu, "silu_kernel")
     (gpu.directory / "silu.cu").write_text(SILU)
     (gpu.directory / "edit").mkdir()
     (gpu.directory / "edit/silu.cu").write_text(SILU.replace("return value", "value += 32;\nreturn value"))
@@ -105,12 +105,12 @@ def test_the_recipe(gpu):
 def test_the_recipe_without_source(gpu):
     (look, _), (stub, replace) = recipe("PyTorch"), recipe("PyTorch without its source")
     script(gpu, NEGATION)
-    assert follow(gpu, look) == "[-100.0]\n"
-    found = profile_line(gpu.log, "neg_kernel")
-    follow(gpu, stub, name=found["name"], file=found["dump"])
+    assert follow(gpu, look.unchecked()) == "[-100.0]\n"
+    found = profile_line(gpu, "neg_kernel")
+    follow(gpu, stub, handle=found["handle"])
     mine = gpu.directory / "mine.cu"
     mine.write_text(with_body(mine.read_text(), "if (threadIdx.x < 100) (*(float **)&p2)[threadIdx.x] = 7;"))
-    assert follow(gpu, replace, file=found["dump"]).endswith("[700.0]\n")
+    assert follow(gpu, replace, handle=found["handle"]).endswith("[700.0]\n")
     assert_replaced(gpu, found["name"], found["dump"], gpu.patches / "mine.cubin")
 
 

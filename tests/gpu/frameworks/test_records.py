@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from manual import follow
+from manual import Step, follow
 from replays import command, manifests, replay, verdicts
 from survey import build_stub, script
 
@@ -87,7 +87,7 @@ def test_try_with_tritons_cubins(gpu):
     orders = {"reversed": "(255 - tl.arange(0, 256))", "wrong": "tl.arange(0, 256) // 2"}
     for name, order in orders.items():
         script(gpu, TRITON.format(order))
-        follow(gpu, f"TRITON_CACHE_DIR={name} python model.py")
+        follow(gpu, Step(f"TRITON_CACHE_DIR={name} python model.py"))
     words = script(gpu, TRITON.format("tl.arange(0, 256)"))
     for name, status, allowed in ("reversed", 0, ("close", "identical")), ("wrong", 1, ("differs",)):
         (compiled,) = gpu.directory.glob(f"{name}/*/total.cubin")

@@ -1,7 +1,7 @@
 """A kernel that Triton compiles while the program runs."""
 
 import pytest
-from manual import follow, profile_line, recipe
+from manual import Step, follow, profile_line, recipe
 from submitted import assert_replaced
 from survey import script, survey
 
@@ -45,9 +45,9 @@ def test_the_recipe_for_torch_compile(gpu):
     name, edited = "triton_poi_fused_add_mul_0", gpu.directory / "edited.py"
     script(gpu, COMPILED)
     assert follow(gpu, look) == "512.0\n"
-    library = profile_line(gpu.log, name)["from"]
+    library = profile_line(gpu, name)["library"]
     follow(gpu, copy, name=name)
     edited.write_text(edited.read_text().replace("3.0, tl.float32", "5.0, tl.float32"))
     assert follow(gpu, replace, name=name, library=library).endswith("768.0\n") and "warning: new" not in gpu.log
-    follow(gpu, replace.splitlines()[-1])  # alone, since edited.py launches the same code
+    follow(gpu, Step(replace.commands.splitlines()[-1]))  # alone, since edited.py launches the same code
     assert_replaced(gpu, name, gpu.directory / library, gpu.patches / f"{name}.cubin")
