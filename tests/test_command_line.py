@@ -84,6 +84,8 @@ def test_run_gives_the_programs_own_end():
     cubinshim("run", "--", "sh", "-c", "kill -TERM $$", status=-signal.SIGTERM)
     assert "no-such-program" in cubinshim("run", "--", "no-such-program", status=127).stderr
     assert "absent" in cubinshim("run", "--patch", "absent", "--", "true", status=2).stderr
+    assert "absent: No such" in cubinshim("run", "--strict", "--dir", "absent", "--", "true", status=2).stderr
+    cubinshim("run", "--dir", "absent", "--", "true")
 
 
 @pytest.mark.plain

@@ -17,7 +17,7 @@ enum {
 // clang-format off
 #define SOURCE_FLAGS                                                                                \
     {"original", 0, "FILE", "the unedited file: take only the edit, and check the host's side"},    \
-    {"function", 'f', "NAME", "only this function: mangled, demangled, a glob or a code hash"},     \
+    {"function", 'f', "NAME", "only this function: mangled, demangled, a glob, a handle or a code hash"},     \
     {"as", 0, "NAME", "let the source's one kernel stand in for this one of the target"},           \
     {"arch", 0, "SM", "only the code that this device runs"},                                       \
     {"nvcc", 0, "PATH", "the compiler, instead of the project's or the one on PATH"},               \

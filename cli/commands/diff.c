@@ -27,7 +27,7 @@ const struct command diff_command = {
         "Examples:\n"
         "  cubinshim diff app.cubin fast.cubin\n"
         "  cubinshim diff dump patches/fast.cubin -f saxpy\n",
-    .flags = {{"function", 'f', "NAME", "only this function: mangled, demangled, a glob or a code hash"},
+    .flags = {{"function", 'f', "NAME", "only this function: mangled, demangled, a glob, a handle or a code hash"},
               {"arch", 0, "SM", "only the code that this device would run"},
               {"brief", 'q', NULL, "leave the instructions out"}},
     .fewest_operands = 2,

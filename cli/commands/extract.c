@@ -55,7 +55,7 @@ const struct command extract_command = {
         "Examples:\n"
         "  cubinshim extract ./app -o code\n"
         "  cubinshim extract libcurand.so -f '*gen_sequenced*' --arch sm_121 -o code\n",
-    .flags = {{"function", 'f', "NAME", "only what holds this function: mangled, demangled, a glob or a code hash"},
+    .flags = {{"function", 'f', "NAME", "only what holds this function: mangled, demangled, a glob, a handle or a code hash"},
               {"arch", 0, "SM", "only the code that this device would run"},
               {"output", 'o', "DIR", "the directory to write to"}},
     .fewest_operands = 1,

@@ -50,7 +50,7 @@ const struct command inspect_command = {
                "  cubinshim inspect libcublasLt.so -f '*splitKreduce*' --arch sm_120\n"
                "  cubinshim inspect dump -f saxpy --template >> cubinshim.yaml\n"
                "  cubinshim inspect dump -f saxpy --stub > saxpy.cu\n",
-    .flags = {{"function", 'f', "NAME", "only this function: mangled, demangled, a glob or a code hash"},
+    .flags = {{"function", 'f', "NAME", "only this function: mangled, demangled, a glob, a handle or a code hash"},
               {"arch", 0, "SM", "only the code that this device would run"},
               {"json", 0, NULL, "print JSON"},
               {"template", 0, NULL, "print a template that pins these functions"},

@@ -9,11 +9,23 @@
 
 enum { FLAG_PATCH };
 
+/* The shim could only fail the loads, which a program may survive, and perhaps hours later. */
+static bool check_strict_directory(const struct invocation *call, const struct environment *environment)
+{
+    const struct setting *settings = config_load(call->arena, environment)->settings.of;
+    const char *directory = settings[OPTION_DIR].path;
+
+    if (settings[OPTION_STRICT].number && directory && access(directory, F_OK) != 0)
+        return invalid(call->err, "%s: %m", directory);
+    return true;
+}
+
 static bool export_settings(const struct invocation *call)
 {
     struct environment environment;
 
-    if (!command_environment_with_patch(call, flag_value(call, FLAG_PATCH), &environment))
+    if (!command_environment_with_patch(call, flag_value(call, FLAG_PATCH), &environment) ||
+        !check_strict_directory(call, &environment))
         return false;
     /* Absolute, for children that start in another directory. */
     for (int id = 0; id < OPTIONS; id++) {

@@ -149,7 +149,7 @@ const struct command splice_command = {
                "Examples:\n"
                "  cubinshim splice app.cubin fast.cubin -o out.cubin\n"
                "  cubinshim splice linked.cubin helper.cubin -f 'helper(float)' --separate -o out.cubin\n",
-    .flags = {{"function", 'f', "NAME", "only this function: mangled, demangled, a glob or a code hash"},
+    .flags = {{"function", 'f', "NAME", "only this function: mangled, demangled, a glob, a handle or a code hash"},
               {"output", 'o', "OUT", "the file to write"},
               {"arch", 0, "SM", "as on a machine with this device"}},
     .takes_promises = true,

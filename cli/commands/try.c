@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "base/tools.h"
 #include "build/source_flags.h"
+#include "code/filter.h"
 #include "replay/criteria.h"
 #include "try/session.h"
 
@@ -79,9 +80,7 @@ static bool read_request(const struct invocation *call, struct try_request *requ
 /* The shim matches mangled and bare names, and `build` more kinds. */
 static const char *kernels_standing_in(const char *as)
 {
-    struct identity unused;
-
-    return strpbrk(as, ":<( ") || identity_parse(as, &unused) ? "*" : as;
+    return strpbrk(as, ":<( ") || pattern_may_be_hash(as) ? "*" : as;
 }
 
 /* So that a shell sees the same end as that of a program which has had the signal. */
