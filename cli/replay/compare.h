@@ -17,7 +17,8 @@ struct tally compare_place(const struct reference *reference, const struct place
 /* Sets the verdict to IDENTICAL, CLOSE or DIFFERS, with the reason. */
 void compare_states(struct arena *arena, const struct reference *reference, struct state got, struct finding *finding);
 
-/* Sets it to DIFFERS if a kernel that gave these two from the two starting states skips what the original overwrites.
+/*
+ * Sets it to DIFFERS if a kernel that gave these two from the two starting states skips what the original overwrites.
  */
 void compare_coverage(struct arena *arena, const struct reference *reference, struct state got,
                       struct state got_scrambled, struct finding *finding);

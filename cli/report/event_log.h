@@ -50,6 +50,7 @@ struct event_log {
  */
 bool event_log_add_line(struct event_log *log, struct span line, struct error *err);
 
-/* One for each body of a function, merged over the processes. Under A/B, one for each file too: its latest version's.
+/*
+ * One for each body of a function, merged over the processes. Under A/B, one for each file too: its latest version's.
  */
 result_list event_log_results(const struct event_log *log, bool ab);

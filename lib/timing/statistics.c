@@ -109,7 +109,8 @@ static double distance_from_the_opposite(const struct sums *s)
     return __builtin_fabs(s->b - r * s->a) / __builtin_sqrt(__builtin_fabs(squares_at(s, r)));
 }
 
-/* Where times vary widely, one interval in forty lies wholly on the wrong side of 1. That is too often for a verdict.
+/*
+ * Where times vary widely, one interval in forty lies wholly on the wrong side of 1. That is too often for a verdict.
  */
 static void conclude(const struct sums *s, uint64_t launches, struct judgement *judgement)
 {

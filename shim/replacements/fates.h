@@ -13,6 +13,7 @@ void fate_remember(const struct outcome *outcome);
 /* The best that this version of the file came to; a miss without a reason if nothing is known. */
 struct outcome fate_recall(struct arena *arena, const struct replacement *replacement);
 
-/* Forgets files that have left the directory, or a search loop that names each candidate anew would grow without end.
+/*
+ * Forgets files that have left the directory, or a search loop that names each candidate anew would grow without end.
  */
 void fates_forget_absent(struct arena *arena, const struct snapshot *snapshot);
