@@ -192,6 +192,16 @@ def test_bare_cubins_in_a_host_file_are_listed_and_extracted(tmp_path):
     assert {path.read_bytes() for path in cubins} < {path.read_bytes() for path in (tmp_path / "out").iterdir()}
 
 
+def test_a_whole_cubin_that_our_reader_refuses_is_not_called_damaged(tmp_path):
+    odd = bytearray(cubin(FILL).read_bytes())
+    (table,), (index,) = struct.unpack_from("<Q", odd, 0x28), struct.unpack_from("<H", odd, 0x3E)
+    struct.pack_into("<Q", odd, table + index * 64 + 0x30, 3)  # an alignment that is no power of two
+    library = host_file(tmp_path / "ops.so", place(bytes(odd), tmp_path / "odd.cubin"))
+    assert "not checked: 1 module" in doctor(library, "--driver", "13.0", status=0)
+    assert "its code cannot run on sm_90" in doctor(library, "--arch", 90)
+    assert list(causes(findings(place(bytes(odd[:-200]), tmp_path / "cut.cubin"), "--driver", "13.0"))) == ["damaged"]
+
+
 def test_tile_ir_is_called_by_its_name(tmp_path):
     bytecode = b"\x7fTileIR\0" + bytes(8)
     entry = struct.pack("<HHIQIIHHIIIQQQ", 0x80, 0x101, 64, len(bytecode), 0, 0, 1, 13, 80, 0, 0, 0x11, 0, 0) + bytecode

@@ -67,6 +67,8 @@ static void add_host_file(struct arena *arena, const char *path, struct span byt
 {
     struct located_image located = {.path = path};
     const uint8_t *gap = bytes.data;
+    struct arena *scratch = arena_child(arena);
+    struct error unreadable;
     span_list gaps = {0};
 
     for (struct span rest = bytes; fatbin_find_next(arena, &rest, &located.image); gap = rest.data) {
@@ -77,9 +79,13 @@ static void add_host_file(struct arena *arena, const char *path, struct span byt
     }
     LIST_PUSH(arena, gaps, span_of(gap, (size_t)(bytes.data + bytes.size - gap)));
     for (size_t i = 0; i < gaps.count; i++)
-        while (cubin_find_next(arena, &gaps.items[i], &located.image, &input->unreadable)) {
+        while (cubin_find_next(arena, &gaps.items[i], &located.image)) {
             located.number++;
-            LIST_PUSH(arena, input->images, located);
+            if (cubin_read(scratch, located.image.bytes, &unreadable))
+                LIST_PUSH(arena, input->images, located);
+            else
+                LIST_PUSH(arena, input->unreadable, located);
+            arena_release(scratch);
         }
 }
 

@@ -15,7 +15,7 @@ struct input {
     const char *path;
     struct span bytes; /* none for a directory */
     LIST(struct located_image) images;
-    size_t unreadable; /* what starts like a cubin inside a host file, but cannot be read */
+    LIST(struct located_image) unreadable; /* a host file's bare cubins that cubin_read() refuses */
 };
 
 /* With `may_be_empty`, a host file without GPU code is no error. */

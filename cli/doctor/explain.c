@@ -24,7 +24,7 @@ static enum excuse find_excuse(const struct examination *e, const struct holder 
         return EXCUSE_TWIN;
     if (e->forces_ptx || loss->fault.cause == CAUSE_PTX_DISABLED || loss->fault.cause == CAUSE_DAMAGED)
         return EXCUSE_NONE;
-    if (holder->chooser == CHOOSER_NVIDIA && holder->running_count)
+    if (holder->chooser == CHOOSER_NVIDIA && (holder->running_count || !kernel))
         return absent ? EXCUSE_CHOOSER : EXCUSE_SPARE;
     if (!absent || !loss->specialised || !holder->package->runs)
         return EXCUSE_NONE;
@@ -146,9 +146,10 @@ static void explain_unjudged(struct examination *e, const struct holder *holder)
     static const struct {
         enum verdict verdict;
         const char *cause, *what;
-    } kinds[] = {{VERDICT_TILE_IR, "tile-ir", "Tile IR, which a driver for CUDA 13.1 or later compiles"},
-                 {VERDICT_LTO, "lto-ir", "LTO IR, which is linked and compiled before it is loaded"},
-                 {VERDICT_UNREAD, "over-limit", "code over the limits of this release"}};
+    } kinds[] = {
+        {VERDICT_TILE_IR, "tile-ir", "Tile IR, which a driver for CUDA 13.1 or later compiles"},
+        {VERDICT_LTO, "lto-ir", "LTO IR, which is linked and compiled before it is loaded"},
+        {VERDICT_UNREAD, "unread", "code that is labelled for this device, but that this release cannot read"}};
 
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
         if (holder->modules[kinds[i].verdict])

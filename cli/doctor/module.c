@@ -3,6 +3,7 @@
 #include "doctor/assembler.h"
 #include "doctor/chips.h"
 #include "doctor/kernel_faults.h"
+#include "fatbin/embedded.h"
 #include "fatbin/ptx.h"
 #include "jit/compiler.h"
 
@@ -30,13 +31,19 @@ static bool read_entry(struct trial *t, const struct entry *entry, struct span *
     struct error err;
 
     t->j.built = entry->arch;
-    if (entry_unpack(t->arena, entry, contents, &err) &&
-        (entry->header.kind == ENTRY_PTX || (*cubin = cubin_read(t->arena, *contents, &err))))
+
+    const bool unpacked = entry_unpack(t->arena, entry, contents, &err);
+    if (unpacked && (entry->header.kind == ENTRY_PTX || (*cubin = cubin_read(t->arena, *contents, &err))))
         return true;
-    if (err.past_limit)
-        t->j.verdict = VERDICT_UNREAD;
+
+    /* The driver loads some cubins that our reader refuses, so only one that is not all there counts as damaged. */
+    const char *why = arena_strdup(t->arena, err.text);
+    if (!err.past_limit && !(unpacked && cubin_extent(*contents)))
+        refuse_module(t, (text_list){0}, (struct fault){CAUSE_DAMAGED, .detail = why});
+    else if (t->j.verdict == VERDICT_REFUSED)
+        refuse_module(t, (text_list){0}, (struct fault){CAUSE_NO_CODE, .detail = why});
     else
-        refuse_module(t, (text_list){0}, (struct fault){CAUSE_DAMAGED, .detail = arena_strdup(t->arena, err.text)});
+        t->j.verdict = VERDICT_UNREAD;
     return false;
 }
 

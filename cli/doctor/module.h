@@ -46,7 +46,7 @@ enum verdict {
     VERDICT_REFUSED,        /* the driver refuses it, or one of its kernels */
     VERDICT_TILE_IR,
     VERDICT_LTO,
-    VERDICT_UNREAD,
+    VERDICT_UNREAD, /* its label fits, but our reader cannot take it */
     VERDICTS,
 };
 

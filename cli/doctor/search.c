@@ -106,12 +106,10 @@ static bool search_code(struct search *search, struct arena *scratch, const stru
     if (!input_from_bytes(scratch, file->name, file->bytes, &input, err))
         return false;
     search->searched++;
-    search->with_code += input.images.count > 0;
-    if (input.unreadable && chooser_of(file->name) != CHOOSER_NVIDIA)
-        search_skip(search, file->name,
-                    arena_printf(scratch, "%s in it cannot be read", counted(scratch, input.unreadable, "cubin")));
-    if (input.images.count)
+    if (input.images.count || input.unreadable.count) {
+        search->with_code++;
         survey_file(&search->survey, &surveyed);
+    }
     return true;
 }
 

@@ -69,8 +69,8 @@ static void keep_losses(struct pass *p, const struct located_image *located, con
     const struct fault *first = j->faults.items;
 
     /* Such as the empty module that nvcc adds to all that it links. */
-    if (!j->faults.count ||
-        (first->cause == CAUSE_NO_CODE && !first->kernel && (located->number || !p->file->is_operand)))
+    if (!j->faults.count || (first->cause == CAUSE_NO_CODE && !first->kernel && !first->detail &&
+                             (located->number || !p->file->is_operand)))
         return;
 
     struct loss loss = {.module = arena_strdup(arena, located_name(p->scratch, located)),
@@ -162,6 +162,10 @@ static void survey_for_device(struct pass *p)
         arena_release(p->scratch);
         if (input->images.count > 1)
             show_slow_progress(label, i + 1, input->images.count);
+    }
+    for (size_t i = 0; i < input->unreadable.count; i++) {
+        survey_module(p, &input->unreadable.items[i]);
+        arena_release(p->scratch);
     }
     for (size_t i = 0; lacks_code && i < input->images.count; i++) {
         if (image_lies_in(&input->images.items[i].image, parts))

@@ -11,13 +11,14 @@ static bool extend_to(struct span from, uint64_t offset, uint64_t size, size_t *
     return true;
 }
 
-/* Nothing records a cubin's size: it ends with the last of its tables and sections. 0 if those make no sense. */
-static size_t measure(struct span from)
+size_t cubin_extent(struct span from)
 {
     Elf64_Ehdr header;
     Elf64_Shdr section;
     size_t end = sizeof header;
 
+    if (from.size < sizeof header || !is_cubin(from))
+        return 0;
     memcpy(&header, from.data, sizeof header);
     if (!span_holds(from, header.e_shoff, sizeof section))
         return 0;
@@ -36,28 +37,18 @@ static size_t measure(struct span from)
     return end;
 }
 
-bool cubin_find_next(struct arena *arena, struct span *rest, struct image *image, size_t *unreadable)
+bool cubin_find_next(struct arena *arena, struct span *rest, struct image *image)
 {
     static const uint8_t start[] = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT};
-    struct arena *scratch = NULL;
     struct error not_a_cubin;
 
     for (const uint8_t *found; rest->size && (found = memmem(rest->data, rest->size, start, sizeof start));) {
         const struct span from = span_of(found, rest->size - (size_t)(found - rest->data));
+        const size_t size = cubin_extent(from), skipped = size ? size : 1;
 
-        *rest = span_of(found + 1, from.size - 1);
-        if (from.size < sizeof(Elf64_Ehdr) || !is_cubin(from))
-            continue;
-        scratch = scratch ? scratch : arena_child(arena);
-
-        const struct span bytes = span_of(found, measure(from));
-        const bool readable = cubin_read(scratch, bytes, &not_a_cubin);
-        arena_release(scratch);
-        if (readable && image_open(arena, bytes, image, &not_a_cubin)) {
-            *rest = span_of(found + bytes.size, from.size - bytes.size);
+        *rest = span_of(found + skipped, from.size - skipped);
+        if (size && image_open(arena, span_of(found, size), image, &not_a_cubin))
             return true;
-        }
-        ++*unreadable;
     }
     return false;
 }

@@ -3,5 +3,8 @@
 
 #include "fatbin/image.h"
 
-/* Takes the next one off `rest`. One that starts like a cubin but cannot be read is only counted. */
-bool cubin_find_next(struct arena *arena, struct span *rest, struct image *image, size_t *unreadable);
+/* The size of the cubin that starts there, which nothing records. 0 if its tables or sections reach past the end. */
+size_t cubin_extent(struct span from);
+
+/* Takes the next whole one off `rest`. Whether cubin_read() accepts it is not known. */
+bool cubin_find_next(struct arena *arena, struct span *rest, struct image *image);

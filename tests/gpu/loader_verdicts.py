@@ -98,8 +98,8 @@ def compare(gpu, files, choose=list):
     jobs = []
     for path, verdicts in files.items():
         modules = find_modules(path)
-        assert set(verdicts) <= set(modules), path
-        jobs += [(str(path), offset, size, verdicts.get(offset, "unlisted")) for offset, size in modules.items()]
+        assert set(verdicts) == set(modules), path
+        jobs += [(str(path), offset, size, verdicts[offset]) for offset, size in modules.items()]
     jobs = choose(jobs)
 
     # With compiling forbidden, the driver still tells whether it would take PTX. It then compiles what doctor did.
@@ -112,6 +112,7 @@ def compare(gpu, files, choose=list):
         result = compiled.get(i, results[i])
         agreed = {
             "cubin": results[i] == 0,
+            "unread": result == 0,
             "ptx": compiled.get(i) == 0,
             "ptx_not_compiled": result == WOULD_COMPILE,
         }.get(verdict, result != 0)
