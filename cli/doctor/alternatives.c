@@ -7,24 +7,28 @@
 
 #include <stdlib.h>
 
-static bool is_nvidia_library(const char *name)
+/* libcudnn.so.9 and libcudnn_ops.so.9 are both named after libcudnn. */
+static bool is_named_after(const char *path, const char *const *libraries)
 {
-    static const char *const libraries[] = {"libcublas",     "libcublasLt",   "libcudnn",      "libcufft",
-                                            "libcufftw",     "libcufftMp",    "libcurand",     "libcusolver",
-                                            "libcusolverMg", "libcusparse",   "libcusparseLt", "libcutensor",
-                                            "libcupti",      "libcheckpoint", "libnvperf",     "libnccl",
-                                            "libnvshmem",    "libnvinfer",    "libnvjpeg",     "libcudadebugger"};
+    const char *name = path_base_name(path);
 
-    for (size_t i = 0; i < COUNT_OF(libraries); i++)
-        if (text_starts_with(name, libraries[i]) && name[strlen(libraries[i])] &&
-            strchr("._-", name[strlen(libraries[i])]) && strstr(name, ".so"))
+    for (; *libraries; libraries++)
+        if (text_starts_with(name, *libraries) && strspn(name + strlen(*libraries), "._-") && strstr(name, ".so"))
             return true;
     return false;
 }
 
 enum chooser chooser_of(const char *path)
 {
-    if (is_nvidia_library(path_base_name(path)))
+    static const char *const profilers[] = {"libcupti", "libcheckpoint", "libnvperf", "libcudadebugger", NULL};
+    static const char *const libraries[] = {"libcublas",   "libcublasLt",   "libcudnn",    "libcufft",
+                                            "libcufftMp",  "libcurand",     "libcusolver", "libcusolverMg",
+                                            "libcusparse", "libcusparseLt", "libcutensor", "libnccl",
+                                            "libnvshmem",  "libnvinfer",    "libnvjpeg",   NULL};
+
+    if (is_named_after(path, profilers))
+        return CHOOSER_PROFILER;
+    if (is_named_after(path, libraries))
         return CHOOSER_NVIDIA;
     if (text_starts_with(path_base_name(path), "libtorch_cuda") ||
         ((strstr(path, "/vllm/") || text_starts_with(path, "vllm/")) && text_ends_with_any_case(path, ".abi3.so")))

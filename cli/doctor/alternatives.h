@@ -9,6 +9,7 @@
 enum chooser {
     CHOOSER_UNKNOWN,
     CHOOSER_NVIDIA,    /* one of its libraries, which choose among all of their code */
+    CHOOSER_PROFILER,  /* one of NVIDIA's, whose code a program needs only while it is profiled */
     CHOOSER_FRAMEWORK, /* it checks the device before it calls a specialised kernel, and not before others */
 };
 

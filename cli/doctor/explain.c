@@ -5,7 +5,7 @@
 #define FORMS_LISTED 8
 
 /* Why a kernel that cannot run is taken for one that the program would not ask for. */
-enum excuse { EXCUSE_NONE, EXCUSE_TWIN, EXCUSE_CHOOSER, EXCUSE_SPARE, EXCUSE_TRITON, EXCUSE_NAME };
+enum excuse { EXCUSE_NONE, EXCUSE_TWIN, EXCUSE_CHOOSER, EXCUSE_SPARE, EXCUSE_PROFILER, EXCUSE_TRITON, EXCUSE_NAME };
 
 struct gathering {
     struct group group;
@@ -24,7 +24,9 @@ static enum excuse find_excuse(const struct examination *e, const struct holder 
         return EXCUSE_TWIN;
     if (e->forces_ptx || loss->fault.cause == CAUSE_PTX_DISABLED || loss->fault.cause == CAUSE_DAMAGED)
         return EXCUSE_NONE;
-    if (holder->chooser == CHOOSER_NVIDIA && (holder->running_count || !kernel))
+    if (holder->chooser == CHOOSER_PROFILER)
+        return EXCUSE_PROFILER;
+    if (holder->chooser == CHOOSER_NVIDIA && holder->running_count)
         return absent ? EXCUSE_CHOOSER : EXCUSE_SPARE;
     if (!absent || !loss->specialised || !holder->package->runs)
         return EXCUSE_NONE;
@@ -94,6 +96,7 @@ static void explain_group(struct examination *e, const struct holder *holder, co
         [EXCUSE_TWIN] = "; it has other copies of them that can",
         [EXCUSE_CHOOSER] = "; it is known to choose its code by the device",
         [EXCUSE_SPARE] = "; NVIDIA's libraries hold code that they do not load as it is, so this may do no harm",
+        [EXCUSE_PROFILER] = "; only a profiler would load any of it",
         [EXCUSE_TRITON] = "; Triton compiles anew for each kind of device",
         [EXCUSE_NAME] = "; they are named after those chips, so the program most likely chooses others here",
     };
@@ -170,7 +173,8 @@ static gathering_list gather_losses(const struct examination *e, const struct ho
         const enum excuse excuse = find_excuse(e, holder, loss);
 
         /* In these, the copy that runs is certain to be the one that is used. */
-        if (excuse != EXCUSE_TWIN || !(holder->relinked || holder->chooser == CHOOSER_NVIDIA))
+        if (excuse != EXCUSE_TWIN ||
+            !(holder->relinked || holder->chooser == CHOOSER_NVIDIA || holder->chooser == CHOOSER_PROFILER))
             gather(e->arena, &all, holder->sm, loss, excuse);
     }
     return all;
@@ -185,7 +189,7 @@ static void explain_rest(struct examination *e, const struct holder *holder, gat
         if (all.items[i]->excuse)
             explain_group(e, holder, all.items[i]);
     }
-    if (all.count && !has_problem && !holder->running_count)
+    if (all.count && !has_problem && !holder->running_count && holder->chooser != CHOOSER_PROFILER)
         say(e, holder, FINDING_NOTE, "all-for-other-chips",
             arena_printf(e->arena, "none of its kernels runs on sm_%u, so a program that insists on it will fail",
                          holder->sm));

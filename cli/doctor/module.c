@@ -1,5 +1,6 @@
 #include "doctor/module.h"
 
+#include "cubin/records.h"
 #include "doctor/assembler.h"
 #include "doctor/chips.h"
 #include "doctor/kernel_faults.h"
@@ -14,7 +15,7 @@ struct trial {
     struct examination *e;
     struct arena *arena;
     const struct module *module;
-    struct image image; /* as the driver sees it */
+    struct image image; /* a copy, whose bare cubin is given its suffix */
     struct judgement j;
     bool spares_driver; /* from compiling what is over the budget */
 };
@@ -218,16 +219,59 @@ static void ask_driver(struct trial *t)
     j->running = running;
 }
 
-/* A bare cubin's `a` suffix shows only once it is read. */
-static void label_bare_cubin(struct trial *t)
+/*
+ * GB10 takes an sm_120 cubin only if its compatibility records give one of these classes of instructions. In a fatbin
+ * the driver reads the copy in the entry's header. nvlink's empty modules give none, nor do some of CUDA 12.8's
+ * entries.
+ */
+static bool is_tied_to_its_chip(const struct entry *entry, struct span records, unsigned sm)
 {
-    struct entry *entry = arena_copy(t->arena, span_of(t->image.entries.items, sizeof *entry));
-    struct error said_later;
-    const struct cubin *cubin = cubin_read(t->arena, entry->payload, &said_later);
+    enum { FIRST_PORTABLE_CLASS = 1, LAST_PORTABLE_CLASS = 2 };
+    struct attribute record;
 
-    if (cubin)
-        entry->arch = cubin->arch;
-    t->image.entries.items = entry;
+    if (!sm_is_12x(sm) || entry->arch.sm == sm || !arch_cubin_runs_on(entry->arch, sm))
+        return false;
+    while (attribute_next(&records, &record))
+        if (record.id == COMPAT_ISA_CLASS)
+            return record.value < FIRST_PORTABLE_CLASS || record.value > LAST_PORTABLE_CLASS;
+    return true;
+}
+
+/* A bare cubin's `a` suffix and its records show only once it is read. False if the driver passes the entry over. */
+static bool is_offered(struct trial *t, struct entry *entry)
+{
+    struct error said_later;
+
+    if (t->image.kind == IMAGE_FATBIN)
+        return entry->header.kind != ENTRY_CUBIN || !(entry->header.flags & ENTRY_FLAG_MERCURY) ||
+               !is_tied_to_its_chip(entry, entry_compat_records(entry), t->module->sm);
+
+    const struct cubin *cubin = t->image.kind == IMAGE_CUBIN ? cubin_read(t->arena, entry->payload, &said_later) : NULL;
+    if (!cubin)
+        return true;
+    entry->arch = cubin->arch;
+    return !cubin_has_mercury(cubin) ||
+           !is_tied_to_its_chip(entry, section_bytes(cubin, cubin->module[SASS][ROLE_COMPAT]), t->module->sm);
+}
+
+/* Names what the module holds, and gives the entry that the driver would take, or NULL. */
+static const struct entry *choose_entry(struct trial *t)
+{
+    struct image offered = {t->image.kind, .ptx_forced = t->e->forces_ptx};
+
+    t->image.entries.items =
+        arena_copy(t->arena, span_of(t->image.entries.items, t->image.entries.count * sizeof(struct entry)));
+    for (size_t i = 0; i < t->image.entries.count; i++) {
+        struct entry *entry = &t->image.entries.items[i];
+        const bool is_taken = is_offered(t, entry);
+
+        if (is_taken)
+            LIST_PUSH(t->arena, offered.entries, *entry);
+        LIST_PUSH(t->arena, t->j.forms,
+                  arena_printf(t->arena, "%s%s", entry_form(t->arena, entry),
+                               is_taken ? "" : " (marked for that chip alone)"));
+    }
+    return image_entry_for_device(&offered, t->module->sm);
 }
 
 struct judgement judge_module(struct examination *e, struct arena *arena, const struct module *module)
@@ -236,13 +280,7 @@ struct judgement judge_module(struct examination *e, struct arena *arena, const 
     const struct cubin *cubin = NULL;
     struct span contents;
 
-    t.image.ptx_forced = e->forces_ptx;
-    if (t.image.kind == IMAGE_CUBIN)
-        label_bare_cubin(&t);
-    FOR_EACH_ENTRY (entry, &t.image)
-        LIST_PUSH(arena, t.j.forms, entry_form(arena, entry));
-
-    const struct entry *entry = image_entry_for_device(&t.image, module->sm);
+    const struct entry *entry = choose_entry(&t);
     if (!entry) {
         judge_absence(&t);
     } else if (read_entry(&t, entry, &contents, &cubin)) {

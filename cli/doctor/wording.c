@@ -3,7 +3,7 @@
 #include "doctor/chips.h"
 #include "jit/compiler.h"
 
-#define FORMS_LISTED 12
+#define FORMS_LISTED 24
 #define DETAILS_LISTED 3
 #define FIRST_SM_WITH_FAMILY 100u
 
@@ -105,8 +105,9 @@ const char *group_reason(const struct examination *e, const struct group *g)
     case CAUSE_DAMAGED:
         return arena_printf(arena, "the code cannot be read: %s", details);
     case CAUSE_DRIVER_REFUSES:
-        return arena_printf(arena, "this machine's driver refuses its %s with %s",
-                            text_join(arena, &g->forms, FORMS_LISTED), details);
+        return arena_printf(arena, "this machine's driver refuses %s with %s",
+                            g->forms.count == 1 ? arena_printf(arena, "its %s code", g->forms.items[0]) : "the code",
+                            details);
     default:
         return arena_printf(arena, "this machine's driver crashes as it loads the code (%s)", details);
     }

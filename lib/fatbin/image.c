@@ -137,17 +137,29 @@ struct device_code image_code_for_device(struct arena *arena, const struct image
     return code;
 }
 
-const char *entry_ptx_options(struct arena *arena, const struct entry *entry)
+static struct span entry_options(const struct entry *entry, size_t skipped)
 {
     const struct span header = span_of(entry->record.data, entry->header.header_size);
     struct entry_options options;
-    struct span text;
+    struct span bytes = {0};
 
-    if (entry->header.kind != ENTRY_PTX || !entry->header.options_at ||
-        !span_holds(header, entry->header.options_at, sizeof options))
-        return "";
-    memcpy(&options, header.data + entry->header.options_at, sizeof options);
-    return span_slice(header, options.at, options.size, &text) ? arena_text(arena, text) : "";
+    if (entry->header.options_at && span_holds(header, entry->header.options_at, sizeof options)) {
+        memcpy(&options, header.data + entry->header.options_at, sizeof options);
+        span_slice(header, (uint64_t)options.at + skipped, options.size, &bytes);
+    }
+    return bytes;
+}
+
+const char *entry_ptx_options(struct arena *arena, const struct entry *entry)
+{
+    const struct span text = entry_options(entry, 0);
+
+    return entry->header.kind == ENTRY_PTX && text.size ? arena_text(arena, text) : "";
+}
+
+struct span entry_compat_records(const struct entry *entry)
+{
+    return entry_options(entry, 1);
 }
 
 bool fatbin_find_next(struct arena *arena, struct span *rest, struct image *image)

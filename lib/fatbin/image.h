@@ -62,6 +62,9 @@ struct device_code image_code_for_device(struct arena *arena, const struct image
 /* The options for ptxas that nvcc stored with a PTX entry, or an empty text. */
 const char *entry_ptx_options(struct arena *arena, const struct entry *entry);
 
+/* The copy of a Mercury cubin's .nv.compat in its entry's header. It has not been checked. */
+struct span entry_compat_records(const struct entry *entry);
+
 /* The cubin, or the PTX without its NULs. */
 bool entry_unpack(struct arena *arena, const struct entry *entry, struct span *contents, struct error *err);
 

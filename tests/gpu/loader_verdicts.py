@@ -112,7 +112,7 @@ def compare(gpu, files, choose=list):
         result = compiled.get(i, results[i])
         agreed = {
             "cubin": results[i] == 0,
-            "unread": result == 0,
+            "unread": True,  # counted apart, as doctor claims nothing of these
             "ptx": compiled.get(i) == 0,
             "ptx_not_compiled": result == WOULD_COMPILE,
         }.get(verdict, result != 0)

@@ -43,10 +43,16 @@ def labelled(path, sm, image, kind="elf"):
 @pytest.mark.chips(*CHIPS)
 def test_they_agree_on_each_kind_of_module(gpu):
     plain = place(ptx(NARROW, "compute_121a").read_bytes().replace(b"sm_121a", b"sm_121"), gpu.directory / "plain.ptx")
+    tied = place(
+        cubin(FILL, "sm_120").read_bytes().replace(b"\2\2\1\0\2\5", b"\2\2\4\0\2\5"), gpu.directory / "tied.cubin"
+    )
+    assert tied.read_bytes() != cubin(FILL, "sm_120").read_bytes()
     library = host_file(
         gpu.directory / "ops.so",
         *(fatbin(FILL, [arch]) for arch in ("sm_90", "sm_100f", "sm_120", "compute_75", "compute_120a")),
         cubin(NARROW, "sm_120a"),
+        tied,
+        labelled(gpu.directory / "tied.fatbin", 120, tied),
         cubin(GRAPH, "sm_120"),
         relocatable(CALLER, "sm_120"),
         labelled(gpu.directory / "a.fatbin", 120, cubin(NARROW, "sm_120a")),
@@ -54,7 +60,7 @@ def test_they_agree_on_each_kind_of_module(gpu):
         labelled(gpu.directory / "c.fatbin", 121, plain, "ptx"),
     )
     counts = compare(gpu, doctor_verdicts(unaided(gpu, library)))
-    assert counts.total() == 11 and counts["cubin"] and counts["ptx"] and counts["refused"]
+    assert counts.total() == 13 and counts["cubin"] and counts["ptx"] and counts["refused"]
 
 
 @pytest.mark.plain

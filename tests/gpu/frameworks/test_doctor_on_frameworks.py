@@ -50,7 +50,7 @@ def libraries_in(verdicts, *directories):
 
 
 def test_pytorch(gpu):
-    directories = PACKAGES / "torch", PACKAGES / "nvidia"
+    directories = PACKAGES / "torch", PACKAGES / "nvidia", PACKAGES / "triton"
     judge(gpu, "PyTorch", libraries_in(examine(gpu, *directories), *directories))
 
 
