@@ -71,8 +71,10 @@ static text_list first_directories(struct arena *arena, const struct needer *nee
     const struct needer *root = needer;
     text_list directories = {0};
 
-    for (const struct needer *n = needer; n; root = n, n = n->parent)
-        if (!needer->dynamic.runpath && !n->dynamic.runpath)
+    while (root->parent)
+        root = root->parent;
+    for (const struct needer *n = needer; n && !needer->dynamic.runpath; n = n->parent)
+        if (!n->dynamic.runpath)
             add_directories(arena, n->dynamic.rpath, n->origin, &directories);
     add_directories(arena, getenv("LD_LIBRARY_PATH"), root->origin, &directories);
     add_directories(arena, needer->dynamic.runpath, needer->origin, &directories);

@@ -41,11 +41,11 @@ static void search_member(struct search *search, struct arena *scratch, const st
     struct error err;
 
     needs_note_file(&search->needs, file.name);
-    if (!zip_unpack(scratch, member, TELLING_BYTES, &file.bytes, &err))
-        search_skip(search, file.name, err.text);
-    else if (!search_wants(file.name, file.bytes))
+
+    const bool started = zip_unpack(scratch, member, TELLING_BYTES, &file.bytes, &err);
+    if (started && !search_wants(file.name, file.bytes))
         search->other_kinds += !text_ends_with_any_case(file.name, "/");
-    else if (!zip_unpack(scratch, member, SIZE_MAX, &file.bytes, &err))
+    else if (!started || !zip_unpack(scratch, member, SIZE_MAX, &file.bytes, &err))
         search_skip(search, file.name, err.text);
     else if (!search_file(search, scratch, &file, &err))
         search_skip(search, NULL, err.text);
