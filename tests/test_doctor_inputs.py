@@ -59,6 +59,13 @@ def test_code_for_other_chips_is_always_told_and_a_problem_unless_it_is_an_alter
     assert "1 kernel cannot run on sm_121" in doctor(library, status=status)
 
 
+def test_the_empty_kernel_of_cub_counts_neither_way(tmp_path):
+    source = """namespace cub { template <class T> __global__ void EmptyKernel() {} }
+    template __global__ void cub::EmptyKernel<void>();"""
+    assert "EmptyKernel" not in doctor(host_file(tmp_path / "ops.so", good(), cubin(source, "sm_90")), status=0)
+    doctor(host_file(tmp_path / "libcublas.so.13", bad(), cubin(source)), status=1)
+
+
 def test_a_framework_that_was_built_for_older_chips_is_not_excused(tmp_path):
     library = host_file(tmp_path / "libtorch_cuda.so", cubin(NARROW, "sm_121a"), fatbin(FILL, ["sm_80", "sm_90"]))
     assert causes(findings(library)) == {"no-code": ["fill"]}

@@ -2,7 +2,6 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "cubin/names.h"
 #include "doctor/chips.h"
 
 #include <stdlib.h>
@@ -38,7 +37,7 @@ enum chooser chooser_of(const char *path)
 
 bool kernel_is_never_launched(const char *kernel)
 {
-    return strstr(kernel, "3cub") && span_equal(name_base(kernel), span_of_text("EmptyKernel"));
+    return strstr(kernel, "3cub") && strstr(kernel, "11EmptyKernelI");
 }
 
 bool name_tells_family(const char *kernel, struct arch built)

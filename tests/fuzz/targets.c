@@ -20,6 +20,7 @@
 #include "rules/config.h"
 #include "rules/excerpt.h"
 #include "rules/fix_smem.h"
+#include "timing/profile_table.h"
 #include "timing/wording.h"
 
 #include <errno.h>
@@ -231,8 +232,9 @@ static void fuzz_events(struct arena *arena, struct span input, struct error *er
             judgement_text(arena, &judgement);
             evidence_text(arena, &overall);
             graph_gain_text(arena, &results.items[i]);
-            result_profile_line(arena, &results.items[i], "kernel", 1);
         }
+        if (!ab)
+            profile_table(arena, &results, &(struct table_style){.width = 80, .most_rows = 20, .full_names = true});
     }
 }
 

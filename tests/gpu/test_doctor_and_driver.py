@@ -19,9 +19,14 @@ GRAPH = "__global__ void decide(cudaGraphConditionalHandle handle) { cudaGraphSe
 SAMPLED_MODULES = 40
 
 
+@pytest.fixture
+def chip(gpu):
+    """A simulated GPU, for the tests that count on one kind of chip."""
+    gpu.needs_simulator()
+
+
 def unaided(gpu, *arguments, driver="13.2"):
     """With --driver, doctor does not ask the driver."""
-    gpu.needs_simulator()
     return json.loads(
         cubinshim("doctor", *arguments, "--arch", gpu.arch, "--driver", driver, "--json", status=None).stdout
     )
@@ -41,6 +46,7 @@ def labelled(path, sm, image, kind="elf"):
 
 
 @pytest.mark.chips(*CHIPS)
+@pytest.mark.usefixtures("chip")
 def test_they_agree_on_each_kind_of_module(gpu):
     plain = place(ptx(NARROW, "compute_121a").read_bytes().replace(b"sm_121a", b"sm_121"), gpu.directory / "plain.ptx")
     tied = place(
@@ -64,6 +70,7 @@ def test_they_agree_on_each_kind_of_module(gpu):
 
 
 @pytest.mark.plain
+@pytest.mark.usefixtures("chip")
 def test_they_agree_on_a_sample_of_cublas(gpu):
     report = unaided(gpu, libraries()["libcublas"], "--ptx", 0)
     assert not problems(report)
@@ -82,6 +89,7 @@ def test_they_agree_on_a_sample_of_cublas(gpu):
     ],
     ids=["a", "f", "new PTX", "plain"],
 )
+@pytest.mark.usefixtures("chip")
 def test_building_as_advised_gives_code_that_loads(gpu, source, built, driver, advised):
     (found,) = problems(unaided(gpu, fatbin(source, [built]), driver=driver))
     assert advised_flags(found)[-1].endswith(f"code={advised}")
@@ -90,6 +98,7 @@ def test_building_as_advised_gives_code_that_loads(gpu, source, built, driver, a
 
 
 @GB10
+@pytest.mark.usefixtures("chip")
 def test_a_code_under_a_plain_label_is_a_problem_though_it_loads(gpu):
     image = labelled(gpu.directory / "a.fatbin", 120, cubin(NARROW, "sm_120a"))
     (found,) = problems(unaided(gpu, image))
@@ -98,6 +107,7 @@ def test_a_code_under_a_plain_label_is_a_problem_though_it_loads(gpu):
 
 @GB10
 @pytest.mark.parametrize("version, target", [("9.0", "sm_121"), ("8.7", "sm_121a")])
+@pytest.mark.usefixtures("chip")
 def test_ptx_loads_with_the_header_that_is_advised(gpu, version, target):
     def headed(version, target):
         header = f".version {version}\n.target {target}"
@@ -110,6 +120,7 @@ def test_ptx_loads_with_the_header_that_is_advised(gpu, version, target):
 
 
 @GB10
+@pytest.mark.usefixtures("chip")
 def test_only_the_kernels_that_need_a_missing_symbol_are_named_and_linking_mends_them(gpu):
     unlinked = relocatable(CALLER + FILL + GRAPH)
     (found,) = problems(unaided(gpu, unlinked))
@@ -121,6 +132,7 @@ def test_only_the_kernels_that_need_a_missing_symbol_are_named_and_linking_mends
 
 @GB10
 @pytest.mark.parametrize("codes, runs", [("sm_90,compute_90", True), ("sm_90", False)])
+@pytest.mark.usefixtures("chip")
 def test_a_program_built_with_rdc_is_judged_by_what_the_driver_would_link(gpu, codes, runs):
     main = "int main() { float *p; cudaMalloc(&p, 4); fill<<<1, 1>>>(p); return cudaGetLastError() != cudaSuccess; }"
     program = nvcc(FILL + main, "-rdc=true", f"-gencode=arch=compute_90,code=[{codes}]", output="app")
@@ -153,6 +165,7 @@ triton.compile(source, target=GPUTarget("cuda", 121, 32), options={"num_stages":
 
 @GB10
 @pytest.mark.plain
+@pytest.mark.usefixtures("chip")
 def test_fewer_stages_bring_a_triton_kernel_under_the_limit(gpu):
     pytest.importorskip("triton")
     script = place(TRITON.encode(), gpu.directory / "square.py")
