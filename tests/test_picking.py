@@ -114,3 +114,10 @@ def test_a_function_that_is_there_as_ptx(tmp_path, pick):
         done = cubinshim(*words, *pick, status=1)
         assert "only as PTX" in done.stdout + done.stderr and "--dump" in done.stdout + done.stderr, words
     assert "holds only PTX" in cubinshim("splice", compiled, text, *pick, *output, status=1).stderr
+
+
+def test_the_list_of_headers_never_takes_the_place_of_the_source(tmp_path):
+    source = tmp_path / "edit.cu"
+    source.write_text(ORIGINAL)
+    words = ["build", source, "--against", cubin(ORIGINAL), "-o", tmp_path / "out", "--list-headers", source]
+    assert "would overwrite" in cubinshim(*words, status=2).stderr and source.read_text() == ORIGINAL

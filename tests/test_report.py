@@ -227,3 +227,29 @@ def test_the_page_can_go_to_a_file(tmp_path):
     assert (tmp_path / "page.html").read_text() == Page(events).source
     assert "only one of" in cubinshim("report", "--html", "--json", events, status=2).stderr
     assert "--html" in cubinshim("report", events, "-o", tmp_path / "text", status=2).stderr
+
+
+def test_the_page_never_takes_the_place_of_results(tmp_path):
+    events, other = write_events(tmp_path / "events", NO_CODE), write_events(tmp_path / "other", NO_CODE)
+    (tmp_path / "replay.json").write_text(json.dumps(replay_output(), indent=2))
+    (tmp_path / "link").symlink_to(events)
+    for output in [events, tmp_path / "link", other, tmp_path / "replay.json"]:
+        before = output.read_text()
+        assert "would overwrite" in cubinshim("report", "--html", "-o", output, events, status=2).stderr
+        assert output.read_text() == before
+    for earlier in ["", Page(tmp_path / "replay.json").source]:
+        (tmp_path / "page.html").write_text(earlier)
+        cubinshim("report", "--html", events, "-o", tmp_path / "page.html")
+        assert (tmp_path / "page.html").read_text() == Page(events).source
+
+
+def test_a_file_cut_in_its_first_line_is_skipped(compared, tmp_path):
+    for size in [1, 6, 30]:
+        (tmp_path / "killed").write_bytes(compared.read_bytes()[:size])
+        done = cubinshim("report", compared, tmp_path / "killed")
+        assert done.stdout == cubinshim("report", compared).stdout and "killed: 1 damaged line" in done.stderr
+
+
+def test_its_own_json_is_no_input(tmp_path):
+    own = cubinshim("report", "--json", write_events(tmp_path / "events", NO_CODE)).stdout
+    assert "not an event file" in cubinshim("report", "/dev/stdin", input=own, status=2).stderr

@@ -26,6 +26,16 @@ static bool check_output(const struct build *b, const char *output)
     return true;
 }
 
+static bool check_header_list(const struct build *b, const char *against, const char *path)
+{
+    const char *inputs[] = {b->source, b->original, against};
+
+    for (size_t i = 0; path && i < COUNT_OF(inputs); i++)
+        if (inputs[i] && paths_are_one_file(inputs[i], path))
+            return invalid(b->err, "--list-headers %s would overwrite the input %s", path, inputs[i]);
+    return true;
+}
+
 static bool list_headers(const struct build *b, const char *path)
 {
     const text_list *headers = &b->translator.edits_headers;
@@ -50,6 +60,8 @@ static bool build(const struct invocation *call, int *status)
     build_site_list sites = {0};
 
     (void)status;
+    if (!check_header_list(&b, against, flag_value(call, FLAG_LIST_HEADERS)))
+        return false;
 
     const bool built = output && flag_arch(call, SOURCE_FLAG_ARCH, &b.only_arch) &&
                        source_flags_read_shape(call, &b.shape) && build_read_sources(&b) &&

@@ -1,6 +1,8 @@
 #include "report/report.h"
 
 #include "base/command.h"
+#include "base/file.h"
+#include "base/text.h"
 #include "code/input.h"
 #include "timing/profile_table.h"
 
@@ -8,6 +10,30 @@
 #include <unistd.h>
 
 enum { FLAG_JSON, FLAG_HTML, FLAG_OUTPUT, FLAG_ALL, FLAG_FULL_NAMES };
+
+#define SNIFFED_BYTES 64u
+
+/* In `-o events.*.jsonl`, the shell makes an event file the output, and that one is not among the inputs. */
+static bool check_output(const struct invocation *call, const char *output)
+{
+    struct open_file file;
+    struct stat status;
+    struct span start;
+
+    if (!output || stat(output, &status) != 0 || !S_ISREG(status.st_mode))
+        return true;
+    for (size_t i = 0; i < call->operands.count; i++)
+        if (paths_are_one_file(call->operands.items[i], output))
+            return invalid(call->err, "-o %s would overwrite the input %s", output, call->operands.items[i]);
+    if (!file_open(call->arena, output, &file, call->err) ||
+        !file_read_start(call->arena, &file, min64((uint64_t)file.status.st_size, SNIFFED_BYTES), &start, call->err))
+        return false;
+
+    const char *text = (const char *)text_without_byte_order_mark(start).data;
+    return text[strspn(text, " \t\r\n")] != '{' ||
+           invalid(call->err,
+                   "-o %s would overwrite JSON, such as events or a replay's results; name the page after -o", output);
+}
 
 static bool write_page(const struct invocation *call, struct span page)
 {
@@ -27,7 +53,7 @@ static bool report(const struct invocation *call, int *status)
         return invalid(call->err, "give only one of --json and --html");
     if (flag_value(call, FLAG_OUTPUT) && !html)
         return invalid(call->err, "-o names the page of --html; the other forms go to stdout");
-    if (!report_read(&read, &call->operands, call->err))
+    if (!check_output(call, flag_value(call, FLAG_OUTPUT)) || !report_read(&read, &call->operands, call->err))
         return false;
     if (html)
         return write_page(call, report_as_html(&read));

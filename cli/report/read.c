@@ -14,12 +14,20 @@ static bool opens_an_object(struct span line)
     return span_equal(line, span_of_text("{")) || span_equal(line, span_of_text("{\r"));
 }
 
+/* A process may have been killed while it wrote its first line. */
+static bool begins_as_an_event(struct arena *arena, struct span line)
+{
+    const char *start = arena_printf(arena, "{\"v\":%d,\"event\":", EVENT_FORMAT_VERSION);
+
+    return line.size && memcmp(line.data, start, min64(line.size, strlen(start))) == 0;
+}
+
 static bool read_file(struct event_log *log, const char *path, struct buffer *line, struct error *err)
 {
     struct arena *scope = arena_child(log->arena);
     FILE **file = arena_defer(scope, close_file, sizeof(FILE *));
     const size_t events = log->events, skipped = log->skipped_lines;
-    bool is_one_object = false;
+    bool is_one_object = false, is_event_file = false;
 
     if (!(*file = fopen(path, "re")))
         return invalid(err, "%s: %m", path);
@@ -37,10 +45,11 @@ static bool read_file(struct event_log *log, const char *path, struct buffer *li
         }
         if (ferror(*file))
             return invalid(err, "%s: %m", path);
+        is_event_file |= number == 1 && begins_as_an_event(scope, buffer_span(*line));
         if (!event_log_add_line(log, buffer_span(*line), err))
             return failed_in(err, "%s:%zu", path, number);
     }
-    if (log->skipped_lines > skipped && log->events == events)
+    if (log->skipped_lines > skipped && log->events == events && !is_event_file)
         return invalid(err, "%s: not an event file, which is JSON Lines in UTF-8, nor the output of `replay --json`",
                        path);
     if (log->skipped_lines > skipped)

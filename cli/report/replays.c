@@ -65,7 +65,8 @@ bool replays_add(struct arena *arena, struct replays *replays, json_object *outp
 {
     json_object *trials = json_get(output, "replays"), *summaries = json_get(output, "candidates");
 
-    if (!json_object_is_type(trials, json_type_array))
+    /* What `report --json` prints has replays too. */
+    if (!json_object_is_type(trials, json_type_array) || json_get(output, "processes"))
         return false;
     read_rows(arena, trials, replays->sources, &replays->trials);
     read_rows(arena, summaries ? summaries : trials, replays->sources++, &replays->summaries);
