@@ -6,6 +6,7 @@ import itertools
 import json
 import os
 import random
+import re
 import struct
 import subprocess
 import termios
@@ -188,6 +189,37 @@ def test_kernels_with_equal_code_have_handles_of_their_own(bench, tmp_path):
     assert sorted(picked(tmp_path / "dump", "-f", handle.partition(".")[0])) == ["one", "two"]
 
 
+def equal_kernels(body, *names):
+    return "".join(kernel(body, name) for name in names)
+
+
+@pytest.mark.parametrize("modules", [[["one"], ["two"]], [["two"], ["one"]], [["one", "two"]]])
+def test_a_handle_of_equal_kernels_replaces_neither(tmp_path, modules):
+    dump, edited, out = tmp_path / "dump", cubin(equal_kernels("longer", "one", "two")), tmp_path / "out/a.cubin"
+    dump.mkdir()
+    for number, names in enumerate(modules):
+        (dump / f"{number}.cubin").write_bytes(cubin(equal_kernels("shorter", *names)).read_bytes())
+    whole = json.loads(cubinshim("inspect", dump, "--json").stdout)["cubins"][0]["functions"][0]["code"]
+    build = ["build", edited, "--against", dump, "-o", out, "-f"]
+
+    def replaced_by(pattern):
+        cubinshim(*build, pattern)
+        return sorted(re.findall(r"(\w+) replaced \(", cubinshim("check", dump, "--dir", out.parent).stdout))
+
+    choices = re.findall(r"(\S+) for (\w+)", cubinshim(*build, whole[:8], status=1).stderr)
+    assert sorted(name for _, name in choices) == ["one", "two"] and not out.exists()
+    for handle, name in choices:
+        assert replaced_by(handle) == [name]
+    if len(modules) > 1:
+        assert "several names" in cubinshim(*build, whole, status=1).stderr
+        return
+    assert replaced_by(whole) == ["one", "two"]
+    splice = ["splice", dump / "0.cubin", edited, "-o", out, "-f"]
+    assert choices[0][0] in cubinshim(*splice, whole[:8], status=1).stderr
+    cubinshim(*splice, whole)
+    assert all(Elf(out).data(f".text.{name}") == Elf(edited).data(f".text.{name}") for name in ["one", "two"])
+
+
 def test_handles_grow_until_they_differ(tmp_path):
     kernels = [
         {"function": "a", "code": "0123456789000000"},
@@ -215,8 +247,10 @@ def test_an_ambiguous_handle_is_refused_with_the_choices(tmp_path):
     for whole, text in pair.items():
         (tmp_path / f"{whole}.cubin").write_bytes(original.read_bytes().replace(code, text))
 
-    refusal = cubinshim("inspect", tmp_path, "-f", digits[:6], status=1).stderr
-    assert all(f"{whole} for work" in refusal for whole in pair)
+    for command in [["inspect"], ["extract", "-o", tmp_path / "out"]]:
+        done = cubinshim(*command, tmp_path, "-f", digits[:6], status=1)
+        assert all(f"{whole} for work" in done.stderr for whole in pair)
+        assert not done.stdout and not (tmp_path / "out").exists()
     assert picked(tmp_path, "-f", digits[:12]) == ["work"]
 
 

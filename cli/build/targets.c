@@ -46,6 +46,36 @@ static bool list_module(struct arena *scratch, const struct unit *unit, void *co
     return true;
 }
 
+static bool has_all(struct arena *arena, const struct listed_module *module, const struct choices *wanted)
+{
+    struct table met = {0};
+    size_t count = 0;
+
+    for (size_t i = 0; i < module->functions.count; i++) {
+        const struct span key = span_of_text(name_key(arena, module->functions.items[i]));
+
+        count += table_get(&wanted->seen, key) && table_add(arena, &met, key);
+    }
+    return count == wanted->functions.count;
+}
+
+/* A replacement is built for one module, so of a whole hash's functions in several, some would be left out. */
+static bool check_one_module_each(const struct module_search *search)
+{
+    const struct build *b = search->b;
+
+    for (size_t i = 0; i < search->filter.patterns.count; i++) {
+        const struct choices *wanted = &search->filter.hashes[i].by_name;
+        bool together = wanted->functions.count < 2;
+
+        for (size_t j = 0; !together && j < b->modules.count; j++)
+            together = b->modules.items[j].named && has_all(b->arena, &b->modules.items[j], wanted);
+        if (!together)
+            return filter_refuse_shared_code(&search->filter, i, b->target.path, b->err);
+    }
+    return true;
+}
+
 /* Takes the next identifier off a mangled name, well enough for a guess. */
 static bool next_identifier(const char **name, struct span *identifier)
 {
@@ -295,6 +325,7 @@ bool build_find_sites(struct build *b, build_site_list *sites)
 
     const bool only_named = !in_source.count || as;
     struct module_search search = {b, .filter = filter_new(b->arena, &in_target)};
+    search.filter.replaces = true;
     if (!input_walk(b->arena, &b->target, &(struct walk){b->only_arch, NULL, false, list_module, &search}, b->err))
         return false;
     if (!b->modules.count)
@@ -305,8 +336,8 @@ bool build_find_sites(struct build *b, build_site_list *sites)
                       b->only_arch.sm ? arch_name(b->only_arch).text : "");
     for (size_t i = 0; !as && i < search.names.count; i++)
         LIST_PUSH(b->arena, in_source, glob_for_name(b->arena, search.names.items[i]));
-    if (!filter_check_all_matched(&search.filter, b->target.path, b->err) || !find_functions(b, &in_source) ||
-        (as && !resolve_stand_in(b, as, search.names)))
+    if (!filter_check_all_matched(&search.filter, b->target.path, b->err) || !check_one_module_each(&search) ||
+        !find_functions(b, &in_source) || (as && !resolve_stand_in(b, as, search.names)))
         return false;
     b->picked = patterns->count || as;
     for (size_t i = 0; i < b->functions.count; i++)

@@ -1,6 +1,7 @@
 #include "code/filter.h"
 
 #include "base/buffer.h"
+#include "base/hash.h"
 #include "cubin/names.h"
 
 #include <fnmatch.h>
@@ -130,14 +131,37 @@ bool filter_selects(struct filter *filter, const char *name)
     return selected;
 }
 
+static void add_choice(struct arena *arena, struct choices *choices, const char *key, const char *pattern,
+                       const char *function)
+{
+    if (table_get(&choices->seen, span_of_text(key)))
+        return;
+    table_add(arena, &choices->seen, span_of_text(arena_strdup(arena, key)));
+    LIST_PUSH(arena, choices->patterns, arena_strdup(arena, pattern));
+    LIST_PUSH(arena, choices->functions, arena_strdup(arena, function));
+}
+
+static const char *choices_text(struct arena *arena, const struct choices *choices)
+{
+    text_list texts = short_names(arena, &choices->functions, SHORT_NAME_WIDTH);
+
+    for (size_t i = 0; i < texts.count; i++)
+        texts.items[i] = arena_printf(arena, "%s for %s", choices->patterns.items[i], texts.items[i]);
+    return text_join(arena, &texts, CHOICES_LISTED);
+}
+
 /* `meaning` is the same for all the functions that one whole hash, or one name, would select. */
 static void note_meaning(struct filter *filter, struct hash_search *search, const char *meaning, const char *name)
 {
-    if (table_get(&search->meanings, span_of_text(meaning)))
-        return;
-    table_add(filter->arena, &search->meanings, span_of_text(arena_strdup(filter->arena, meaning)));
-    LIST_PUSH(filter->arena, search->choices,
-              arena_printf(filter->arena, "%s for %s", meaning, short_name(filter->arena, name)));
+    add_choice(filter->arena, &search->choices, meaning, meaning, name);
+}
+
+static void note_name(struct filter *filter, struct hash_search *search, struct arena *scratch, const char *name)
+{
+    struct handle with_name = search->handle;
+
+    with_name.name = handle_name_part(scratch, name);
+    add_choice(filter->arena, &search->by_name, name_key(scratch, name), handle_text(scratch, &with_name), name);
 }
 
 static bool selects_by_hash(struct filter *filter, size_t pattern, const struct cubin *cubin, uint32_t function)
@@ -154,6 +178,7 @@ static bool selects_by_hash(struct filter *filter, size_t pattern, const struct 
     if (!handle_selects(&search->handle, &(struct identifier){.arena = cubin->arena, .cubin = cubin}, function, &found))
         return false;
     note_meaning(filter, search, identity_text(cubin->arena, found), name);
+    note_name(filter, search, cubin->arena, name);
     return true;
 }
 
@@ -167,15 +192,35 @@ bool filter_selects_function(struct filter *filter, const struct cubin *cubin, u
     return selected;
 }
 
+bool filter_refuse_shared_code(const struct filter *filter, size_t pattern, const char *where, struct error *err)
+{
+    return refuse(err, "in %s, %s is the code of functions of several names; give a name, or one of: %s", where,
+                  filter->patterns.items[pattern], choices_text(filter->arena, &filter->hashes[pattern].by_name));
+}
+
+bool filter_check_handles(const struct filter *filter, const char *where, struct error *err)
+{
+    for (size_t i = 0; i < filter->patterns.count; i++) {
+        const struct hash_search *search = &filter->hashes[i];
+
+        if (search->choices.patterns.count > 1)
+            return refuse(err, "in %s, %s could mean several functions; give one of: %s", where,
+                          filter->patterns.items[i], choices_text(filter->arena, &search->choices));
+        /* A whole hash asks for all that have the code, but a handle was copied from one kernel's row. */
+        if (filter->replaces && search->handle.code.digits < HASH_DIGITS && search->by_name.patterns.count > 1)
+            return filter_refuse_shared_code(filter, i, where, err);
+    }
+    return true;
+}
+
 bool filter_check_all_matched(const struct filter *filter, const char *where, struct error *err)
 {
+    if (!filter_check_handles(filter, where, err))
+        return false;
     for (size_t i = 0; i < filter->patterns.count; i++) {
         const struct hash_search *search = &filter->hashes[i];
         struct suggestion suggestion = filter->suggestions[i];
 
-        if (search->choices.count > 1)
-            return refuse(err, "in %s, %s could mean several functions; give one of: %s", where,
-                          filter->patterns.items[i], text_join(filter->arena, &search->choices, CHOICES_LISTED));
         if (filter->matched[i])
             continue;
         if (search->is_hash && !suggestion.best)

@@ -363,8 +363,22 @@ bool input_names_for_hashes(struct arena *arena, const struct input *input, stru
     patterns_split(arena, patterns, &hashes, names);
 
     struct naming n = {arena, filter_new(arena, &hashes), .names = names};
+    n.filter.replaces = true;
     return !hashes.count || (input_walk(arena, input, &(struct walk){arch, &n.filter, false, collect_names, &n}, err) &&
                              filter_check_all_matched(&n.filter, input->path, err));
+}
+
+static bool pass_over(struct arena *scratch, const struct unit *unit, void *context, struct error *err)
+{
+    (void)scratch, (void)unit, (void)context, (void)err;
+    return true;
+}
+
+bool input_check_handles(struct arena *arena, const struct input *input, const struct walk *walk, struct error *err)
+{
+    return !walk->filter->has_hashes ||
+           (input_walk(arena, input, &(struct walk){walk->arch, walk->filter, .visit = pass_over}, err) &&
+            filter_check_handles(walk->filter, input->path, err));
 }
 
 struct unit unit_keep(struct arena *arena, const struct unit *unit)

@@ -90,5 +90,8 @@ struct unit unit_keep(struct arena *arena, const struct unit *unit);
 /* A file that must be one cubin. */
 struct cubin *input_read_cubin(struct arena *arena, const char *path, struct span *bytes, struct error *err);
 
+/* For a walk whose visitor writes or prints: a handle is known to be ambiguous only once all has been read. */
+bool input_check_handles(struct arena *arena, const struct input *input, const struct walk *walk, struct error *err);
+
 /* Makes the directory that it lies in, too. */
 bool write_output(struct arena *arena, const char *path, struct span contents, struct error *err);

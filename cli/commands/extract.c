@@ -39,6 +39,7 @@ static bool extract(const struct invocation *call, int *status)
     (void)status;
     return e.directory && flag_arch(call, FLAG_ARCH, &walk.arch) &&
            input_open(call->arena, call->operands.items[0], false, &input, call->err) &&
+           input_check_handles(call->arena, &input, &walk, call->err) &&
            input_walk(call->arena, &input, &walk, call->err) &&
            input_walk_tile_ir(call->arena, &input, &walk, call->err) &&
            absence_check_patterns(call->arena, &input, &walk, call->err) &&
@@ -55,7 +56,8 @@ const struct command extract_command = {
         "Examples:\n"
         "  cubinshim extract ./app -o code\n"
         "  cubinshim extract libcurand.so -f '*gen_sequenced*' --arch sm_121 -o code\n",
-    .flags = {{"function", 'f', "NAME", "only what holds this function: mangled, demangled, a glob, a handle or a code hash"},
+    .flags = {{"function", 'f', "NAME",
+               "only what holds this function: mangled, demangled, a glob, a handle or a code hash"},
               {"arch", 0, "SM", "only the code that this device would run"},
               {"output", 'o', "DIR", "the directory to write to"}},
     .fewest_operands = 1,

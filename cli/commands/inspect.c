@@ -27,6 +27,7 @@ static bool inspect(const struct invocation *call, int *status)
         return invalid(call->err, "give only one of --json, --template and --stub");
     if (!flag_arch(call, FLAG_ARCH, &walk.arch) ||
         !input_open(call->arena, call->operands.items[0], false, &input, call->err) ||
+        (walk.visit == listing_print_unit && !input_check_handles(call->arena, &input, &walk, call->err)) ||
         !input_walk(call->arena, &input, &walk, call->err) ||
         (walk.with_ptx && !input_walk_tile_ir(call->arena, &input, &walk, call->err)) ||
         !absence_check_patterns(call->arena, &input, &walk, call->err) ||
