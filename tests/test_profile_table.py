@@ -1,21 +1,17 @@
 """The profile's table: its width, its short names, and handles that -f takes."""
 
 import ctypes
-import fcntl
 import itertools
 import json
-import os
 import random
 import re
 import struct
-import subprocess
-import termios
 
 import pytest
 
 from support.elf import Elf
 from support.kernels import kernel, module
-from support.programs import BUILD, command_line, cubinshim
+from support.programs import cubinshim, cubinshim_on_a_terminal
 from support.toolkit import cubin
 
 # Of PyTorch, CUB, llama.cpp and cuBLASLt, with what each short name must say.
@@ -121,16 +117,39 @@ def test_damaged_and_hostile_names_stay_short(tmp_path):
     assert len(short) == len(names) and max(map(len, short)) < 70
 
 
+def test_names_that_differ_in_a_namespace_or_a_parameter_show_it(tmp_path):
+    expected = {
+        "norm": "norm",
+        "_Z4normv": "norm()",
+        "_Z4normPff": "norm(float*, float)",
+        "_Z4normPKdf": "norm(const double*, float)",
+        "_Z4normP6__halfS0_": "norm(__half*, __half*)",
+        "_Z1kIN1a2OpEEvPf": "k<a::Op>",
+        "_Z1kIN1b2OpEEvPf": "k<b::Op>(float*)",
+        "_Z1kIN1b2OpEEvPS1_": "k<b::Op>(b::Op*)",
+        "_Z5alonePf": "alone",
+    }
+    assert short_names(tmp_path, expected) == list(expected.values())
+    long = short_names(tmp_path, [f"_Z4wide{'Pf' * 20}{last}" for last in "id"])
+    assert [(name[:4], name.split()[-1], len(name) <= 63) for name in long] == [
+        ("wide", "int)", True),
+        ("wide", "double)", True),
+    ]
+
+
+def test_names_are_escaped_and_then_cut_between_characters(tmp_path):
+    names = ["x" * pad + unit * 80 for unit in "核\x01" for pad in range(4)]
+    names += ["x" * pad + "核" * 40 + last for last in "ab" for pad in range(3)]
+    short = short_names(tmp_path, names)
+    assert len(set(short)) == len(names) and max(len(name.encode()) for name in short) <= 63
+    assert all(re.fullmatch(r"x*(核|\\x01|\.\.)+[ab]?", name) for name in short), short
+
+
 @pytest.mark.plain
-def test_the_table_takes_the_width_of_a_terminal(tmp_path):
-    reader, terminal = os.openpty()
-    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
-    words, environment = command_line([BUILD / "cubinshim", "report", profile_of(tmp_path, REAL_NAMES)], {})
-    subprocess.run(words, env=environment, stdout=terminal, check=True)
-    os.close(terminal)
-    with open(reader, errors="replace") as screen:
-        lines = list(itertools.islice(screen, len(REAL_NAMES)))
-    assert 75 < max(len(line.rstrip()) for line in lines) <= 80
+@pytest.mark.parametrize("columns", [60, 80])
+def test_the_table_takes_the_width_of_a_terminal(tmp_path, columns):
+    lines = cubinshim_on_a_terminal(columns, "report", profile_of(tmp_path, REAL_NAMES))
+    assert columns - 5 < max(map(len, lines)) <= columns
 
 
 def profile(bench, image, names, **settings):

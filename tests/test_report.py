@@ -8,7 +8,7 @@ import pytest
 
 from support.elf import code_id
 from support.kernels import kernel, module
-from support.programs import PROGRAMS, cubinshim
+from support.programs import PROGRAMS, cubinshim, cubinshim_on_a_terminal
 from support.toolkit import cubin
 
 
@@ -253,3 +253,28 @@ def test_a_file_cut_in_its_first_line_is_skipped(compared, tmp_path):
 def test_its_own_json_is_no_input(tmp_path):
     own = cubinshim("report", "--json", write_events(tmp_path / "events", NO_CODE)).stdout
     assert "not an event file" in cubinshim("report", "/dev/stdin", input=own, status=2).stderr
+
+
+@pytest.mark.plain
+def test_every_section_fits_80_columns_and_loses_no_word(compared, tmp_path):
+    reason = " ".join(f"word{number}" for number in range(40))
+    more = write_events(
+        tmp_path / "more",
+        NO_CODE | {"reason": reason, "holds": [f"compute_{sm} PTX" for sm in range(80, 90)]},
+        {"event": "refusal", "function": "work", "file": "edit.cubin", "reason": reason},
+    )
+    (tmp_path / "replay.json").write_text(json.dumps(replay_output(file="unrolled_twice.cubin", reason=reason)))
+    files = compared, more, tmp_path / "replay.json"
+    lines, piped = cubinshim_on_a_terminal(80, "report", *files), cubinshim("report", *files).stdout
+    assert max(map(len, lines)) <= 80 and " ".join(lines).split() == piped.split() and piped.count(reason) == 3
+
+
+def test_bidirectional_controls_are_escaped_but_not_in_json(tmp_path):
+    controls = "".join(map(chr, [0x61C, 0x200E, 0x200F, *range(0x202A, 0x202F), *range(0x2066, 0x206A)]))
+    escaped = "".join(f"\\x{byte:02x}" for byte in controls.encode())
+    events = write_events(
+        tmp_path / "events", {"event": "refusal", "function": "a\u202eb", "reason": f"é{controls}\u2030"}
+    )
+    for text in [cubinshim("report", events).stdout, Page(events).text]:
+        assert r"a\xe2\x80\xaeb" in text and f"é{escaped}\u2030" in text and not set(text) & set(controls)
+    assert json.loads(cubinshim("report", "--json", events).stdout)["functions"][0]["function"] == "a\u202eb"

@@ -61,7 +61,7 @@ static bool report(const struct invocation *call, int *status)
         report_print_json(&read);
     else
         report_print_text(&read, &(struct text_style){table_width(STDOUT_FILENO), flag_value(call, FLAG_ALL),
-                                                      flag_value(call, FLAG_FULL_NAMES)});
+                                                      flag_value(call, FLAG_FULL_NAMES), isatty(STDOUT_FILENO)});
     return true;
 }
 

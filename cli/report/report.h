@@ -22,6 +22,7 @@ struct text_style {
     size_t width;
     bool all; /* no list is cut */
     bool full_names;
+    bool wraps_reasons; /* as on a terminal; elsewhere each stays one line, for grep */
 };
 
 void report_print_text(const struct report *report, const struct text_style *style);

@@ -2,6 +2,7 @@
 #include "code/filter.h"
 #include "report/report.h"
 #include "report/timing_tables.h"
+#include "report/wrap.h"
 #include "timing/profile_table.h"
 #include "timing/wording.h"
 
@@ -9,6 +10,8 @@
 
 #define MOST_QUIET_FUNCTIONS 20u
 #define KERNELS_LISTED 5u
+#define LABEL_FORMAT "  %-10s "
+#define BESIDE_A_FILE 32u /* in a replay's row */
 #define BESIDE_A_NAME 28u /* columns that a line's other words may take */
 
 struct printer {
@@ -20,12 +23,24 @@ struct printer {
 static const enum colour tone_colours[] = {
     [TONE_NEUTRAL] = PLAIN, [TONE_GOOD] = GREEN, [TONE_DOUBTFUL] = YELLOW, [TONE_BAD] = RED};
 
+static void print_prose(const struct printer *p, enum colour colour, const char *lead, const char *text, size_t indent)
+{
+    print_wrapped(p->arena, colour, lead, text, indent, p->style->wraps_reasons ? p->style->width : SIZE_MAX);
+}
+
+static void print_labelled(const struct printer *p, const char *label, const char *text)
+{
+    const char *lead = arena_printf(p->arena, LABEL_FORMAT, label);
+
+    print_prose(p, PLAIN, lead, text, strlen(lead));
+}
+
 static void begin_section(struct printer *p, const char *heading)
 {
     if (p->has_printed)
         putchar('\n');
     p->has_printed = true;
-    print_line("%s", heading);
+    print_prose(p, PLAIN, "", heading, 2);
 }
 
 static text_list names_of(const struct printer *p, const text_list *functions)
@@ -42,9 +57,11 @@ static text_list names_of(const struct printer *p, const text_list *functions)
 static void print_happening(const struct printer *p, const struct happening *h)
 {
     const struct phrase phrase = happening_phrase(h);
+    const char *text =
+        arena_printf(p->arena, "%s%s%s, %s%s%s", h->file ? h->file : "", h->file ? ": " : "", phrase.words,
+                     happening_count_text(p->arena, h), h->reason ? ": " : "", h->reason ? h->reason : "");
 
-    print_coloured(tone_colours[phrase.tone], "  %s%s%s, %s%s%s", h->file ? h->file : "", h->file ? ": " : "",
-                   phrase.words, happening_count_text(p->arena, h), h->reason ? ": " : "", h->reason ? h->reason : "");
+    print_prose(p, tone_colours[phrase.tone], "  ", text, 4);
 }
 
 static void print_functions(struct printer *p, const struct event_log *log)
@@ -88,9 +105,9 @@ static void print_kernels(const struct printer *p, const char *label, text_list 
 
     const text_list names = names_of(p, &functions);
     for (size_t i = 0; i < names.count; i++)
-        print_line("  %-10s %s", i ? "" : label, names.items[i]);
+        print_line(LABEL_FORMAT "%s", i ? "" : label, names.items[i]);
     if (count > names.count)
-        print_line("  %-10s %s%" PRIu64 "%s; %s", names.count ? "" : label, names.count ? "and " : "",
+        print_line(LABEL_FORMAT "%s%" PRIu64 "%s; %s", names.count ? "" : label, names.count ? "and " : "",
                    count - names.count, names.count ? " more" : "",
                    count > named ? "`cubinshim inspect` lists them" : "--all lists them");
 }
@@ -98,15 +115,15 @@ static void print_kernels(const struct printer *p, const char *label, text_list 
 static void print_cause(const struct printer *p, const struct missing_code *cause)
 {
     print_coloured(cause->probe ? PLAIN : RED, "%s", missing_code_place(cause));
-    print_line("  %s", missing_code_calls_text(p->arena, cause));
+    print_prose(p, PLAIN, "  ", missing_code_calls_text(p->arena, cause), 4);
     if (cause->probe && !p->style->all)
         return;
-    print_line("  %-10s %s", "holds", missing_code_holds_text(p->arena, cause));
-    print_line("  %-10s %s", "needs", cause->needs);
+    print_labelled(p, "holds", missing_code_holds_text(p->arena, cause));
+    print_labelled(p, "needs", cause->needs);
     print_kernels(p, "asked for", cause->wanted, cause->wanted.count);
     print_kernels(p, "kernels", cause->kernels, cause->kernel_count);
     if (!cause->probe)
-        print_line("  %s", cause->reason);
+        print_prose(p, PLAIN, "  ", cause->reason, 4);
 }
 
 static void print_missing_code(struct printer *p, const struct missing_codes *all, bool probes)
@@ -153,14 +170,21 @@ static void print_replay(const struct printer *p, const struct replay_row *row, 
     static const enum colour colours[] = {[REPLAY_RIGHT] = GREEN, [REPLAY_UNPROVEN] = YELLOW, [REPLAY_WRONG] = RED};
     const char *times = replay_times_text(p->arena, row);
     const text_list notes = replay_notes(p->arena, row);
+    const enum colour colour = colours[replay_standing(row)];
+    const char *verdict =
+        arena_printf(p->arena, "  %-*s  %-9s%s", width, row->file, row->verdict,
+                     row->record && row->records
+                         ? arena_printf(p->arena, "  on %" PRIu64 " of %" PRIu64, row->with_verdict, row->records)
+                         : "");
+    const char *speed =
+        times[0] ? arena_printf(p->arena, "  %s, %s", judgement_brief(p->arena, &row->speed), times) : "";
+    const bool fits = !speed[0] || strlen(verdict) + strlen(speed) <= p->style->width;
 
-    print_coloured(colours[replay_standing(row)], "  %-*s  %-9s%s%s", width, row->file, row->verdict,
-                   row->record && row->records
-                       ? arena_printf(p->arena, "  on %" PRIu64 " of %" PRIu64, row->with_verdict, row->records)
-                       : "",
-                   times[0] ? arena_printf(p->arena, "  %s, %s", judgement_brief(p->arena, &row->speed), times) : "");
+    print_coloured(colour, "%s%s", verdict, fits ? speed : "");
+    if (!fits)
+        print_coloured(colour, "    %s", speed);
     for (size_t i = 0; i < notes.count; i++)
-        print_line("      %s", notes.items[i]);
+        print_prose(p, PLAIN, "      ", notes.items[i], 8);
 }
 
 static void print_replays(struct printer *p, const replay_row_list *rows)
@@ -170,7 +194,7 @@ static void print_replays(struct printer *p, const replay_row_list *rows)
 
     for (size_t i = 0; i < rows->count; i++) {
         LIST_PUSH(p->arena, functions, replay_function(&rows->items[i]));
-        width = max64(width, strnlen(rows->items[i].file, p->style->width));
+        width = max64(width, strnlen(rows->items[i].file, p->style->width - BESIDE_A_FILE));
     }
 
     const text_list names = names_of(p, &functions);

@@ -3,12 +3,13 @@
 #include "base/buffer.h"
 #include "base/output.h"
 #include "report/histogram.h"
+#include "report/wrap.h"
 #include "timing/wording.h"
 
 #include <inttypes.h>
 
-#define NOTE_INDENT 4
-#define AXIS_INDENT 18 /* an arm's name, and the margin before it */
+#define NOTE_MARGIN "    "
+#define AXIS_INDENT 16 /* an arm's name, and the margin before it */
 #define ROW_FORMAT "%-12s %6s %16s %9s  %s"
 
 static size_t bin_of(const struct histogram *histogram, double us)
@@ -60,28 +61,24 @@ static void print_histogram(struct arena *arena, const struct shape_result *shap
     print_axis(arena, &histogram, medians_us);
 }
 
-/* Broken between words. */
-static void print_note(const char *text, size_t width)
+static void print_note(struct arena *arena, const char *text, size_t width)
 {
-    while (*text) {
-        const char *blank = strlen(text) > width - NOTE_INDENT ? memrchr(text, ' ', width - NOTE_INDENT + 1) : NULL;
-        const size_t length = blank ? (size_t)(blank - text) : strlen(text);
-
-        print_line("%*s%.*s", NOTE_INDENT, "", (int)length, text);
-        text += length + (blank != NULL);
-    }
+    print_wrapped(arena, PLAIN, NOTE_MARGIN, text, strlen(NOTE_MARGIN), width);
 }
 
-static void print_row(struct arena *arena, const struct estimate *estimate, const char *subject)
+static void print_row(struct arena *arena, const struct estimate *estimate, const char *margin, const char *subject,
+                      size_t width)
 {
     static const enum colour colours[] = {
         [AB_INCONCLUSIVE] = YELLOW, [AB_SAME] = PLAIN, [AB_FASTER] = GREEN, [AB_SLOWER] = RED};
     const struct judgement judgement = judge(estimate);
+    const char *lead =
+        arena_printf(arena, ROW_FORMAT, ab_verdict_names[judgement.verdict],
+                     judgement.has_interval ? arena_printf(arena, "%.3f", judgement.ratio) : "-",
+                     judgement.has_interval ? arena_printf(arena, "%.3f to %.3f", judgement.low, judgement.high) : "-",
+                     arena_printf(arena, "%" PRIu64, estimate->launches), margin);
 
-    print_coloured(colours[judgement.verdict], ROW_FORMAT, ab_verdict_names[judgement.verdict],
-                   judgement.has_interval ? arena_printf(arena, "%.3f", judgement.ratio) : "-",
-                   judgement.has_interval ? arena_printf(arena, "%.3f to %.3f", judgement.low, judgement.high) : "-",
-                   arena_printf(arena, "%" PRIu64, estimate->launches), subject);
+    print_wrapped(arena, colours[judgement.verdict], lead, subject, strlen(lead), width);
 }
 
 text_list comparison_notes(struct arena *arena, const struct kernel_result *result)
@@ -108,13 +105,13 @@ static void print_comparison(struct arena *arena, const struct kernel_result *re
     const struct estimate overall = result_estimate(result);
     const text_list notes = comparison_notes(arena, result);
 
-    print_row(arena, &overall, result->file);
+    print_row(arena, &overall, "", result->file, width);
     for (size_t i = 0; i < notes.count; i++)
-        print_note(notes.items[i], width);
+        print_note(arena, notes.items[i], width);
     for (size_t i = 0; i < result->shapes.count; i++) {
         const struct shape_result *shape = &result->shapes.items[i];
 
-        print_row(arena, &shape->estimate, arena_printf(arena, "  %s", shape_text(arena, &shape->shape)));
+        print_row(arena, &shape->estimate, "  ", shape_text(arena, &shape->shape), width);
         print_histogram(arena, shape);
     }
 }
@@ -127,7 +124,7 @@ static void print_order(struct arena *arena, const char *label, const struct ord
         buffer_printf(arena, &line, "%s%zu. %s %.3f", i ? ", " : "", i + 1, order->items[i].result->file,
                       order->items[i].ratio);
     if (order->count)
-        print_note(arena_printf(arena, "%s: %s", label, buffer_text(arena, &line)), width);
+        print_note(arena, arena_printf(arena, "%s: %s", label, buffer_text(arena, &line)), width);
 }
 
 void print_ranking(struct arena *arena, const struct ranking *ranking, size_t width)

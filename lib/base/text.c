@@ -21,8 +21,18 @@ struct span text_without_byte_order_mark(struct span text)
                : text;
 }
 
+/* Unicode's bidirectional controls, and its separators of lines and paragraphs. */
+static bool moves_other_text(uint32_t code)
+{
+    return code == 0x61c || code == 0x200e || code == 0x200f || (code >= 0x2028 && code <= 0x202e) ||
+           (code >= 0x2066 && code <= 0x2069);
+}
+
+/* YAML would read the escaped bytes of a character as several characters, so it keeps those that a reader may not. */
+enum audience { FOR_READER, FOR_YAML, FOR_JSON };
+
 /* 0 if no multi-byte character starts here. libc's decoders follow the host's locale, which is not ours to set. */
-static size_t multibyte_length(const uint8_t *at)
+static size_t multibyte_length(const uint8_t *at, enum audience audience)
 {
     static const uint32_t smallest[] = {0, 0, 0xa0 /* past the C1 controls */, 0x800, 0x10000};
     size_t length = 0;
@@ -39,18 +49,20 @@ static size_t multibyte_length(const uint8_t *at)
             return 0;
         code = code << 6 | (at[i] & 0x3fu);
     }
+    if (audience == FOR_READER && moves_other_text(code))
+        return 0;
     return code < smallest[length] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff) ? 0 : length;
 }
 
-static const char *escape(struct arena *arena, const char *text, bool keep_controls, const char *backslashed)
+static const char *escape(struct arena *arena, const char *text, enum audience audience)
 {
     struct buffer out = {0};
 
     for (const uint8_t *at = (const uint8_t *)text; *at;) {
-        const bool plain = *at < 0x7f && (*at >= ' ' || keep_controls);
-        const size_t length = plain ? 1 : multibyte_length(at);
+        const bool plain = *at < 0x7f && (*at >= ' ' || audience == FOR_JSON);
+        const size_t length = plain ? 1 : multibyte_length(at, audience);
 
-        if (strchr(backslashed, *at))
+        if (audience == FOR_YAML && strchr("\"\\", *at))
             buffer_append(arena, &out, span_of_text("\\"));
         if (length)
             buffer_append(arena, &out, span_of(at, length));
@@ -63,17 +75,25 @@ static const char *escape(struct arena *arena, const char *text, bool keep_contr
 
 const char *text_printable(struct arena *arena, const char *text)
 {
-    return escape(arena, text, false, "");
+    return escape(arena, text, FOR_READER);
+}
+
+bool text_can_be_cut_at(const char *printable, size_t offset)
+{
+    for (size_t back = 1; back < strlen("\\xNN") && back <= offset; back++)
+        if (text_starts_with(printable + offset - back, "\\x"))
+            return false;
+    return !offset || (printable[offset] & 0xc0) != 0x80;
 }
 
 const char *text_as_utf8(struct arena *arena, const char *text)
 {
-    return escape(arena, text, true, "");
+    return escape(arena, text, FOR_JSON);
 }
 
 const char *text_quoted(struct arena *arena, const char *text)
 {
-    return arena_printf(arena, "\"%s\"", escape(arena, text, false, "\"\\"));
+    return arena_printf(arena, "\"%s\"", escape(arena, text, FOR_YAML));
 }
 
 text_list text_split(struct arena *arena, const char *text, const char *separators)

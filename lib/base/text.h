@@ -21,8 +21,11 @@ static inline bool is_digit(char c)
 bool text_ends_with_any_case(const char *text, const char *suffix);
 struct span text_without_byte_order_mark(struct span text);
 
-/* For terminals and logs: control characters, and bytes that are not UTF-8, become \xNN. */
+/* For terminals and logs: control characters, bidirectional ones too, and bytes that are not UTF-8 become \xNN. */
 const char *text_printable(struct arena *arena, const char *text);
+
+/* False inside a character or an escape of what text_printable() gave. */
+bool text_can_be_cut_at(const char *printable, size_t offset);
 
 /* For JSON, which has its own escapes for control characters. */
 const char *text_as_utf8(struct arena *arena, const char *text);

@@ -21,6 +21,7 @@ struct reader {
     const char *at;
     unsigned depth;
     unsigned muted; /* above 0 where words say nothing of the kernel, as in a function's parameters */
+    bool keeps_namespaces;
     bool failed;
     LIST(struct part) earlier; /* what back-references count */
     struct name_outline outline;
@@ -283,11 +284,16 @@ static struct part with_arguments(struct reader *r, struct part name)
     return (struct part){joined(r, name.text, read_arguments(r), ""), name.head, .encloses = true};
 }
 
+static bool is_anonymous(const char *identifier)
+{
+    return text_starts_with(identifier, "_GLOBAL__N_") || text_starts_with(identifier, "_INTERNAL_");
+}
+
 static struct part within(struct reader *r, struct part outer, struct part inner)
 {
-    if (!inner.text[0])
+    if (!inner.text[0] || (r->keeps_namespaces && is_anonymous(inner.text)))
         return outer;
-    if (outer.encloses || !inner.head)
+    if (outer.encloses || !inner.head || r->keeps_namespaces)
         inner.text = joined(r, outer.text, outer.text[0] ? "::" : "", inner.text);
     return inner;
 }
@@ -409,11 +415,6 @@ static const char *read_type(struct reader *r)
     return remember(r, (struct part){.text = text});
 }
 
-static bool is_anonymous(const char *identifier)
-{
-    return text_starts_with(identifier, "_GLOBAL__N_") || text_starts_with(identifier, "_INTERNAL_");
-}
-
 static void read_kernel(struct reader *r)
 {
     struct name_outline *outline = &r->outline;
@@ -449,4 +450,31 @@ struct name_outline name_outline(struct arena *arena, const char *name)
     if (r.failed)
         r.outline.arguments = NULL;
     return r.outline;
+}
+
+static const char *read_parameters(struct reader *r)
+{
+    const char *list = "";
+
+    /* Nothing refers back to the function itself, and only a template's name has the type of its result. */
+    r->earlier.count--;
+    if (r->outline.arguments[0])
+        read_type(r);
+    while (*r->at)
+        list = joined(r, list, list[0] ? ", " : "", read_type(r));
+    return r->failed ? "" : joined(r, "(", text_equal(list, "void") ? "" : list, ")");
+}
+
+const char *name_spelled_out(struct arena *arena, const char *name, bool with_parameters)
+{
+    struct reader r = {arena, name_without_static_prefix(name), .keeps_namespaces = true, .outline = {"", "", ""}};
+
+    if (!take(&r, "_Z"))
+        return r.at;
+    read_kernel(&r);
+    if (r.failed || !r.outline.base[0])
+        return name;
+
+    const char *parameters = with_parameters ? read_parameters(&r) : "";
+    return arena_printf(arena, "%s%s%s%s", r.outline.scope, r.outline.base, r.outline.arguments, parameters);
 }

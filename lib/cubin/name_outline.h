@@ -1,5 +1,5 @@
 /*
- * What a mangled name says, without its parameters and without the namespaces in its template arguments.
+ * What a mangled name says. An outline leaves out its parameters, and the namespaces in its template arguments.
  *
  * A whole demangler can take megabytes of stack, which a host's thread does not have. This reads the part of the
  * Itanium ABI that kernels use, to a fixed depth, and in time and memory that are linear in the name's length.
@@ -26,3 +26,6 @@ struct name_outline {
 
 /* A name that is not mangled is its own base. */
 struct name_outline name_outline(struct arena *arena, const char *name);
+
+/* With the namespaces that an outline leaves out, as in `k<a::Op>`. The name itself if it cannot be read. */
+const char *name_spelled_out(struct arena *arena, const char *name, bool with_parameters);

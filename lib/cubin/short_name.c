@@ -8,7 +8,7 @@
 #include <fnmatch.h>
 
 #define CUT ".."
-#define NARROWEST 24u
+#define NARROWEST 20u
 #define SHORTEST_BASE 12u
 #define CONTEXT 4u /* bytes from where two names differ */
 #define MOST_WORDS 512u
@@ -111,12 +111,24 @@ static void promote_first(struct draft *draft, enum rank from, enum rank to)
         }
 }
 
+/* Before anything is measured, since an escape is longer than its byte. */
+static void make_printable(struct arena *arena, struct name_outline *outline)
+{
+    outline->scope = text_printable(arena, outline->scope);
+    outline->base = text_printable(arena, outline->base);
+    if (outline->arguments)
+        outline->arguments = text_printable(arena, outline->arguments);
+    for (size_t i = 0; i < outline->words.count; i++)
+        outline->words.items[i].text = text_printable(arena, outline->words.items[i].text);
+}
+
 static struct draft draft_of(struct arena *arena, const char *name)
 {
     struct draft draft = {.outline = name_outline(arena, name)};
     const size_t count = draft.outline.words.count = min64(draft.outline.words.count, MOST_WORDS);
     bool has_real_type = false;
 
+    make_printable(arena, &draft.outline);
     draft.needs_scope = is_among(draft.outline.base, vague_bases, COUNT_OF(vague_bases));
     draft.ranks = ARENA_NEW(arena, enum rank, count);
     for (size_t i = 0; i < count; i++) {
@@ -133,6 +145,16 @@ static struct draft draft_of(struct arena *arena, const char *name)
     return draft;
 }
 
+/* The whole characters between two offsets. */
+static const char *slice(struct arena *arena, const char *text, size_t start, size_t end)
+{
+    while (start < end && !text_can_be_cut_at(text, start))
+        start++;
+    while (end > start && !text_can_be_cut_at(text, end))
+        end--;
+    return arena_text(arena, span_of(text + start, end - start));
+}
+
 /* Keeps the start, and the place where it differs from another name, if that would be lost. */
 static const char *cut_to(struct arena *arena, const struct draft *draft, const char *text, size_t width)
 {
@@ -142,13 +164,15 @@ static const char *cut_to(struct arena *arena, const struct draft *draft, const 
     if (length <= room + strlen(CUT))
         return text;
     if (from + CONTEXT <= room)
-        return arena_printf(arena, "%.*s" CUT, (int)room, text);
+        return arena_printf(arena, "%s" CUT, slice(arena, text, 0, room));
 
     const size_t head = room / 3, tail = room - head;
     from -= min64(from, tail / 3);
     if (from + tail >= length)
-        return arena_printf(arena, "%.*s" CUT "%s", (int)head, text, text + length - tail);
-    return arena_printf(arena, "%.*s" CUT "%.*s" CUT, (int)head, text, (int)(tail - strlen(CUT)), text + from);
+        return arena_printf(arena, "%s" CUT "%s", slice(arena, text, 0, head),
+                            slice(arena, text, length - tail, length));
+    return arena_printf(arena, "%s" CUT "%s" CUT, slice(arena, text, 0, head),
+                        slice(arena, text, from, from + tail - strlen(CUT)));
 }
 
 /* "gemvx::kernel" */
@@ -277,6 +301,52 @@ static void tell_from(struct draft *draft, const struct draft *other)
     }
 }
 
+/* Names that read the same. */
+struct clash {
+    size_t first;
+    const char *spellings[2]; /* the first name's, and one that differs from it; NULL until another name is met */
+};
+
+static const char *spelling_of(struct arena *arena, const char *name, bool with_parameters)
+{
+    return text_printable(arena, name_spelled_out(arena, name, with_parameters));
+}
+
+/* For names that differ only in what an outline leaves out. */
+static void spell_out_clashes(struct arena *arena, const text_list *names, struct draft *drafts, size_t width,
+                              bool with_parameters)
+{
+    struct table by_text = {0};
+
+    for (size_t i = 0; i < names->count; i++) {
+        void **slot = table_slot(arena, &by_text, span_of_text(drafts[i].text));
+        struct clash *clash = *slot;
+
+        if (!clash) {
+            clash = *slot = ARENA_NEW(arena, struct clash, 1);
+            clash->first = i;
+        }
+        if (clash->spellings[1] || text_equal(names->items[clash->first], names->items[i]))
+            continue;
+        if (!clash->spellings[0])
+            clash->spellings[0] = spelling_of(arena, names->items[clash->first], with_parameters);
+
+        const char *ours = spelling_of(arena, names->items[i], with_parameters);
+        if (!text_equal(ours, clash->spellings[0]))
+            clash->spellings[1] = ours;
+    }
+    for (size_t i = 0; i < names->count; i++) {
+        const struct clash *clash = table_get(&by_text, span_of_text(drafts[i].text));
+
+        if (!clash->spellings[1])
+            continue;
+
+        const char *ours = spelling_of(arena, names->items[i], with_parameters);
+        keep_difference(&drafts[i], ours, clash->spellings[text_equal(ours, clash->spellings[0])]);
+        drafts[i].text = cut_to(arena, &drafts[i], ours, width);
+    }
+}
+
 text_list short_names(struct arena *arena, const text_list *names, size_t width)
 {
     struct arena *scratch = arena_child(arena);
@@ -305,6 +375,8 @@ text_list short_names(struct arena *arena, const text_list *names, size_t width)
             tell_from(&drafts[i], *slot);
         }
     }
+    for (int round = 0; round < MOST_ROUNDS && clashed; round++)
+        spell_out_clashes(scratch, names, drafts, width, round > 0);
     for (size_t i = 0; i < names->count; i++)
         LIST_PUSH(arena, texts, arena_strdup(arena, drafts[i].text));
     arena_release(scratch);

@@ -11,5 +11,8 @@
  */
 const char *short_name(struct arena *arena, const char *name);
 
-/* One for each name, of at most `width` bytes. Where two would read the same, they show an argument that differs. */
+/*
+ * One for each name, printable and of at most `width` bytes. Where two would read the same, they show an argument that
+ * differs, or else their namespaces, or else their parameters.
+ */
 text_list short_names(struct arena *arena, const text_list *names, size_t width);

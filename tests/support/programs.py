@@ -1,10 +1,14 @@
 """Runs the product and the test programs, from the build that CUBINSHIM_TEST_BUILD names."""
 
+import contextlib
+import fcntl
 import json
 import os
 import select
 import shutil
+import struct
 import subprocess
+import termios
 import time
 from types import SimpleNamespace
 
@@ -47,6 +51,21 @@ def execute(*words, env=None, **options):
     )
     assert "Sanitizer" not in done.stderr and "runtime error" not in done.stderr, done.stderr
     return done
+
+
+def cubinshim_on_a_terminal(columns, *arguments):
+    """The lines of its stdout."""
+    reader, terminal = os.openpty()
+    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
+    words, environment = command_line([BUILD / "cubinshim", *arguments], {"NO_COLOR": 1})
+    shown = b""
+    with subprocess.Popen(words, env=environment, stdout=terminal) as process, open(reader, "rb", 0) as screen:
+        os.close(terminal)
+        with contextlib.suppress(OSError):  # how a terminal says that its other end is closed
+            while more := screen.read(4096):
+                shown += more
+    assert process.returncode == 0
+    return shown.decode().splitlines()
 
 
 def cubinshim(*arguments, status=0, **options):
