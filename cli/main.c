@@ -69,6 +69,9 @@ static bool dispatch(struct arena *arena, void *context, struct error *err)
     if (text_equal(word, "--shim-path")) {
         const char *shim = find_shim(arena, err);
 
+        if (shim && strpbrk(shim, " :"))
+            print_message(
+                "warning: LD_PRELOAD is split at spaces and colons, so it cannot hold this path; use `cubinshim run`");
         if (shim)
             puts(shim);
         return shim;

@@ -34,4 +34,4 @@ $(NEIGHBOURS:%=$(T)/%.so): $(T)/%.so: tests/clients/neighbours.c $(ROUTES)
 # These call the library's and the command's internals.
 $(T)/%: tests/native/%.c $(CLI_PARTS) $(INTERNAL)
 	@mkdir -p $(@D)
-	$(COMPILE) -Icli -Wl,--gc-sections $^ $(BUNDLED) -liberty -lelf -lm -o $@
+	$(COMPILE) -Icli -Wl,--gc-sections $^ $(BUNDLED) -liberty -lelf -lz -lm -o $@

@@ -11,9 +11,6 @@ KIT := build/gpu-kit
 VLLM := 0.36.0
 SEEDS ?= 0-2099
 
-# These are linked with the command's parts, of which doctor reads wheels.
-$(patsubst tests/native/%.c,$(T)/%,$(wildcard tests/native/*.c)): private BUNDLED += -lz
-
 .PHONY: test test-gpu test-generated test-frameworks gpu-kit corpus test-asan test-tsan test-aarch64 coverage lint
 test:
 	scripts/setup.sh test

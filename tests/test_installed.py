@@ -28,6 +28,15 @@ def test_the_shims_path():
     assert cubinshim("--shim-path").stdout == f"{SHIM.resolve()}\n"
 
 
+def test_a_path_that_the_loader_would_misread(tmp_path):
+    for name in ("my env", "$LIB"):
+        install(tmp_path / name / "libexec/cubinshim/libcubinshim.so", SHIM)
+        install(tmp_path / name / "bin/cubinshim", BUILD / "cubinshim")
+    assert "split at spaces" in execute(tmp_path / "my env/bin/cubinshim", "--shim-path").stderr
+    done = execute(tmp_path / "$LIB/bin/cubinshim", "run", "--", "true")
+    assert done.returncode == 2 and "for a variable" in done.stderr
+
+
 def test_a_command_without_its_shim_prints_no_path(tmp_path):
     done = execute(install(tmp_path / "bin/cubinshim", BUILD / "cubinshim"), "--shim-path")
     assert (done.returncode, done.stdout) == (2, "") and "install it again" in done.stderr

@@ -58,6 +58,12 @@ def test_a_function_goes_by_any_of_its_names(name):
     assert "void scale<3>(float*, double)" in text and "kernel work" not in text
 
 
+@pytest.mark.parametrize("space, name", [("ops", "Embed"), ("ABC", "work"), ("a::b", "E")])
+def test_a_bare_name_that_looks_like_mangling(space, name):
+    path = cubin(f"namespace {space} {{ __global__ void {name}(int *p) {{ *p = 1; }} }}")
+    assert f"{space}::{name}(int*)" in cubinshim("inspect", path, "-f", name).stdout
+
+
 def test_a_printed_template_pins_the_function(bench):
     bench.patch(cubin(kernel("longer")), "replacement.cubin")
     bench.configure(cubinshim("inspect", cubin(module()), "-f", "work", "--template").stdout)

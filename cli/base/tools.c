@@ -234,6 +234,8 @@ bool preload_shim(struct arena *arena, struct error *err)
             return true;
     if (strchr(shim, ':'))
         return invalid(err, "%s: the loader cannot preload from a path with a colon; move it", shim);
+    if (strstr(shim, "$LIB") || strstr(shim, "$ORIGIN") || strstr(shim, "$PLATFORM") || strstr(shim, "${"))
+        return invalid(err, "%s: the loader would take the `$` in this path for a variable; move it", shim);
     /* LD_PRELOAD is also split at spaces, and the library path is not. */
     if (strchr(shim, ' ')) {
         append_to_variable(arena, "LD_LIBRARY_PATH", path_directory(arena, shim));

@@ -4,9 +4,11 @@
 
 static void send_as(struct channel *channel, enum message_kind kind, double limit_s)
 {
-    channel->message.kind = kind;
-    channel->message.limit_s = limit_s;
-    if (write(channel->fd, &channel->message, sizeof channel->message) != sizeof channel->message)
+    struct message message = channel->message;
+
+    message.kind = kind;
+    message.limit_s = limit_s;
+    if (write(channel->fd, &message, sizeof message) != sizeof message)
         _exit(1);
 }
 

@@ -167,12 +167,18 @@ struct span name_base(const char *name)
     if (!name_is_mangled(name))
         return base;
 
+    /* Before any template argument, a number is always a length. `L` marks a static. */
     const bool nested = name[2] == 'N';
-    for (struct token token = {.end = name + 2 + nested}; next_token(end, &token);) {
-        if (token.identifier.size)
-            base = token.identifier;
-        if (token.identifier.size ? !nested : *token.start != 'L')
+    for (const char *at = name + 2 + nested; is_digit(at[*at == 'L']);) {
+        char *text;
+        const unsigned long length = strtoul(at + (*at == 'L'), &text, 10);
+
+        if (!length || length > (size_t)(end - text))
             break;
+        base = span_of(text, length);
+        if (!nested)
+            break;
+        at = text + length;
     }
     return base;
 }

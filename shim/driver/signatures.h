@@ -28,6 +28,7 @@
 #define GET_KERNEL(P) P(CUkernel *, kernel), LIBRARY(P), P(const char *, name)
 #define LIST_KERNELS(P) P(CUkernel *, kernels), P(unsigned, count), LIBRARY(P)
 #define GET_MODULE(P) P(CUmodule *, module), LIBRARY(P)
+#define GET_VARIABLE(P) P(CUdeviceptr *, address), P(size_t *, size), LIBRARY(P), P(const char *, name)
 #define KERNEL_FUNCTION(P) P(CUfunction *, function), P(CUkernel, kernel)
 #define FUNCTION_ATTRIBUTE(P) P(CUfunction, function), P(CUfunction_attribute, attribute), P(int, value)
 #define FUNCTION_CACHE(P) P(CUfunction, function), P(CUfunc_cache, config)

@@ -6,6 +6,7 @@
 #include "registry/attributes.h"
 #include "registry/contexts.h"
 #include "registry/explain.h"
+#include "registry/no_code.h"
 #include "swap/ahead.h"
 
 static struct handle *follow_in_current_context(struct module *module, const void *value, const char *name)
@@ -52,6 +53,24 @@ CUresult on_get_module(HANDLER(GET_MODULE))
     if (owner)
         follow_in_current_context(owner->module, *module, NULL);
     return result;
+}
+
+/* Setting a `__constant__` is often a program's first use of a module, and so the first call to miss its code. */
+static CUresult explain_variable(const char *call, CUresult result, CUlibrary library)
+{
+    if (is_want_of_code(result))
+        explain_failed_look_up(call, result, library, NULL);
+    return result;
+}
+
+CUresult on_get_global(HANDLER(GET_VARIABLE))
+{
+    return explain_variable("cuLibraryGetGlobal", FORWARD(GET_VARIABLE), library);
+}
+
+CUresult on_get_managed(HANDLER(GET_VARIABLE))
+{
+    return explain_variable("cuLibraryGetManaged", FORWARD(GET_VARIABLE), library);
 }
 
 CUresult on_kernel_function(HANDLER(KERNEL_FUNCTION))

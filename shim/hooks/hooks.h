@@ -38,6 +38,8 @@
     X(cuLibraryGetKernel,               "cuLibraryGetKernel",           12000, ANY_STREAM, on_get_kernel, GET_KERNEL) \
     X(cuLibraryEnumerateKernels,        "cuLibraryEnumerateKernels",    12040, ANY_STREAM, on_list_kernels, LIST_KERNELS) \
     X(cuLibraryGetModule,               "cuLibraryGetModule",           12000, ANY_STREAM, on_get_module, GET_MODULE) \
+    X(cuLibraryGetGlobal,               "cuLibraryGetGlobal",           12000, ANY_STREAM, on_get_global, GET_VARIABLE) \
+    X(cuLibraryGetManaged,              "cuLibraryGetManaged",          12000, ANY_STREAM, on_get_managed, GET_VARIABLE) \
     X(cuKernelGetFunction,              "cuKernelGetFunction",          12000, ANY_STREAM, on_kernel_function, KERNEL_FUNCTION) \
     X(cuFuncSetAttribute,               "cuFuncSetAttribute",            9000, ANY_STREAM, on_function_attribute, FUNCTION_ATTRIBUTE) \
     X(cuFuncSetCacheConfig,             "cuFuncSetCacheConfig",          3000, ANY_STREAM, on_function_cache, FUNCTION_CACHE) \

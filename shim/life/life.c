@@ -78,6 +78,7 @@ static void report(void)
     timing_report_final();
     recorder_report();
     misses_report();
+    events_finish();
 }
 
 static void collect_and_report(void)

@@ -157,6 +157,15 @@ static bool deserves_a_line(uint64_t subject)
     return false;
 }
 
+/* After a load, the program may have put another image in the same buffer or file. */
+static bool was_overwritten(const struct failed_call *call, const struct image *image, unsigned sm)
+{
+    const struct entry *entry = image_entry_for_device(image, sm);
+
+    return !call->loads && entry && entry->header.kind == ENTRY_CUBIN && entry->arch.sm == sm &&
+           driver_ptx_policy() != PTX_FORCED;
+}
+
 struct request {
     const struct failed_call *call;
     const void *handle, *source;
@@ -167,12 +176,16 @@ static bool tell(struct arena *arena, void *context, struct error *err)
 {
     const struct request *request = context;
     const struct failed_call *call = request->call;
-    const struct origin origin = request->source ? origin_of_source(arena, request->source, request->is_path)
-                                                 : origin_of_module(arena, request->handle);
+    struct origin origin = request->source ? origin_of_source(arena, request->source, request->is_path)
+                                           : origin_of_module(arena, request->handle);
     struct finding f = {call, &origin, .sm = device_in_want(&origin.image)};
-    const char *file = origin.file ? origin.file : "the program's memory";
+    const char *file = origin.file                  ? origin.file
+                       : origin.image.entries.count ? "the program's memory"
+                                                    : "an unknown place";
 
     (void)err;
+    if (was_overwritten(call, &origin.image, f.sm))
+        origin.image = (struct image){0};
     f.reason = find_reason(arena, &f);
     f.holds = list_holdings(arena, &f);
     if (is_a_probe(call, &origin))

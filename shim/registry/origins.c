@@ -5,25 +5,44 @@
 #include "host/caller_memory.h"
 #include "host/lock.h"
 
-#include <limits.h>
 #include <stdlib.h>
 
-#define REMEMBERED_FILES 64u
+#define REMEMBERED_FILES 256u
 
 struct remembered_image remembered_images[REMEMBERED_IMAGES];
 
-/* LOCK_NOTES. A file's module is remembered with the address of its cell here as its image. */
-static char *remembered_files[REMEMBERED_FILES];
+/* LOCK_NOTES. A module from a file has the address of this table as its image. */
+static struct remembered_file {
+    const void *handle;
+    char *path;
+} remembered_files[REMEMBERED_FILES];
+
+/* It takes over `path`, which may be NULL. */
+static void remember_file(const void *handle, char *path)
+{
+    struct remembered_file *cell = &remembered_files[handle_hash(handle) % REMEMBERED_FILES];
+
+    lock_take(LOCK_NOTES);
+    free(cell->path);
+    *cell = (struct remembered_file){handle, path};
+    lock_drop(LOCK_NOTES);
+    origin_note_image(handle, remembered_files);
+}
+
+/* A copy to free, or NULL if another module has taken its cell. */
+static char *remembered_path(const void *handle)
+{
+    const struct remembered_file *cell = &remembered_files[handle_hash(handle) % REMEMBERED_FILES];
+
+    lock_take(LOCK_NOTES);
+    char *path = cell->handle == handle && cell->path ? strdup(cell->path) : NULL;
+    lock_drop(LOCK_NOTES);
+    return path;
+}
 
 void origin_note_file(const void *handle, const char *path)
 {
-    char **cell = &remembered_files[handle_hash(handle) % REMEMBERED_FILES], *copy = strdup(path);
-
-    lock_take(LOCK_NOTES);
-    free(*cell);
-    *cell = copy;
-    lock_drop(LOCK_NOTES);
-    origin_note_image(handle, cell);
+    remember_file(handle, strdup(path));
 }
 
 static const void *remembered_image(const void *handle)
@@ -35,7 +54,12 @@ static const void *remembered_image(const void *handle)
 
 void origin_note_alias(const void *module, const void *library)
 {
-    origin_note_image(module, remembered_image(library));
+    const void *image = remembered_image(library);
+
+    if (image == remembered_files)
+        remember_file(module, remembered_path(library));
+    else
+        origin_note_image(module, image);
 }
 
 struct origin origin_of_source(struct arena *arena, const void *source, bool is_path)
@@ -54,17 +78,19 @@ struct origin origin_of_source(struct arena *arena, const void *source, bool is_
     return origin;
 }
 
+static void free_path(void *path)
+{
+    free(*(char **)path);
+}
+
 struct origin origin_of_module(struct arena *arena, const void *handle)
 {
     const void *source = remembered_image(handle);
 
-    if ((uintptr_t)source - (uintptr_t)remembered_files >= sizeof remembered_files)
+    if (source != remembered_files)
         return origin_of_source(arena, source, false);
 
-    char *path = ARENA_NEW(arena, char, PATH_MAX);
-    lock_take(LOCK_NOTES);
-    if (*(char *const *)source)
-        strncpy(path, *(char *const *)source, PATH_MAX - 1);
-    lock_drop(LOCK_NOTES);
-    return origin_of_source(arena, path, true);
+    char **path = arena_defer(arena, free_path, sizeof *path);
+    *path = remembered_path(handle);
+    return *path ? origin_of_source(arena, *path, true) : (struct origin){0};
 }

@@ -184,7 +184,7 @@ void misses_report_bypass(void)
     const struct process *process = process_if_started();
     struct error out_of_memory;
 
-    if (had_absent_function || process->follows_all || process->settings.of[OPTION_DUMP].path)
+    if (had_absent_function || process->follows_all || process->settings.of[OPTION_DUMP].path || events_wanted())
         arena_run_once(report_bypass, NULL, &out_of_memory);
 }
 

@@ -1,21 +1,16 @@
 #include "report/events.h"
 
 #include "base/clock.h"
-#include "base/hash.h"
-#include "host/counters.h"
 #include "host/guest.h"
-#include "host/lock.h"
 #include "report/log.h"
+#include "report/repeats.h"
 
 #include <errno.h>
 #include <limits.h>
 #include <unistd.h>
 
-#define REPEATS_WRITTEN_SINGLY 16u
-#define REMEMBERED_EVENTS 8192u
 #define MOST_BYTES (UINT64_C(64) << 20) /* a process's share; its final results come on top */
 
-static struct counters written; /* LOCK_NOTES */
 static _Atomic uint64_t bytes_written;
 
 struct event {
@@ -33,30 +28,11 @@ bool events_wanted(void)
     return process && process->settings.of[OPTION_REPORT].path;
 }
 
-/* An event that keeps coming is written at each power of two, and then stands for all since the last. */
-static uint64_t times_to_write(uint64_t hash)
+static bool write_line(struct json object, uint64_t times, const struct event *event, struct error *err)
 {
-    lock_take(LOCK_NOTES);
-    const uint64_t count = counters_count_repeat(&written, hash, REMEMBERED_EVENTS);
-    lock_drop(LOCK_NOTES);
-
-    return count <= REPEATS_WRITTEN_SINGLY ? 1 : (count & (count - 1)) == 0 ? count / 2 : 0;
-}
-
-static bool write_event(struct arena *arena, void *context, struct error *err)
-{
-    const struct event *event = context;
-    const struct json object = json_new(arena);
+    struct arena *arena = object.arena;
     char host[HOST_NAME_MAX + 1] = "";
 
-    json_add_integer(object, "v", EVENT_FORMAT_VERSION);
-    json_add_text(object, "event", event->kind);
-    json_add_integer(object, "pid", (uint64_t)getpid());
-    event->fill(object, event->context);
-
-    const uint64_t times = event->is_result ? 1 : times_to_write(hash_bytes(span_of_text(json_format(object, false))));
-    if (!times)
-        return true;
     if (times > 1)
         json_add_integer(object, "times", times);
     gethostname(host, sizeof host - 1);
@@ -72,6 +48,43 @@ static bool write_event(struct arena *arena, void *context, struct error *err)
                        (unsigned)(MOST_BYTES >> 20));
     bytes_written += line.size;
     return event_file_append(arena, path, line, event->place, err);
+}
+
+static bool write_event(struct arena *arena, void *context, struct error *err)
+{
+    const struct event *event = context;
+    const struct json object = json_new(arena);
+
+    json_add_integer(object, "v", EVENT_FORMAT_VERSION);
+    json_add_text(object, "event", event->kind);
+    json_add_integer(object, "pid", (uint64_t)getpid());
+    event->fill(object, event->context);
+
+    const uint64_t times = event->is_result ? 1 : repeats_count(json_format(object, false));
+    return !times || write_line(object, times, event, err);
+}
+
+static bool write_last_repeats(struct arena *arena, void *unused, struct error *err)
+{
+    uint64_t times;
+
+    (void)unused;
+    for (const char *text; (text = repeats_take_unwritten(arena, &times));) {
+        const struct json object = json_parse(arena, span_of_text(text));
+        const bool is_a_parents = json_get_integer(object.value, "pid") != (uint64_t)getpid();
+
+        if (times && !is_a_parents && !write_line(object, times, &(struct event){0}, err))
+            return false;
+    }
+    return true;
+}
+
+void events_finish(void)
+{
+    struct error err;
+
+    if (events_wanted() && !run_without_signals(write_last_repeats, NULL, &err))
+        say_once(LOG_WARN, "events are being lost: %s", err.text);
 }
 
 static bool emit(struct event *event)

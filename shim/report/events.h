@@ -13,6 +13,9 @@ void event_write(const char *kind, void (*fill)(struct json event, const void *c
 
 void event_start(const struct process *process);
 
+/* Writes the repeats that no line stands for yet. */
+void events_finish(void);
+
 /* `kind` is "splice", "refusal", "miss" or "failure". */
 void event_outcome(const char *kind, const struct outcome *outcome);
 

@@ -62,6 +62,47 @@ def test_each_cause_is_named(gpu, cause):
     assert answer == gpu.run(*snippet(LOADS, image), shim=False, **settings)
 
 
+@pytest.mark.parametrize("space", ["__constant__", "__managed__"])
+def test_a_program_that_first_sets_a_variable(gpu, space):
+    source = f"{space} int v; __global__ void k(int *p) {{ *p = v; }} int main() {{ int x = 1; return !!cudaMemcpyToSymbol(v, &x, 4); }}"
+    app = nvcc(source, f"-gencode=arch=compute_{foreign(gpu)},code=sm_{foreign(gpu)}", output="app")
+    assert gpu.attempt(app, dir=None, report="events") == 1
+    assert events(gpu, "no_code")[0]["holds"] == [f"sm_{foreign(gpu)}"]
+
+
+MANY_FILES = """
+libraries = [c_void_p() for _ in range(600)]
+for i, library in enumerate(libraries):
+    call("cuLibraryLoadFromFile", byref(library), sys.argv[1 + i % 2].encode(), None, None, 0, None, None, 0)
+answer = [cuda.cuLibraryGetKernel(byref(c_void_p()), library, b"work") for library in libraries].count(209)
+"""
+
+
+def test_each_failure_is_counted_and_no_good_file_is_blamed(gpu):
+    good, bad = fatbin(kernel("shorter"), [gpu.arch]), fatbin(kernel("shorter"), [f"sm_{foreign(gpu)}"])
+    assert gpu.run(*snippet(MANY_FILES, good, bad), dir=None, report="events") == 300
+    found = events(gpu, "no_code")
+    assert {event.get("library") for event in found} == {str(bad), None}  # not all are remembered
+    assert sum(event.get("times", 1) for event in found) == 300 > 4 * len(found)
+
+
+REUSES_ITS_BUFFER = """
+from ctypes import create_string_buffer, memmove
+buffer, library = create_string_buffer(1 << 16), c_void_p()
+bad, good = (open(path, "rb").read() for path in sys.argv[1:])
+memmove(buffer, bad, len(bad))
+call("cuLibraryLoadData", byref(library), buffer, None, None, 0, None, None, 0)
+memmove(buffer, good, len(good))
+answer = cuda.cuLibraryGetKernel(byref(c_void_p()), library, b"work")
+"""
+
+
+def test_what_a_buffer_holds_later_is_not_blamed(gpu):
+    good, bad = fatbin(kernel("shorter"), [gpu.arch]), fatbin(kernel("shorter"), [f"sm_{foreign(gpu)}"])
+    assert gpu.run(*snippet(REUSES_ITS_BUFFER, bad, good), dir=None, report="events") == 209
+    assert events(gpu, "no_code")[0]["holds"] == []
+
+
 PLUG_IN = """
 #include <cuda.h>
 extern "C" int run() {{ {} }}
@@ -112,7 +153,7 @@ def test_a_plug_in_with_deep_binding_is_named(gpu, beside_others):
     gpu.patch(cubin(kernel("shorter"), gpu.arch))
     assert gpu.run(sys.executable, "-c", program, library, 0, profile=1) == 0
     assert "work replaced" in gpu.log and "bypass" not in gpu.log
-    assert gpu.run(sys.executable, "-c", program, library, 8, report="events") == 0
+    assert gpu.run(sys.executable, "-c", program, library, 8, dir=None, report="events") == 0
     assert (
         "bypassed the shim" in gpu.log
         and f"{library} has the driver's own load calls" in events(gpu, "bypass")[0]["reason"]
