@@ -71,14 +71,19 @@ def test_whether_the_shim_can_attach(tmp_path):
 
 
 def test_the_drivers_variables_change_which_code_is_judged():
-    assert "unset CUDA_FORCE_PTX_JIT" in doctor(fatbin(FILL, ["sm_120"]), CUDA_FORCE_PTX_JIT=1)
+    (set_aside,) = findings(fatbin(FILL, ["sm_120"]), CUDA_FORCE_PTX_JIT=1)
+    assert set_aside["advice"] == "unset CUDA_FORCE_PTX_JIT"
+    (absent,) = findings(fatbin(FILL, ["sm_90"]), CUDA_FORCE_PTX_JIT=1)
+    assert absent["advice"] == "unset CUDA_FORCE_PTX_JIT, and build it with -gencode arch=compute_121,code=sm_121"
     assert "unset CUDA_DISABLE_PTX_JIT" in doctor(ptx(FILL), CUDA_DISABLE_PTX_JIT=1)
 
 
 def test_ptx_is_compiled_within_a_budget_and_the_rest_is_told(tmp_path):
     bad = place(ptx(NARROW, "compute_121a").read_bytes().replace(b"sm_121a", b"sm_121"), tmp_path / "code/bad.ptx")
     assert causes(findings(bad.parent)) == {"ptx-needs-target": ["narrow"]}
-    assert "1 of them not compiled" in doctor(bad.parent, "--ptx", 0, status=0)
+    notes = findings(bad.parent, "--ptx", 0, "--driver", "13.0", severity="note", status=0)
+    said = {note["cause"]: note["text"] for note in notes}
+    assert "1 of them not compiled" in said["ptx-not-compiled"] and "PTX that was not compiled" in said["has-code"]
     bad.write_text(bad.read_text().replace("cvt.rn", "nonsense.rn"))
     assert causes(findings(bad)) == {"ptx-rejected": ["narrow"]}
 

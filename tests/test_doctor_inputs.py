@@ -59,6 +59,71 @@ def test_code_for_other_chips_is_always_told_and_a_problem_unless_it_is_an_alter
     assert "1 kernel cannot run on sm_121" in doctor(library, status=status)
 
 
+def test_a_kernel_of_the_same_name_is_not_taken_for_a_copy(tmp_path):
+    other = FILL.replace("float *p", "float *p, int n")
+    for modules in [(good(), fatbin(FILL, ["sm_90"])), (cubin(FILL), cubin(other, "sm_90"))]:
+        assert causes(findings(host_file(tmp_path / "ops.so", *modules))) == {"no-code": ["fill"]}
+
+
+@pytest.mark.parametrize(
+    "fitting, foreign, status",
+    [
+        ("softmax.cubin", "attention.cubin", 1),
+        ("gemm_128.cubin", "gemm_90.cubin", 1),
+        ("gemm.sm_121.cubin", "gemm.sm_90a.cubin", 0),
+        ("sm121/gemm.cubin", "sm90/gemm.cubin", 0),
+        ("0123456789abcdef.cubin", "fedcba9876543210.cubin", 0),
+    ],
+)
+def test_files_are_copies_if_their_names_differ_only_in_the_chip(tmp_path, fitting, foreign, status):
+    place(cubin(FILL), tmp_path / fitting)
+    place(cubin(FILL, "sm_90a"), tmp_path / foreign)
+    assert "1 kernel cannot run on sm_121" in doctor(tmp_path, status=status)
+
+
+def test_vllm_is_known_by_its_package_however_the_path_is_spelled(tmp_path):
+    library = host_file(tmp_path / "ops.so", good(), cubin(NARROW, "sm_100a"))
+    packages = tmp_path / "vllm/.venv/lib/python3.12/site-packages"
+    for name, status in [("vllm", 0), ("other", 1)]:
+        members = {f"{name}/__init__.py": b"", f"{name}/attention/_C.abi3.so": library.read_bytes()}
+        for member, contents in members.items():
+            place(contents, packages / member)
+        doctor(packages / name, status=status)
+        doctor(".", cwd=packages / name / "attention", status=status)
+        doctor(write_wheel(place(b"", tmp_path / f"{name}/vllm/x.whl"), members).parent, status=status)
+
+
+@pytest.mark.parametrize("code", ["sm_90", "compute_90a"])
+def test_variables_need_code_for_the_device_too(tmp_path, code):
+    source = '__device__ float table[4]; __constant__ int limit; __device__ const char *word = "text";'
+    (found,) = findings(host_file(tmp_path / "ops.so", good(), fatbin(source, [code])), "--driver", "13.0")
+    assert found["cause"] == "no-code-for-variables" and "code=sm_121" in found["advice"]
+    assert set(found["text"].split("variables: ")[1].split(", ")) == {"table", "limit", "word"}
+
+
+def test_the_variables_of_nvidias_headers_are_not_missed(tmp_path):
+    doctor(host_file(tmp_path / "ops.so", good(), fatbin("#include <cuda/std/utility>", ["sm_90"])), status=0)
+
+
+def test_files_that_are_cut_short_or_unwritten_are_damaged(tmp_path):
+    library, module = host_file(tmp_path / "ops.so", good()).read_bytes(), cubin(FILL).read_bytes()
+    files = {
+        "cut.so": library[: len(library) // 3],
+        "empty.so.1": b"",
+        "empty.cubin": b"",
+        "zeros.cubin": bytes(len(module)),
+        "half.cubin": module[:1000].ljust(len(module), b"\0"),
+        "cut.fatbin": good().read_bytes()[:-50],
+    }
+    for name, contents in files.items():
+        directory = place(contents, tmp_path / name / name).parent
+        assert list(causes(findings(directory, "--driver", "13.0"))) == ["damaged"], name
+    place(library[:-100], tmp_path / "sound/without-sections.so")
+    place(b"INPUT(libops.so.1)", tmp_path / "sound/script.so")
+    place(b"packed in its own way", tmp_path / "sound/packed.cubin")
+    doctor(tmp_path / "sound", status=0)
+
+
 def test_the_empty_kernel_of_cub_counts_neither_way(tmp_path):
     source = """namespace cub { template <class T> __global__ void EmptyKernel() {} }
     template __global__ void cub::EmptyKernel<void>();"""
@@ -116,7 +181,7 @@ def test_an_environment_is_searched_package_by_package(tmp_path):
     host_file(packages / "fine/.libs/ops.so", good())
     place(cubin(FILL.replace("fill", "fill_sm90"), "sm_90a"), packages / "hopper/deep/down/kernel.bin")
     place(b"print()", packages / "fine/__init__.py")
-    place(b"\x7fELF", packages / "fine/cut.cubin")
+    place(b"packed", packages / "fine/own.cubin")
     (packages / "outside").symlink_to(tmp_path)
     (tmp_path / "env/lib64").symlink_to("lib")
     python = host_file(tmp_path / "env/bin/python3", flags=[])
@@ -124,7 +189,7 @@ def test_an_environment_is_searched_package_by_package(tmp_path):
         assert causes(findings(operand)) == {"no-code": ["fill_sm90"]}
     text = doctor(tmp_path / "env")
     assert text.count("ops.so: code for sm_121") == 1 and "1 file of other kinds" in text
-    assert "outside: it is a link" in text and "cut.cubin: not a cubin" in text and "lib64" not in text
+    assert "outside: it is a link" in text and "own.cubin: not a cubin" in text and "lib64" not in text
 
 
 def test_what_was_not_searched_is_not_called_empty(tmp_path):
@@ -172,6 +237,15 @@ def test_a_damaged_wheel_is_never_passed_in_silence(tmp_path):
         assert done.returncode in (1, 2) or (done.returncode == 0 and "not searched" in done.stdout), at
 
 
+@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
+@pytest.mark.parametrize("at", [45, 900])
+def test_a_member_that_fails_its_checksum_is_damaged(tmp_path, method, at):
+    library = host_file(tmp_path / "ops.so", good()).read_bytes()
+    wheel = bytearray(write_wheel(tmp_path / "x.whl", {"x/ops.so": library}, method).read_bytes())
+    wheel[at] ^= 0xFF
+    assert list(causes(findings(place(bytes(wheel), tmp_path / "x.whl")))) == ["damaged"]
+
+
 def test_tritons_cache(tmp_path):
     def entry(name, arch, shared):
         source = FILL.replace("fill", name)
@@ -184,6 +258,10 @@ def test_tritons_cache(tmp_path):
     assert "Triton compiles anew" in doctor(tmp_path, status=0)
     entry("over", "sm_121a", 101377)
     assert causes(findings(tmp_path)) == {"triton-shared-memory": ["over"]}
+    (foreign,) = findings(tmp_path / "elsewhere")
+    assert "run the program with Triton on an sm_121" in foreign["advice"] and "gencode" not in foreign["advice"]
+    (emptied,) = findings(place(b"", tmp_path / "fits/fits.cubin").parent)
+    assert emptied["cause"] == "damaged" and "delete the directory" in emptied["advice"]
 
 
 def test_bare_cubins_in_a_host_file_are_listed_and_extracted(tmp_path):

@@ -20,8 +20,10 @@ static enum excuse find_excuse(const struct examination *e, const struct holder 
     const char *kernel = loss->fault.kernel;
     const bool absent = cause_is_absence(loss->fault.cause);
 
-    if (absent && kernel && holder_runs(holder, kernel))
+    if (absent && holder_has_copy(holder, loss))
         return EXCUSE_TWIN;
+    if (absent && kernel && loss->of_triton && holder_runs(holder, kernel))
+        return EXCUSE_TRITON;
     if (e->forces_ptx || loss->fault.cause == CAUSE_PTX_DISABLED || loss->fault.cause == CAUSE_DAMAGED)
         return EXCUSE_NONE;
     if (holder->chooser == CHOOSER_PROFILER)
@@ -51,7 +53,8 @@ static bool belongs(const struct gathering *g, const struct loss *loss, enum exc
         return false;
     if (excuse && cause_is_absence(group->cause) && cause_is_absence(loss->fault.cause))
         return true;
-    if (group->cause != loss->fault.cause || group->built.suffix != loss->built.suffix)
+    if (group->cause != loss->fault.cause || group->built.suffix != loss->built.suffix ||
+        group->of_triton != loss->of_triton || group->cubin_set_aside != loss->cubin_set_aside)
         return false;
     return group->built.sm == loss->built.sm || (group->cause != CAUSE_NO_CODE && group->cause != CAUSE_MISLABELLED);
 }
@@ -64,7 +67,9 @@ static void gather(struct arena *arena, gathering_list *all, unsigned sm, const 
         g = belongs(all->items[i], loss, excuse) ? all->items[i] : NULL;
     if (!g) {
         g = ARENA_NEW(arena, struct gathering, 1);
-        *g = (struct gathering){{loss->fault.cause, sm, .built = loss->built}, .excuse = excuse};
+        *g = (struct gathering){{loss->fault.cause, sm, loss->built, .of_triton = loss->of_triton,
+                                 .cubin_set_aside = loss->cubin_set_aside},
+                                .excuse = excuse};
         LIST_PUSH(arena, *all, g);
     }
     g->group.amount = max32(g->group.amount, loss->fault.amount);
@@ -93,7 +98,7 @@ static void explain_group(struct examination *e, const struct holder *holder, co
 {
     static const char *const excuses[] = {
         [EXCUSE_NONE] = "",
-        [EXCUSE_TWIN] = "; it has other copies of them that can",
+        [EXCUSE_TWIN] = "; it has copies of the same modules that can",
         [EXCUSE_CHOOSER] = "; it is known to choose its code by the device",
         [EXCUSE_SPARE] = "; NVIDIA's libraries hold code that they do not load as it is, so this may do no harm",
         [EXCUSE_PROFILER] = "; only a profiler would load any of it",
@@ -164,20 +169,45 @@ static void explain_unjudged(struct examination *e, const struct holder *holder)
             arena_printf(e->arena, "the driver could not be asked about all of it: %s", holder->why_unanswered));
 }
 
+/* Whether another copy runs, and is certain to be the one that is used. */
+static bool is_replaced(const struct holder *holder, const struct loss *loss)
+{
+    const char *kernel = loss->fault.kernel;
+
+    if (!cause_is_absence(loss->fault.cause))
+        return false;
+    if (loss->by_linker && holder_relinks(holder, kernel))
+        return true;
+    return (holder->chooser == CHOOSER_NVIDIA || holder->chooser == CHOOSER_PROFILER) && kernel &&
+           holder_runs(holder, kernel);
+}
+
 static gathering_list gather_losses(const struct examination *e, const struct holder *holder)
 {
     gathering_list all = {0};
 
     for (size_t i = 0; i < holder->losses.count; i++) {
         const struct loss *loss = &holder->losses.items[i];
-        const enum excuse excuse = find_excuse(e, holder, loss);
+        const bool is_idle = holder->chooser == CHOOSER_PROFILER && loss->fault.cause == CAUSE_NO_CODE_DATA;
 
-        /* In these, the copy that runs is certain to be the one that is used. */
-        if (excuse != EXCUSE_TWIN ||
-            !(holder->relinked || holder->chooser == CHOOSER_NVIDIA || holder->chooser == CHOOSER_PROFILER))
-            gather(e->arena, &all, holder->sm, loss, excuse);
+        if (!is_idle && !is_replaced(holder, loss))
+            gather(e->arena, &all, holder->sm, loss, find_excuse(e, holder, loss));
     }
     return all;
+}
+
+static void explain_running(struct examination *e, const struct holder *holder, bool has_losses, bool has_problem)
+{
+    struct buffer text = {0};
+
+    buffer_printf(e->arena, &text, "code for sm_%u is there for %s", holder->sm,
+                  counted(e->arena, holder->running_count, has_losses ? "other kernel" : "kernel"));
+    if (holder->untried_count)
+        buffer_printf(e->arena, &text, ", %zu of them in PTX that was not compiled here", holder->untried_count);
+    if (holder->asked)
+        buffer_printf(e->arena, &text, "; the driver was asked about %s", counted(e->arena, holder->asked, "module"));
+    say(e, holder, has_problem || holder->untried_count ? FINDING_NOTE : FINDING_OK, "has-code",
+        buffer_text(e->arena, &text));
 }
 
 static void explain_rest(struct examination *e, const struct holder *holder, gathering_list all)
@@ -196,6 +226,12 @@ static void explain_rest(struct examination *e, const struct holder *holder, gat
     if (!all.count && !holder->running_count && !holder->modules[VERDICT_TILE_IR] && !holder->modules[VERDICT_LTO] &&
         !holder->modules[VERDICT_UNREAD])
         say(e, holder, FINDING_OK, "no-kernels", "its GPU code has no kernel");
+    if (holder->unlinkable_part && has_problem)
+        say(e, holder, FINDING_NOTE, "unlinkable-part",
+            arena_printf(e->arena,
+                         "the driver cannot link its -rdc code again: %s is defined in %s, which has no PTX for sm_%u; "
+                         "build each source file as advised, and link with the same flag",
+                         holder->unlinkable_symbol, holder->unlinkable_part, holder->sm));
     explain_ptx(e, holder);
     explain_unjudged(e, holder);
     if (holder->has_reserved_symbols && sm_is_12x(holder->sm))
@@ -203,12 +239,7 @@ static void explain_rest(struct examination *e, const struct holder *holder, gat
             ".nv.reservedSmem symbols are undefined, as in nearly all compiler output; that is not known to stop any "
             "load");
     if (holder->running_count)
-        say(e, holder, has_problem ? FINDING_NOTE : FINDING_OK, "has-code",
-            arena_printf(e->arena, "code for sm_%u is there for %s%s", holder->sm,
-                         counted(e->arena, holder->running_count, all.count ? "other kernel" : "kernel"),
-                         holder->asked ? arena_printf(e->arena, "; the driver was asked about %s",
-                                                      counted(e->arena, holder->asked, "module"))
-                                       : ""));
+        explain_running(e, holder, all.count, has_problem);
 }
 
 void explain_survey(const struct survey *survey)

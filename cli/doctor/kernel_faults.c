@@ -5,6 +5,7 @@
 #include "cubin/function.h"
 #include "cubin/records.h"
 #include "cubin/sass.h"
+#include "doctor/alternatives.h"
 #include "doctor/chips.h"
 #include "fatbin/ptx.h"
 
@@ -30,6 +31,20 @@ text_list ptx_kernels(struct arena *arena, struct span ptx)
         if (kernel && ptx_function_has_body(ptx))
             LIST_PUSH(arena, kernels, arena_text(arena, name));
     return kernels;
+}
+
+struct span ptx_declared_name(struct span *rest)
+{
+    struct span token;
+
+    for (int depth = 0; ptx_next_token(rest, &token);) {
+        const char first = (char)token.data[0];
+
+        depth += (first == '(') - (first == ')');
+        if (!depth && first != ')' && first != '.' && !is_digit(first))
+            return token;
+    }
+    return span_of_text("");
 }
 
 static bool is_unresolved(const struct symbol *symbol)
@@ -141,6 +156,40 @@ static bool uses_wgmma(const struct cubin *cubin, const struct function *functio
     return false;
 }
 
+static bool blames_a_real_kernel(const struct judgement *j)
+{
+    for (size_t i = 0; i < j->faults.count; i++)
+        if (!kernel_is_never_launched(j->faults.items[i].kernel))
+            return true;
+    return false;
+}
+
+static void blame_variable(struct arena *arena, const char *name, struct judgement *j)
+{
+    if (name[0] && !variable_is_incidental(name))
+        LIST_PUSH(arena, j->faults, (struct fault){CAUSE_NO_CODE_DATA, .detail = name});
+}
+
+static void blame_cubin_variables(struct arena *arena, const struct cubin *cubin, struct judgement *j)
+{
+    for (uint32_t id = 1; id < cubin->symbols.count; id++) {
+        const struct symbol *symbol = symbol_at(cubin, id);
+        const enum role role = symbol_section(cubin, symbol)->role;
+
+        if ((symbol_type(symbol) == STT_OBJECT || symbol_type(symbol) == STT_CUDA_OBJECT) &&
+            (role == ROLE_CONSTANTS || role == ROLE_GLOBAL_INIT || role == ROLE_GLOBAL))
+            blame_variable(arena, symbol->name, j);
+    }
+}
+
+static void blame_ptx_variables(struct arena *arena, struct span ptx, struct judgement *j)
+{
+    for (struct span token, before = {0}; ptx_next_token(&ptx, &token); before = token)
+        if ((ptx_token_is(token, ".global") || ptx_token_is(token, ".const")) && !ptx_token_is(before, ".extern") &&
+            !ptx_token_is(before, ".ptr"))
+            blame_variable(arena, arena_text(arena, ptx_declared_name(&ptx)), j);
+}
+
 void judge_foreign_cubin(struct arena *arena, unsigned sm, const struct cubin *cubin, struct judgement *j)
 {
     for (uint32_t id = 1; id < cubin->functions.count; id++) {
@@ -158,6 +207,8 @@ void judge_foreign_cubin(struct arena *arena, unsigned sm, const struct cubin *c
             fault = (struct fault){CAUSE_NO_CODE_SHARED, function->name, .amount = shared};
         LIST_PUSH(arena, j->faults, fault);
     }
+    if (!blames_a_real_kernel(j))
+        blame_cubin_variables(arena, cubin, j);
     if (!j->faults.count)
         LIST_PUSH(arena, j->faults, (struct fault){.cause = CAUSE_NO_CODE});
 }
@@ -172,6 +223,12 @@ void judge_foreign_ptx(struct arena *arena, unsigned sm, struct span ptx, struct
     const enum cause cause = !has_tensor_memory(sm) && mentions(ptx, "tcgen05.") ? CAUSE_NO_CODE_TCGEN05
                              : sm != 90 && mentions(ptx, "wgmma.")               ? CAUSE_NO_CODE_WGMMA
                                                                                  : CAUSE_NO_CODE;
+    const text_list kernels = ptx_kernels(arena, ptx);
 
-    blame_kernels(arena, ptx_kernels(arena, ptx), (struct fault){.cause = cause}, j);
+    if (kernels.count)
+        blame_kernels(arena, kernels, (struct fault){.cause = cause}, j);
+    if (!blames_a_real_kernel(j))
+        blame_ptx_variables(arena, ptx, j);
+    if (!j->faults.count)
+        blame_kernels(arena, kernels, (struct fault){.cause = cause}, j);
 }

@@ -1,5 +1,7 @@
 #include "doctor/module.h"
 
+#include "base/hash.h"
+#include "cubin/function.h"
 #include "cubin/records.h"
 #include "doctor/assembler.h"
 #include "doctor/chips.h"
@@ -26,6 +28,36 @@ static void refuse_module(struct trial *t, text_list kernels, struct fault fault
     blame_kernels(t->arena, kernels, fault, &t->j);
 }
 
+static uint64_t hash_of_parameters(struct arena *arena, const struct cubin *cubin)
+{
+    uint64_t sum = 0;
+
+    for (uint32_t id = 1; id < cubin->functions.count; id++) {
+        const struct function *function = function_at(cubin, id);
+        const parameter_list all = function->kernel ? function_parameters(arena, cubin, function) : (parameter_list){0};
+
+        for (size_t i = 0; i < all.count; i++) {
+            const uint64_t place[] = {all.items[i].offset, all.items[i].size};
+
+            sum += hash_bytes(span_of(place, sizeof place));
+        }
+    }
+    return sum;
+}
+
+/* A writer that was stopped can leave a file of the right size that ends in zeros. */
+static bool is_whole_cubin(struct span bytes)
+{
+    static const Elf64_Shdr unwritten;
+    Elf64_Ehdr header;
+
+    if (!cubin_extent(bytes))
+        return false;
+    memcpy(&header, bytes.data, sizeof header);
+    return !header.e_shnum || memcmp(bytes.data + header.e_shoff + (header.e_shnum - 1u) * sizeof unwritten, &unwritten,
+                                     sizeof unwritten) != 0;
+}
+
 /* `*cubin` stays NULL for PTX. */
 static bool read_entry(struct trial *t, const struct entry *entry, struct span *contents, const struct cubin **cubin)
 {
@@ -34,12 +66,15 @@ static bool read_entry(struct trial *t, const struct entry *entry, struct span *
     t->j.built = entry->arch;
 
     const bool unpacked = entry_unpack(t->arena, entry, contents, &err);
-    if (unpacked && (entry->header.kind == ENTRY_PTX || (*cubin = cubin_read(t->arena, *contents, &err))))
+    if (unpacked && (entry->header.kind == ENTRY_PTX || (*cubin = cubin_read(t->arena, *contents, &err)))) {
+        if (*cubin && t->image.kind == IMAGE_CUBIN)
+            t->j.parameters = hash_of_parameters(t->arena, *cubin);
         return true;
+    }
 
     /* The driver loads some cubins that our reader refuses, so only one that is not all there counts as damaged. */
     const char *why = arena_strdup(t->arena, err.text);
-    if (!err.past_limit && !(unpacked && cubin_extent(*contents)))
+    if (!err.past_limit && !(unpacked && is_whole_cubin(*contents)))
         refuse_module(t, (text_list){0}, (struct fault){CAUSE_DAMAGED, .detail = why});
     else if (t->j.verdict == VERDICT_REFUSED)
         refuse_module(t, (text_list){0}, (struct fault){CAUSE_NO_CODE, .detail = why});
@@ -87,6 +122,14 @@ static bool holds_kind(const struct image *image, unsigned kind, unsigned sm)
     return false;
 }
 
+/* A linked cubin names its tools in a note. Old ones have no such note, and may be either. */
+static bool is_by_linker(const struct cubin *cubin)
+{
+    const struct span tools = section_bytes(cubin, cubin_find_section(cubin, ".note.nv.tkinfo"));
+
+    return !cubin_is_relocatable(cubin) && (!tools.size || memmem(tools.data, tools.size, "nvlink", sizeof "nvlink"));
+}
+
 static void judge_absence(struct trial *t)
 {
     const unsigned sm = t->module->sm;
@@ -108,6 +151,7 @@ static void judge_absence(struct trial *t)
             judge_foreign_cubin(t->arena, sm, cubin, &t->j);
         else
             judge_foreign_ptx(t->arena, sm, contents, &t->j);
+        t->j.by_linker = cubin && is_by_linker(cubin);
         if (cubin && cubin->arch.suffix)
             t->j.built.suffix = cubin->arch.suffix;
     }
@@ -128,7 +172,7 @@ static void judge_cubin(struct trial *t, const struct cubin *cubin)
 /* The same text under the device's own `a` target, and a version that knows that target. */
 static struct span retargeted(struct arena *arena, struct span ptx, unsigned sm, unsigned version)
 {
-    struct span rest = text_without_byte_order_mark(ptx), token;
+    struct span rest = ptx, token;
     struct buffer text = {0};
 
     for (int header_tokens = 4; header_tokens; header_tokens--)
@@ -188,6 +232,8 @@ static void judge_ptx(struct trial *t, const struct entry *entry, struct span pt
         LIST_PUSH(t->arena, t->j.forms,
                   arena_printf(t->arena, "%s PTX (labelled %s)", arch_name(target).text, arch_name(entry->arch).text));
         judge_foreign_ptx(t->arena, t->module->sm, ptx, &t->j);
+    } else if (text_without_byte_order_mark(ptx).size != ptx.size) {
+        refuse_module(t, ptx_kernels(t->arena, ptx), (struct fault){.cause = CAUSE_PTX_MARKED});
     } else if (t->e->forbids_ptx) {
         refuse_module(t, ptx_kernels(t->arena, ptx), (struct fault){.cause = CAUSE_PTX_DISABLED});
     } else if (driver && t->j.ptx_version > newest_ptx(driver)) {
@@ -257,7 +303,7 @@ static bool is_offered(struct trial *t, struct entry *entry)
 /* Names what the module holds, and gives the entry that the driver would take, or NULL. */
 static const struct entry *choose_entry(struct trial *t)
 {
-    struct image offered = {t->image.kind, .ptx_forced = t->e->forces_ptx};
+    struct image offered = {.kind = t->image.kind};
 
     t->image.entries.items =
         arena_copy(t->arena, span_of(t->image.entries.items, t->image.entries.count * sizeof(struct entry)));
@@ -271,7 +317,13 @@ static const struct entry *choose_entry(struct trial *t)
                   arena_printf(t->arena, "%s%s", entry_form(t->arena, entry),
                                is_taken ? "" : " (marked for that chip alone)"));
     }
-    return image_entry_for_device(&offered, t->module->sm);
+
+    const bool fits_unforced = image_entry_for_device(&offered, t->module->sm);
+    offered.ptx_forced = t->e->forces_ptx;
+
+    const struct entry *chosen = image_entry_for_device(&offered, t->module->sm);
+    t->j.cubin_set_aside = fits_unforced && !chosen;
+    return chosen;
 }
 
 struct judgement judge_module(struct examination *e, struct arena *arena, const struct module *module)

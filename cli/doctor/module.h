@@ -5,8 +5,9 @@
 #include "doctor/prober.h"
 
 enum cause {
-    /* The module has nothing for the device. The last three say why building it again would not help. */
+    /* The module has nothing for the device. The last three say why building it again may not help. */
     CAUSE_NO_CODE,
+    CAUSE_NO_CODE_DATA, /* it has variables, and no kernel */
     CAUSE_NO_CODE_TCGEN05,
     CAUSE_NO_CODE_WGMMA,
     CAUSE_NO_CODE_SHARED,
@@ -18,6 +19,7 @@ enum cause {
     CAUSE_ABSOLUTE_SYMBOL,
     CAUSE_UNDEFINED_SYMBOL,
     CAUSE_PTX_TOO_NEW,
+    CAUSE_PTX_MARKED,
     CAUSE_PTX_NEEDS_TARGET,
     CAUSE_PTX_REJECTED,
     CAUSE_PTX_DISABLED,
@@ -62,9 +64,12 @@ struct judgement {
     enum verdict verdict;
     text_list running; /* kernels */
     LIST(struct fault) faults;
-    text_list forms;   /* all that it holds, as entry_form() names it */
-    struct arch built; /* of the entry that was judged: the one that would run, or the closest */
-    bool specialised;  /* made for other chips in particular, and not for every chip that its builder knew */
+    text_list forms;      /* all that it holds, as entry_form() names it */
+    struct arch built;    /* of the entry that was judged: the one that would run, or the closest */
+    bool specialised;     /* made for other chips in particular, and not for every chip that its builder knew */
+    bool by_linker;       /* it has no code for the device, and the closest is nvlink's work */
+    bool cubin_set_aside; /* one fits, but CUDA_FORCE_PTX_JIT is set */
+    uint64_t parameters;  /* of a bare cubin: a hash of the sizes of its kernels' parameters */
     unsigned ptx_version;
     bool has_reserved_symbols;
     struct answer answer; /* the driver's */

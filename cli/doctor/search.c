@@ -4,6 +4,8 @@
 #include "base/file.h"
 #include "base/limits.h"
 #include "doctor/assembler.h"
+#include "doctor/damage.h"
+#include "doctor/wording.h"
 #include "doctor/zip.h"
 
 void search_skip(struct search *search, const char *name, const char *reason)
@@ -21,11 +23,15 @@ bool search_first_visit(struct search *search, const struct stat *status)
     return table_add(arena, &search->visited, span_of(arena_copy(arena, span_of(key, sizeof key)), sizeof key));
 }
 
+static bool may_hold_code(const char *name, struct span start)
+{
+    return is_host_file(start) || image_classify(start) != IMAGE_UNKNOWN || is_named_as_module(name) ||
+           text_ends_with_any_case(name, ".ptx");
+}
+
 bool search_wants(const char *name, struct span start)
 {
-    return is_host_file(start) || image_classify(start) != IMAGE_UNKNOWN || is_tile_ir(start) ||
-           is_assembler_name(name) || text_ends_with_any_case(name, ".ptx") ||
-           text_ends_with_any_case(name, ".cubin") || text_ends_with_any_case(name, ".fatbin");
+    return may_hold_code(name, start) || is_tile_ir(start) || is_assembler_name(name) || is_named_as_library(name);
 }
 
 static bool read_neighbour(struct arena *arena, const struct found_file *file, const char *name, struct span *contents)
@@ -33,7 +39,8 @@ static bool read_neighbour(struct arena *arena, const struct found_file *file, c
     const struct zip_member *member = file->archive ? table_get(file->archive, span_of_text(name)) : NULL;
     struct error absent;
 
-    return file->archive ? member && zip_unpack(arena, member, LIMIT_CONFIG_BYTES, contents, &absent)
+    return file->archive ? member && zip_unpack(arena, member, LIMIT_CONFIG_BYTES, contents, &absent) &&
+                               zip_is_intact(member, *contents)
                          : file_read(arena, name, LIMIT_CONFIG_BYTES, contents, NULL, &absent);
 }
 
@@ -42,6 +49,20 @@ static bool has_neighbour(const struct found_file *file, const char *name)
     struct stat status;
 
     return file->archive ? table_get(file->archive, span_of_text(name)) != NULL : stat(name, &status) == 0;
+}
+
+/* A directory of that name is not enough: people keep their environments in a checkout called vllm. */
+static bool lies_in_vllm(struct arena *arena, const struct found_file *file)
+{
+    const char *directory = path_directory(arena, file->name);
+    const char *real = file->archive ? directory : path_resolve(arena, directory);
+    const char *path = arena_printf(arena, "%s/", real ? real : directory);
+
+    for (const char *at = path; (at = strstr(at, "vllm/")); at++)
+        if ((at == path || at[-1] == '/') &&
+            has_neighbour(file, arena_printf(arena, "%.*svllm/__init__.py", (int)(at - path), path)))
+            return true;
+    return false;
 }
 
 static const char *with_ending(struct arena *arena, const char *name, const char *ending)
@@ -96,6 +117,18 @@ static bool classify(struct search *search, struct arena *scratch, const struct 
            !has_neighbour(file, with_ending(scratch, file->name, ".cubin"));
 }
 
+static void report_damage(struct search *search, struct arena *scratch, const struct found_file *file, const char *how)
+{
+    struct surveyed_file surveyed = {0};
+
+    read_triton_metadata(scratch, file, &surveyed);
+    give_finding(search->survey.e,
+                 &(struct full_finding){FINDING_PROBLEM, cause_word(CAUSE_DAMAGED),
+                                        arena_printf(scratch, "%s cannot be loaded: %s", file->name, how),
+                                        damage_advice(surveyed.of_triton && !file->archive), .file = file->name});
+    search_skip(search, file->name, "it is damaged");
+}
+
 static bool search_code(struct search *search, struct arena *scratch, const struct found_file *file, struct error *err)
 {
     struct input input;
@@ -103,11 +136,18 @@ static bool search_code(struct search *search, struct arena *scratch, const stru
 
     if (!classify(search, scratch, file, &surveyed))
         return true;
-    if (!input_from_bytes(scratch, file->name, file->bytes, &input, err))
-        return false;
+    if (!input_from_bytes(scratch, file->name, file->bytes, &input, err)) {
+        /* Under a cubin's name, other bytes may be a program's own packing. */
+        if (file->is_operand || err->past_limit ||
+            !(image_classify(file->bytes) == IMAGE_FATBIN || (surveyed.of_triton && is_named_as_module(file->name))))
+            return false;
+        report_damage(search, scratch, file, "it is not a whole cubin or fatbin");
+        return true;
+    }
     search->searched++;
     if (input.images.count || input.unreadable.count) {
         search->with_code++;
+        surveyed.in_vllm = lies_in_vllm(scratch, file);
         survey_file(&search->survey, &surveyed);
     }
     return true;
@@ -115,6 +155,15 @@ static bool search_code(struct search *search, struct arena *scratch, const stru
 
 bool search_file(struct search *search, struct arena *scratch, const struct found_file *file, struct error *err)
 {
+    const char *damage =
+        file->archive && !zip_is_intact(table_get(file->archive, span_of_text(file->name)), file->bytes)
+            ? "it does not match its checksum in the archive"
+            : find_damage(file->name, file->bytes);
+
+    if (damage) {
+        report_damage(search, scratch, file, damage);
+        return true;
+    }
     if (is_assembler_name(file->name)) {
         examine_packaged_assembler(search->survey.e, file->name, file->bytes,
                                    has_neighbour(file, arena_printf(scratch, "%s-blackwell", file->name)));
@@ -125,7 +174,7 @@ bool search_file(struct search *search, struct arena *scratch, const struct foun
         search_skip(search, file->name, "it is Tile IR, whose kernels are not read");
         return true;
     }
-    if (file->is_operand || search_wants(file->name, file->bytes))
+    if (file->is_operand || may_hold_code(file->name, file->bytes))
         return search_code(search, scratch, file, err);
     search->other_kinds++;
     return true;

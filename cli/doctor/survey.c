@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/output.h"
+#include "doctor/linkage.h"
 
 /* NVIDIA has compiled its own PTX, and cuFFT alone has 8,000 modules of it, so a sample will do. */
 #define NVIDIA_SHARE_OF_BUDGET 16u
@@ -27,7 +28,7 @@ static struct holder *find_holder(struct survey *survey, const struct surveyed_f
     if (!*package)
         *package = ARENA_NEW(arena, struct package, 1);
     if (!*holder) {
-        const struct holder fresh = {arena_strdup(arena, file->holder), sm, chooser_of(file->holder),
+        const struct holder fresh = {arena_strdup(arena, file->holder), sm, chooser_of(file->holder, file->in_vllm),
                                      .package = *package};
 
         *holder = arena_copy(arena, span_of(&fresh, sizeof fresh));
@@ -36,24 +37,81 @@ static struct holder *find_holder(struct survey *survey, const struct surveyed_f
     return *holder;
 }
 
-bool holder_runs(const struct holder *holder, const char *kernel)
+/* `kernel` is NULL for the module as a whole. */
+static uint64_t hash_of(uint64_t source, const char *kernel)
 {
-    const uint64_t hash = hash_bytes(span_of_text(kernel));
-
-    return table_get(&holder->running, span_of(&hash, sizeof hash));
+    return hash_more(source, span_of_text(kernel ? kernel : ""));
 }
 
-static void keep_running(struct arena *arena, struct holder *holder, const text_list *kernels)
+static bool has_hash(const struct table *set, uint64_t hash)
 {
-    for (size_t i = 0; i < kernels->count; i++) {
-        const uint64_t hash = hash_bytes(span_of_text(kernels->items[i]));
+    return table_get(set, span_of(&hash, sizeof hash));
+}
 
-        if (kernel_is_never_launched(kernels->items[i]))
+/* True if it was not there yet. */
+static bool add_hash(struct arena *arena, struct table *set, uint64_t hash)
+{
+    return !has_hash(set, hash) &&
+           table_add(arena, set, span_of(arena_copy(arena, span_of(&hash, sizeof hash)), sizeof hash));
+}
+
+bool holder_runs(const struct holder *holder, const char *kernel)
+{
+    return has_hash(&holder->running, hash_of(0, kernel));
+}
+
+bool holder_has_copy(const struct holder *holder, const struct loss *loss)
+{
+    return loss->source && has_hash(&holder->copies, hash_of(loss->source, loss->fault.kernel));
+}
+
+bool holder_relinks(const struct holder *holder, const char *kernel)
+{
+    return has_hash(&holder->relinked, hash_of(0, kernel));
+}
+
+static uint64_t hash_of_kernels(const struct judgement *j)
+{
+    uint64_t sum = 1;
+
+    for (size_t i = 0; i < j->running.count; i++)
+        sum += hash_of(0, j->running.items[i]);
+    for (size_t i = 0; i < j->faults.count; i++)
+        sum += j->faults.items[i].kernel ? hash_of(0, j->faults.items[i].kernel) : 0;
+    return sum;
+}
+
+/*
+ * A program can choose among files, or among the bare cubins that it holds. Its fatbins are not copies of each other:
+ * one fatbin is made to hold all chips, and the CUDA runtime ties each launch to the fatbin of its own source file.
+ */
+static uint64_t source_of(const struct located_image *located, const struct judgement *j)
+{
+    if (located->number)
+        return located->image.kind == IMAGE_CUBIN ? hash_of_kernels(j) + j->parameters : 0;
+    return is_named_by_hash(located->path) ? hash_of_kernels(j) : hash_without_chip(located->path, j->built);
+}
+
+static void keep_running(struct pass *p, const struct judgement *j, uint64_t source)
+{
+    struct arena *arena = p->survey->e->arena;
+    struct holder *holder = p->holder;
+
+    if (j->verdict == VERDICT_PTX || j->verdict == VERDICT_PTX_UNCOMPILED)
+        holder->newest_ptx = max32(holder->newest_ptx, j->ptx_version);
+    if (source && !j->faults.count)
+        add_hash(arena, &holder->copies, hash_of(source, NULL));
+    for (size_t i = 0; i < j->running.count; i++) {
+        const char *kernel = j->running.items[i];
+
+        if (kernel_is_never_launched(kernel))
             continue;
-        if (!table_get(&holder->running, span_of(&hash, sizeof hash))) {
-            table_add(arena, &holder->running, span_of(arena_copy(arena, span_of(&hash, sizeof hash)), sizeof hash));
+        if (add_hash(arena, &holder->running, hash_of(0, kernel))) {
             holder->running_count++;
+            holder->untried_count += j->verdict == VERDICT_PTX_UNCOMPILED;
         }
+        if (source)
+            add_hash(arena, &holder->copies, hash_of(source, kernel));
         holder->package->runs = true;
     }
 }
@@ -75,7 +133,10 @@ static void keep_losses(struct pass *p, const struct located_image *located, con
 
     struct loss loss = {.module = arena_strdup(arena, located_name(p->scratch, located)),
                         .built = j->built,
+                        .source = source_of(located, j),
                         .specialised = j->specialised,
+                        .by_linker = j->by_linker,
+                        .cubin_set_aside = j->cubin_set_aside,
                         .of_triton = p->file->of_triton,
                         .driver_loads = j->answer.kind == ANSWER_LOADS};
     for (size_t i = 0; i < j->forms.count; i++)
@@ -93,15 +154,16 @@ static void keep_losses(struct pass *p, const struct located_image *located, con
 static struct judgement judge(struct pass *p, const struct located_image *located, bool is_part)
 {
     const struct module module = {&located->image, p->holder->sm, is_part, p->file->triton_shared, &p->ptx_budget};
-    const struct judgement j = judge_module(p->survey->e, p->scratch, &module);
 
-    keep_running(p->survey->e->arena, p->holder, &j.running);
-    if (j.verdict == VERDICT_PTX || j.verdict == VERDICT_PTX_UNCOMPILED)
-        p->holder->newest_ptx = max32(p->holder->newest_ptx, j.ptx_version);
-    return j;
+    return judge_module(p->survey->e, p->scratch, &module);
 }
 
-/* True if it has kernels, and no code for the device. */
+static bool lacks_code(const struct judgement *j)
+{
+    return j->faults.count && cause_is_absence(j->faults.items->cause);
+}
+
+/* True if it is linked code that has kernels or variables, and nothing for the device. */
 static bool survey_module(struct pass *p, const struct located_image *located)
 {
     const struct judgement j = judge(p, located, p->file->is_unlinked);
@@ -115,20 +177,44 @@ static bool survey_module(struct pass *p, const struct located_image *located)
     if (p->offsets[j.verdict].value)
         json_add_integer(p->offsets[j.verdict], NULL,
                          (uint64_t)(located->image.bytes.data - p->file->input->bytes.data));
+    keep_running(p, &j, source_of(located, &j));
     keep_losses(p, located, &j);
-    return j.faults.count && cause_is_absence(j.faults.items->cause) && j.faults.items->kernel;
+    return j.by_linker && lacks_code(&j) && (j.faults.items->kernel || j.faults.items->detail);
 }
 
-/* Where code that was linked with -rdc has no cubin for the device, the driver links the PTX of its parts. */
 static void survey_part(struct pass *p, const struct located_image *located)
 {
+    struct arena *arena = p->survey->e->arena;
     const struct judgement j = judge(p, located, true);
 
-    if (j.faults.count && cause_is_absence(j.faults.items->cause))
+    /* The linked module tells of its kernels. */
+    if (lacks_code(&j) && j.faults.items->cause != CAUSE_NO_CODE_DATA)
         return;
-    p->holder->relinked = true;
     p->holder->modules[j.verdict]++;
+    keep_running(p, &j, 0);
     keep_losses(p, located, &j);
+    if (!j.faults.count && j.verdict != VERDICT_LTO)
+        add_hash(arena, &p->holder->relinked, hash_of(0, NULL));
+    for (size_t i = 0; i < j.running.count; i++)
+        add_hash(arena, &p->holder->relinked, hash_of(0, j.running.items[i]));
+}
+
+static void survey_parts(struct pass *p, struct span parts)
+{
+    struct arena *arena = p->survey->e->arena;
+    const struct input *input = p->file->input;
+    const struct broken_link broken = find_broken_link(p->scratch, input, parts, p->holder->sm);
+
+    if (broken.part) {
+        p->holder->unlinkable_part = located_name(arena, broken.part);
+        p->holder->unlinkable_symbol = arena_strdup(arena, broken.symbol);
+    }
+    arena_release(p->scratch);
+    for (size_t i = 0; !broken.part && i < input->images.count; i++) {
+        if (image_lies_in(&input->images.items[i].image, parts))
+            survey_part(p, &input->images.items[i]);
+        arena_release(p->scratch);
+    }
 }
 
 static void start_json(struct pass *p)
@@ -150,7 +236,7 @@ static void survey_for_device(struct pass *p)
     const struct input *input = p->file->input;
     const struct span parts = input_unlinked_parts(input);
     const char *label = progress_label(p->survey->e->arena, path_base_name(input->path));
-    bool lacks_code = false;
+    bool needs_linking = false;
 
     if (p->survey->e->files.value)
         start_json(p);
@@ -158,7 +244,7 @@ static void survey_for_device(struct pass *p)
         const struct located_image *located = &input->images.items[i];
 
         if (located->image.entries.count && !image_lies_in(&located->image, parts))
-            lacks_code |= survey_module(p, located);
+            needs_linking |= survey_module(p, located);
         arena_release(p->scratch);
         if (input->images.count > 1)
             show_slow_progress(label, i + 1, input->images.count);
@@ -167,11 +253,8 @@ static void survey_for_device(struct pass *p)
         survey_module(p, &input->unreadable.items[i]);
         arena_release(p->scratch);
     }
-    for (size_t i = 0; lacks_code && i < input->images.count; i++) {
-        if (image_lies_in(&input->images.items[i].image, parts))
-            survey_part(p, &input->images.items[i]);
-        arena_release(p->scratch);
-    }
+    if (needs_linking)
+        survey_parts(p, parts);
 }
 
 void survey_file(struct survey *survey, const struct surveyed_file *file)

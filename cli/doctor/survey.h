@@ -14,7 +14,9 @@ struct loss {
     const char *module;
     text_list forms;
     struct arch built;
+    uint64_t source; /* the same for a module's copies for each chip; 0 if it is not of a kind that has any */
     bool specialised, of_triton;
+    bool by_linker, cubin_set_aside;
     bool driver_loads;
 };
 
@@ -24,11 +26,13 @@ struct holder {
     unsigned sm;
     enum chooser chooser;
     struct package *package;
-    struct table running; /* by the hash of a kernel's name */
+    /* Sets of hashes: of kernels' names, of those with their modules' sources, and of those that are linked again. */
+    struct table running, copies, relinked;
     size_t running_count, modules[VERDICTS];
     LIST(struct loss) losses;
     unsigned newest_ptx;
-    bool relinked; /* the driver links part of it again, from what it holds beside the linked code */
+    size_t untried_count;                            /* of the running kernels, those in PTX that was not compiled */
+    const char *unlinkable_part, *unlinkable_symbol; /* as in a broken_link; or NULL */
     bool has_reserved_symbols;
     size_t asked, unanswered; /* modules, of the driver */
     const char *why_unanswered;
@@ -45,13 +49,20 @@ struct surveyed_file {
     const char *holder, *package;
     bool is_unlinked; /* an object file or a static archive */
     bool is_operand;
-    bool of_triton;
+    bool of_triton, in_vllm;
     uint32_t triton_shared;
 };
 
 void survey_file(struct survey *survey, const struct surveyed_file *file);
 
+/* Whether any kernel of that name runs. Names alone prove little: two source files can each have a `kernel`. */
 bool holder_runs(const struct holder *holder, const char *kernel);
+
+/* Whether what was lost is also there in a copy of the same module that fits the device. */
+bool holder_has_copy(const struct holder *holder, const struct loss *loss);
+
+/* Whether the driver gets the kernel by linking the parts of -rdc code again. */
+bool holder_relinks(const struct holder *holder, const char *kernel);
 
 /* Gives the findings, once the whole operand is surveyed. The problems come first. */
 void explain_survey(const struct survey *survey);

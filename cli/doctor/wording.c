@@ -18,6 +18,7 @@ const char *cause_word(enum cause cause)
 {
     static const char *const words[CAUSES] = {
         [CAUSE_NO_CODE] = "no-code",
+        [CAUSE_NO_CODE_DATA] = "no-code-for-variables",
         [CAUSE_NO_CODE_TCGEN05] = "no-code-tcgen05",
         [CAUSE_NO_CODE_WGMMA] = "no-code-wgmma",
         [CAUSE_NO_CODE_SHARED] = "no-code-shared-memory",
@@ -28,6 +29,7 @@ const char *cause_word(enum cause cause)
         [CAUSE_ABSOLUTE_SYMBOL] = "absolute-symbol",
         [CAUSE_UNDEFINED_SYMBOL] = "undefined-symbol",
         [CAUSE_PTX_TOO_NEW] = "ptx-too-new",
+        [CAUSE_PTX_MARKED] = "ptx-byte-order-mark",
         [CAUSE_PTX_NEEDS_TARGET] = "ptx-needs-target",
         [CAUSE_PTX_REJECTED] = "ptx-rejected",
         [CAUSE_PTX_DISABLED] = "ptx-disabled",
@@ -43,7 +45,7 @@ static const char *absence(const struct examination *e, const struct group *g)
 {
     struct arena *arena = e->arena;
 
-    if (e->forces_ptx)
+    if (g->cubin_set_aside)
         return arena_printf(arena, "CUDA_FORCE_PTX_JIT=1 sets cubins aside, and there is no PTX for sm_%u, only %s",
                             g->sm, text_join(arena, &g->forms, FORMS_LISTED));
     return arena_printf(arena, "there is no code for sm_%u, only %s%s", g->sm,
@@ -68,6 +70,9 @@ const char *group_reason(const struct examination *e, const struct group *g)
     switch (g->cause) {
     case CAUSE_NO_CODE:
         return absence(e, g);
+    case CAUSE_NO_CODE_DATA:
+        return arena_printf(arena, "%s; it has no kernel, but the program cannot reach its variables: %s",
+                            absence(e, g), details);
     case CAUSE_NO_CODE_TCGEN05:
     case CAUSE_NO_CODE_WGMMA:
         return arena_printf(arena, "%s; it uses %s, which sm_%u does not have", absence(e, g),
@@ -97,6 +102,8 @@ const char *group_reason(const struct examination *e, const struct group *g)
             "there is no cubin for it, and the PTX is version " VERSION_FORMAT
             ", which is newer than the " VERSION_FORMAT " that a CUDA " VERSION_FORMAT " driver compiles",
             VERSION_PARTS(g->amount), VERSION_PARTS(newest_ptx(e->driver_version)), VERSION_PARTS(e->driver_version));
+    case CAUSE_PTX_MARKED:
+        return "the PTX starts with a byte order mark, which the driver does not accept";
     case CAUSE_PTX_NEEDS_TARGET:
     case CAUSE_PTX_REJECTED:
         return arena_printf(arena, "the PTX does not compile for it: %s", details);
@@ -132,19 +139,33 @@ static const char *rebuild_group(struct arena *arena, const struct group *g)
                                       arch_name(g->built).text);
 }
 
-const char *group_advice(const struct examination *e, const struct group *g)
+const char *damage_advice(bool of_triton)
 {
-    struct arena *arena = e->arena;
+    return of_triton ? "delete the directory that it lies in, and Triton compiles it again"
+                     : "download, install or build it again";
+}
 
+static const char *remedy(struct arena *arena, const struct group *g)
+{
+    if (g->of_triton && cause_is_absence(g->cause))
+        return arena_printf(arena,
+                            "run the program with Triton on an sm_%u, which compiles its kernels anew; if they are "
+                            "shipped without their source, have them compiled for that device",
+                            g->sm);
     switch (g->cause) {
     case CAUSE_NO_CODE:
-        return e->forces_ptx ? "unset CUDA_FORCE_PTX_JIT" : rebuild_group(arena, g);
     case CAUSE_MISLABELLED:
         return rebuild_group(arena, g);
+    case CAUSE_NO_CODE_DATA:
+        return rebuild(arena, arch_to_build(g->built, g->sm));
     case CAUSE_NO_CODE_TCGEN05:
     case CAUSE_NO_CODE_WGMMA:
     case CAUSE_TCGEN05:
-        return "have the program choose another kernel or backend; no rebuild, new label or symbol fix can help";
+        return arena_printf(
+            arena,
+            "have the program choose another kernel or backend, as no new label or symbol fix can help; "
+            "only if the source has a path without those instructions, %s",
+            rebuild(arena, arch_to_build(g->built, g->sm)));
     case CAUSE_NO_CODE_SHARED:
     case CAUSE_STATIC_SHARED:
         return arena_printf(arena, "make its shared arrays smaller, and %s", rebuild(arena, jit_arch(g->sm)));
@@ -159,6 +180,8 @@ const char *group_advice(const struct examination *e, const struct group *g)
         return arena_printf(arena, "update the driver to one for CUDA " VERSION_FORMAT " or later, or %s",
                             VERSION_PARTS(first_release_with_ptx(g->amount)),
                             rebuild(arena, arch_to_build(g->built, g->sm)));
+    case CAUSE_PTX_MARKED:
+        return "remove its first three bytes, or save it as UTF-8 without the mark";
     case CAUSE_PTX_NEEDS_TARGET:
         return arena_printf(arena,
                             "it compiles with `.version " VERSION_FORMAT "` and `.target %s`: write those, or %s",
@@ -168,8 +191,17 @@ const char *group_advice(const struct examination *e, const struct group *g)
     case CAUSE_PTX_DISABLED:
         return "unset CUDA_DISABLE_PTX_JIT";
     case CAUSE_DAMAGED:
-        return "install or build it again";
+        return damage_advice(g->of_triton);
     default:
         return "build it again with a toolkit no newer than the driver, or update the driver";
     }
+}
+
+const char *group_advice(const struct examination *e, const struct group *g)
+{
+    if (g->cubin_set_aside)
+        return "unset CUDA_FORCE_PTX_JIT";
+    if (e->forces_ptx && cause_is_absence(g->cause))
+        return arena_printf(e->arena, "unset CUDA_FORCE_PTX_JIT, and %s", remedy(e->arena, g));
+    return remedy(e->arena, g);
 }

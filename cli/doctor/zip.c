@@ -144,38 +144,37 @@ bool zip_list(struct arena *arena, struct span archive, zip_member_list *members
     return true;
 }
 
-static bool inflate_start(struct span stored, uint8_t *bytes, size_t size)
+static struct span inflate_start(struct arena *arena, struct span stored, size_t size)
 {
+    uint8_t *bytes = arena_alloc(arena, size);
     z_stream stream = {.next_in = stored.data,
                        .avail_in = (uInt)min64(stored.size, UINT32_MAX),
                        .next_out = bytes,
                        .avail_out = (uInt)size};
 
     if (inflateInit2(&stream, -MAX_WBITS) != Z_OK)
-        return false;
+        return (struct span){0};
     inflate(&stream, Z_SYNC_FLUSH);
     inflateEnd(&stream);
-    return !stream.avail_out;
+    return span_of(bytes, size - stream.avail_out);
 }
 
 bool zip_unpack(struct arena *arena, const struct zip_member *member, size_t most, struct span *contents,
                 struct error *err)
 {
     const size_t size = min64(member->size, most);
-    bool ok;
 
     if (member->encrypted || (member->method != METHOD_STORED && member->method != METHOD_DEFLATED))
         return invalid(err, "it is encrypted, or packed by another method than deflate");
     if (size >= LIMIT_WHEEL_MEMBER_BYTES)
         return over_limit(err, "it unpacks to over the limit of %zu GiB", LIMIT_WHEEL_MEMBER_BYTES >> 30);
-    if (member->method == METHOD_STORED) {
-        ok = span_slice(member->stored, 0, size, contents);
-    } else if ((ok = size / DEFLATE_BEST_RATIO <= member->stored.size)) {
-        uint8_t *bytes = arena_alloc(arena, size);
+    *contents = member->method == METHOD_STORED
+                    ? span_of(member->stored.data, min64(size, member->stored.size))
+                    : inflate_start(arena, member->stored, min64(size, member->stored.size * DEFLATE_BEST_RATIO));
+    return true;
+}
 
-        ok = inflate_start(member->stored, bytes, size);
-        *contents = span_of(bytes, size);
-    }
-    return (ok && (size < member->size || crc32_z(0, contents->data, size) == member->checksum)) ||
-           invalid(err, "it is damaged; download the archive again");
+bool zip_is_intact(const struct zip_member *member, struct span contents)
+{
+    return contents.size == member->size && crc32_z(0, contents.data, contents.size) == member->checksum;
 }

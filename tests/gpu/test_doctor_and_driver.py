@@ -140,6 +140,45 @@ def test_a_program_built_with_rdc_is_judged_by_what_the_driver_would_link(gpu, c
     assert causes(problems(unaided(gpu, program))) == ({} if runs else {"no-code": ["fill"]})
 
 
+@GB10
+@pytest.mark.plain
+@pytest.mark.parametrize(
+    "call, lost", [("*p = triple(*p);", {"calls", "apart"}), ("", {"apart"})], ids=["needed", "not"]
+)
+@pytest.mark.usefixtures("chip")
+def test_a_part_without_ptx_breaks_the_link_if_another_needs_it(gpu, call, lost):
+    caller = f"""__device__ float triple(float); __global__ void calls(float *p) {{ {call} }}
+    int main() {{ calls<<<1, 1>>>(0); return cudaGetLastError() != cudaSuccess; }}"""
+    callee = "__device__ float triple(float x) { return 3 * x; } __global__ void apart() {}"
+    callee += "void start() { apart<<<1, 1>>>(); }"
+    part = nvcc(callee, "-dc", "-gencode=arch=compute_90,code=sm_90", output="part.o", name="part.cu")
+    program = nvcc(caller, "-rdc=true", "-arch=sm_90", str(part), output="app")
+    assert (gpu.attempt(program, shim=False, execute=False) == 0) == ("calls" not in lost)
+    assert set(causes(problems(unaided(gpu, program)))["no-code"]) == lost
+
+
+@GB10
+@pytest.mark.usefixtures("chip")
+def test_a_kernel_with_a_path_without_wgmma_loads_when_built_as_advised(gpu):
+    source = """__global__ void product(float *p, unsigned long long a) {
+    #ifdef __CUDA_ARCH_FEAT_SM90_ALL
+        asm volatile("wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%0,%1,%2,%3}, %4, %4, 1,1,1,0,0;"
+                     : "+f"(p[0]), "+f"(p[1]), "+f"(p[2]), "+f"(p[3]) : "l"(a));
+    #endif
+    }"""
+    (found,) = problems(unaided(gpu, fatbin(source, ["sm_90a"])))
+    assert found["cause"] == "no-code-wgmma"
+    assert loads(gpu, nvcc(source, "-fatbin", *advised_flags(found), output="module.fatbin"))
+
+
+@GB10
+@pytest.mark.usefixtures("chip")
+def test_ptx_loads_only_without_a_byte_order_mark(gpu):
+    marked = place(b"\xef\xbb\xbf" + ptx(FILL).read_bytes(), gpu.directory / "marked.ptx")
+    assert causes(problems(unaided(gpu, marked, "--ptx", 0))) == {"ptx-byte-order-mark": ["fill"]}
+    assert not loads(gpu, marked) and loads(gpu, ptx(FILL))
+
+
 def test_with_a_device_it_asks_the_driver(gpu):
     library = host_file(gpu.directory / "ops.so", fatbin(FILL, [gpu.arch]), ptx_only := fatbin(GRAPH, ["compute_75"]))
     assert gpu.attempt(BUILD / "cubinshim", "doctor", library, ptx_only, shim=False, execute=False) == 0, gpu.output
