@@ -1,5 +1,7 @@
 #include "doctor/dynamic.h"
 
+#include "code/input.h"
+
 #include <limits.h>
 
 /* By the segments, as the loader does: a file need have no sections. */
@@ -93,4 +95,26 @@ struct dynamic dynamic_read(struct arena *arena, struct span file)
     read_entries(arena, table, find_strings(file, &header, table), &dynamic);
     dynamic.is_static = dynamic.is_program && !interpreted;
     return dynamic;
+}
+
+struct dynamic dynamic_read_file(struct arena *arena, const char *path)
+{
+    struct arena *scratch = arena_child(arena);
+    struct error unreadable;
+    struct span bytes;
+    const struct dynamic dynamic =
+        input_map_file(scratch, path, &bytes, &unreadable) ? dynamic_read(arena, bytes) : (struct dynamic){0};
+
+    arena_release(scratch);
+    return dynamic;
+}
+
+bool is_for_another_machine(struct span start, unsigned machine)
+{
+    Elf64_Ehdr header;
+
+    if (start.size < sizeof header || memcmp(start.data, ELFMAG, SELFMAG) != 0)
+        return false;
+    memcpy(&header, start.data, sizeof header);
+    return header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != machine;
 }

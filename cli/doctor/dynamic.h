@@ -22,3 +22,9 @@ struct dynamic {
 
 /* All zeros for anything else. The texts are copies. */
 struct dynamic dynamic_read(struct arena *arena, struct span file);
+
+/* Likewise, and for a file that cannot be read. */
+struct dynamic dynamic_read_file(struct arena *arena, const char *path);
+
+/* Whether a file that starts so is ELF, but not for that processor. */
+bool is_for_another_machine(struct span start, unsigned machine);

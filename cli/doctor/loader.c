@@ -6,6 +6,7 @@
 
 #include <glob.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #define SYSTEM_DIRECTORIES "/lib/" HOST_TRIPLET ":/usr/lib/" HOST_TRIPLET ":/lib64:/usr/lib64:/lib:/usr/lib"
 
@@ -65,6 +66,17 @@ static void add_directories(struct arena *arena, const char *list, const char *o
             LIST_PUSH(arena, *directories, item);
 }
 
+/* Here, unlike in a RUNPATH, a semicolon separates too. */
+static const char *library_path(struct arena *arena)
+{
+    const char *value = getenv("LD_LIBRARY_PATH");
+    char *list = arena_strdup(arena, value ? value : "");
+
+    for (char *at = list; (at = strchr(at, ';'));)
+        *at = ':';
+    return list;
+}
+
 /* Those that come before the cache. An RPATH serves all that the file brings in, and a RUNPATH only the file. */
 static text_list first_directories(struct arena *arena, const struct needer *needer)
 {
@@ -76,22 +88,22 @@ static text_list first_directories(struct arena *arena, const struct needer *nee
     for (const struct needer *n = needer; n && !needer->dynamic.runpath; n = n->parent)
         if (!n->dynamic.runpath)
             add_directories(arena, n->dynamic.rpath, n->origin, &directories);
-    add_directories(arena, getenv("LD_LIBRARY_PATH"), root->origin, &directories);
+    add_directories(arena, library_path(arena), root->origin, &directories);
     add_directories(arena, needer->dynamic.runpath, needer->origin, &directories);
     return directories;
 }
 
-/* The loader passes over a file for another kind of processor. */
+/* The loader passes over a file for another kind of processor, but stops at one that is no library at all. */
 static bool fits(struct arena *arena, const char *path, unsigned machine)
 {
-    struct open_file file;
-    struct error absent;
-    struct span start;
-    const bool readable =
-        file_open(arena, path, &file, &absent) && file_read_start(arena, &file, sizeof(Elf64_Ehdr), &start, &absent);
+    struct arena *scratch = arena_child(arena);
+    struct error unreadable;
+    struct span bytes;
+    const bool taken = access(path, R_OK) == 0 &&
+                       !(input_map_file(scratch, path, &bytes, &unreadable) && is_for_another_machine(bytes, machine));
 
-    file_close(&file);
-    return readable && dynamic_read(arena, start).machine == machine;
+    arena_release(scratch);
+    return taken;
 }
 
 static text_list candidates(struct examination *e, struct arena *arena, const struct needer *needer, const char *name)

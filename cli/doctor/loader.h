@@ -11,7 +11,7 @@ struct needer {
     const struct needer *parent; /* that brought it in; or NULL */
 };
 
-/* NULL if the loader would not find it. */
+/* NULL if the loader would not find it. What it finds may be a file that it then fails on. */
 const char *loader_find(struct examination *e, const struct needer *needer, const char *name);
 
 /* Each file of that name in LD_LIBRARY_PATH, the loader's cache and the system's directories, in that order. */
