@@ -30,6 +30,10 @@ static inline bool has_tensor_memory(unsigned sm)
 static inline unsigned first_release_for(unsigned sm)
 {
     switch (sm) {
+    case 86:
+        return 111;
+    case 87:
+        return 114;
     case 89:
         return 118;
     case 90:
@@ -45,6 +49,12 @@ static inline unsigned first_release_for(unsigned sm)
     default:
         return 0;
     }
+}
+
+/* sm_90 was known one release before sm_90a. */
+static inline unsigned first_driver_for(unsigned sm)
+{
+    return sm == 90 ? 118 : first_release_for(sm);
 }
 
 /* From the PTX ISA's release history. */

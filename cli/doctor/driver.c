@@ -12,7 +12,8 @@ static const char *shadowed_driver(struct examination *e, const char *used)
     const text_list all = loader_find_all(e, "libcuda.so.1");
 
     for (size_t i = 0; i < all.count; i++)
-        if (!paths_are_one_file(all.items[i], used) && !strstr(all.items[i], "/stubs/"))
+        if (!paths_are_one_file(all.items[i], used) && !strstr(all.items[i], "/stubs/") &&
+            dynamic_read_file(e->arena, all.items[i]).loadable)
             return all.items[i];
     return NULL;
 }
@@ -46,7 +47,7 @@ static void add_device(struct examination *e, unsigned sm)
     LIST_PUSH(e->arena, e->devices, sm);
 }
 
-void examine_driver(struct examination *e, bool needed)
+static void examine_own_driver(struct examination *e, bool needed)
 {
     const enum finding absent = needed ? FINDING_PROBLEM : FINDING_NOTE;
     const bool chosen_by_user = e->devices.count;
@@ -77,5 +78,25 @@ void examine_driver(struct examination *e, bool needed)
         finding(e, FINDING_OK, "device", "device %d: %s, sm_%u", i, facts->devices[i].name, facts->devices[i].sm);
         if (!chosen_by_user)
             add_device(e, facts->devices[i].sm);
+    }
+}
+
+void examine_driver(struct examination *e, bool needed)
+{
+    /* This machine's driver need not know the GPU of another. */
+    const enum finding too_old = e->driver_version ? FINDING_PROBLEM : FINDING_NOTE;
+
+    examine_own_driver(e, needed);
+    for (size_t i = 0; e->driver_version && i < e->devices.count; i++) {
+        const unsigned sm = e->devices.items[i], first = first_driver_for(sm);
+
+        if (e->driver_version < first)
+            give_finding(e, &(struct full_finding){
+                                too_old, "driver-too-old",
+                                arena_printf(e->arena, "a driver for CUDA " VERSION_FORMAT " does not know sm_%u",
+                                             VERSION_PARTS(e->driver_version), sm),
+                                arena_printf(e->arena, "that GPU takes a driver for CUDA " VERSION_FORMAT " or later",
+                                             VERSION_PARTS(first)),
+                                .sm = sm});
     }
 }

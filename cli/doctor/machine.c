@@ -1,3 +1,5 @@
+#include "doctor/machine.h"
+
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/tools.h"
@@ -7,15 +9,42 @@
 #include <stdlib.h>
 #include <sys/utsname.h>
 
-static void examine_preloads(struct examination *e, const char *list, const char *where)
-{
-    char *rest = arena_strdup(e->arena, list);
+#define PRELOAD_FILE "/etc/ld.so.preload"
+#define PRELOAD_SEPARATORS ": \t\n"
 
-    for (const char *item; (item = strsep(&rest, ": \t\n"));)
-        if (item[0] && !text_equal(path_base_name(item), "libcubinshim.so"))
+static text_list preloads_by_variable(struct arena *arena)
+{
+    const char *list = getenv("LD_PRELOAD");
+
+    return text_split(arena, list ? list : "", PRELOAD_SEPARATORS);
+}
+
+static text_list preloads_by_file(struct arena *arena)
+{
+    struct error absent;
+    struct span text;
+    const bool exists = file_read(arena, PRELOAD_FILE, LIMIT_CONFIG_BYTES, &text, NULL, &absent);
+
+    return text_split(arena, exists ? (const char *)text.data : "", PRELOAD_SEPARATORS);
+}
+
+text_list machine_preloads(struct arena *arena)
+{
+    const text_list later = preloads_by_file(arena);
+    text_list all = preloads_by_variable(arena);
+
+    for (size_t i = 0; i < later.count; i++)
+        LIST_PUSH(arena, all, later.items[i]);
+    return all;
+}
+
+static void examine_preloads(struct examination *e, text_list preloads, const char *where)
+{
+    for (size_t i = 0; i < preloads.count; i++)
+        if (!text_equal(path_base_name(preloads.items[i]), "libcubinshim.so"))
             finding(e, FINDING_NOTE, "machine",
                     "another preload, in %s: %s; if it hooks CUDA too, try it both before and after the shim", where,
-                    item);
+                    preloads.items[i]);
 }
 
 static bool variable_is_on(const char *name)
@@ -32,7 +61,6 @@ void examine_machine(struct examination *e)
                                             "CUDA_DISABLE_PTX_JIT"};
     struct utsname system = {0};
     struct error err;
-    struct span text;
     const char *shim = find_shim(e->arena, &err);
 
     e->forces_ptx = variable_is_on("CUDA_FORCE_PTX_JIT");
@@ -50,8 +78,6 @@ void examine_machine(struct examination *e)
     for (size_t i = 0; i < COUNT_OF(variables); i++)
         if (getenv(variables[i]))
             finding(e, FINDING_NOTE, "machine", "%s=%s", variables[i], getenv(variables[i]));
-    if (getenv("LD_PRELOAD"))
-        examine_preloads(e, getenv("LD_PRELOAD"), "LD_PRELOAD");
-    if (file_read(e->arena, "/etc/ld.so.preload", LIMIT_CONFIG_BYTES, &text, NULL, &err))
-        examine_preloads(e, (const char *)text.data, "/etc/ld.so.preload");
+    examine_preloads(e, preloads_by_variable(e->arena), "LD_PRELOAD");
+    examine_preloads(e, preloads_by_file(e->arena), PRELOAD_FILE);
 }

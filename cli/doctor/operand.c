@@ -92,7 +92,7 @@ bool examine_operand(struct examination *e, const char *name, struct error *err)
     else if (!search_named_file(&search, path, err))
         return false;
 
-    const struct needer *first = search.needs.needers.count ? search.needs.needers.items[0] : NULL;
+    const struct needer *first = search.needs.roots.count ? search.needs.roots.items[0].file : NULL;
     const bool is_program = first && text_equal(first->path, path) && first->dynamic.is_program;
     search_needed(&search);
     if (is_program) {

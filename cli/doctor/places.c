@@ -40,8 +40,6 @@ static void search_member(struct search *search, struct arena *scratch, const st
 {
     struct error err;
 
-    needs_note_file(&search->needs, file.name);
-
     const bool started = zip_unpack(scratch, member, TELLING_BYTES, &file.bytes, &err);
     if (started && !search_wants(file.name, file.bytes))
         search->other_kinds += !text_ends_with_any_case(file.name, "/");
@@ -165,8 +163,7 @@ void search_needed(struct search *search)
     struct stat status;
 
     for (const char *path; (path = needs_next(&search->needs, &needer));) {
-        /* A wheel is not installed, so what this machine has is not what it would load. */
-        if (!needer->origin || stat(path, &status) != 0 || !search_first_visit(search, &status))
+        if (stat(path, &status) != 0 || !search_first_visit(search, &status))
             continue;
         search->followed++;
         search_path(search, scratch, (struct found_file){path, .package = path, .needer = needer});

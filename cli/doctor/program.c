@@ -1,24 +1,9 @@
 #include "doctor/doctor.h"
 #include "doctor/dynamic.h"
+#include "doctor/runtime.h"
 
 #include <sys/stat.h>
 #include <sys/xattr.h>
-
-/* With its NUL, as it stands in a table of strings. */
-static bool holds_string(struct span bytes, const char *text)
-{
-    return memmem(bytes.data, bytes.size, text, strlen(text) + 1);
-}
-
-/* A runtime from before CUDA 12 asks the driver for no library call, and loads its kernels by a private route. */
-static bool has_old_runtime(struct span bytes)
-{
-    const bool embeds_runtime =
-        holds_string(bytes, "cuGetExportTable") && holds_string(bytes, "cudaErrorLaunchFailure");
-
-    return holds_string(bytes, "libcudart.so.11.0") || holds_string(bytes, "libcudart.so.10.2") ||
-           (embeds_runtime && !holds_string(bytes, "cuLibraryLoadData"));
-}
 
 void examine_program(struct examination *e, const char *path, struct span bytes)
 {

@@ -95,8 +95,8 @@ static void add_needer(struct search *search, const struct found_file *file, str
                                                 : path_directory(arena, real ? real : arena_strdup(arena, file->name)),
                                   dynamic, file->needer};
 
-    if (dynamic.machine == HOST_MACHINE)
-        needs_add(&search->needs, arena_copy(arena, span_of(&needer, sizeof needer)));
+    if (dynamic.loadable)
+        needs_add(&search->needs, arena_copy(arena, span_of(&needer, sizeof needer)), file->bytes);
 }
 
 /* False if the file is not what would be loaded. */
