@@ -1,9 +1,8 @@
 #include "base/file.h"
 #include "base/tools.h"
+#include "doctor/python.h"
 #include "doctor/search.h"
-#include "rules/template.h"
 
-#include <glob.h>
 #include <unistd.h>
 
 #define SKIPPED_LISTED 5u
@@ -12,16 +11,16 @@
 /* An interpreter stands for the packages that were installed for it. */
 static void search_packages_of(struct search *search, const char *program)
 {
-    struct arena *arena = search->survey.e->arena;
-    const char *prefix = path_resolve(arena, path_join(arena, path_directory(arena, program), ".."));
-    glob_t places = {0};
+    struct examination *e = search->survey.e;
+    const text_list places = python_places_of_interpreter(e->arena, program);
 
-    if (!prefix || !text_starts_with(path_base_name(program), "python"))
-        return;
-    glob(arena_printf(arena, "%s/lib/python3*/*-packages", glob_for_name(arena, prefix)), 0, NULL, &places);
-    for (size_t i = 0; i < places.gl_pathc; i++)
-        search_directory(search, places.gl_pathv[i]);
-    globfree(&places);
+    if (places.count)
+        finding(e, FINDING_NOTE, "searched",
+                "its packages were sought in %s; not searched: what a script adds to sys.path, and its own directory",
+                text_join(e->arena, &places, SIZE_MAX));
+    else
+        search_skip(search, program, "its packages were not found; name their directory");
+    search_imported(search, places);
 }
 
 static void report_extent(const struct search *search)
@@ -86,11 +85,13 @@ bool examine_operand(struct examination *e, const char *name, struct error *err)
     if (stat(path, &status) != 0)
         return invalid(err, "%s: %m", path);
     begin_subject(e, path);
-    search_first_visit(&search, &status);
-    if (S_ISDIR(status.st_mode))
+    if (S_ISDIR(status.st_mode)) {
         search_directory(&search, path);
-    else if (!search_named_file(&search, path, err))
-        return false;
+    } else {
+        search_first_visit(&search, &status);
+        if (!search_named_file(&search, path, err))
+            return false;
+    }
 
     const struct needer *first = search.needs.roots.count ? search.needs.roots.items[0].file : NULL;
     const bool is_program = first && text_equal(first->path, path) && first->dynamic.is_program;
@@ -98,7 +99,8 @@ bool examine_operand(struct examination *e, const char *name, struct error *err)
     if (is_program) {
         needs_report(&search.needs, true);
         search.needs = (struct needs){.e = e};
-        search_packages_of(&search, path);
+        if (is_python_name(path))
+            search_packages_of(&search, path);
         search_needed(&search);
     }
     needs_report(&search.needs, false);

@@ -2,6 +2,7 @@
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/output.h"
+#include "doctor/python.h"
 #include "doctor/search.h"
 #include "doctor/zip.h"
 
@@ -134,7 +135,30 @@ static void consider(struct search *search, struct arena *arena, const FTSENT *e
     }
 }
 
-void search_directory(struct search *search, const char *path)
+/* A source tree that an environment points to may hold other environments, which that one does not import from. */
+static bool is_entered(struct search *search, struct arena *arena, const FTSENT *directory, bool is_imported)
+{
+    if (!search_first_visit(search, directory->fts_statp))
+        return false;
+    if (!is_imported || !is_virtual_environment(arena, directory->fts_path))
+        return true;
+    search_skip(search, directory->fts_path, "it is another Python environment");
+    return false;
+}
+
+static void follow_path_file(struct search *search, const char *path, text_list *imported)
+{
+    struct arena *arena = search->survey.e->arena;
+    const struct python_places places = python_read_path_file(arena, path);
+
+    for (size_t i = 0; i < places.directories.count; i++)
+        LIST_PUSH(arena, *imported, places.directories.items[i]);
+    if (places.runs_code)
+        search_skip(search, path, "what its code makes importable, such as an editable install; name that too");
+}
+
+/* Adds to `imported` the places that its .pth files lead to. */
+static void search_tree(struct search *search, const char *path, bool is_imported, text_list *imported)
 {
     struct arena *arena = arena_child(search->survey.e->arena), *scratch = arena_child(arena);
     char *roots[] = {arena_strdup(arena, path), NULL};
@@ -145,15 +169,41 @@ void search_directory(struct search *search, const char *path)
         search_skip(search, path, strerror(errno));
         return;
     }
-    for (const FTSENT *entry; (entry = fts_read(tree));)
-        consider(search, arena, entry, path, &paths);
+    for (FTSENT *entry; (entry = fts_read(tree));)
+        if (entry->fts_info == FTS_D && !is_entered(search, arena, entry, is_imported))
+            fts_set(tree, entry, FTS_SKIP);
+        else
+            consider(search, arena, entry, path, &paths);
     fts_close(tree);
     for (size_t i = 0; i < paths.count; i++) {
+        if (is_path_file(scratch, paths.items[i]))
+            follow_path_file(search, paths.items[i], imported);
         search_path(search, scratch,
                     (struct found_file){paths.items[i], .package = package_of(scratch, paths.items[i], path)});
         show_progress(progress_label(scratch, "searching"), i + 1, paths.count);
     }
     arena_release(arena);
+}
+
+void search_imported(struct search *search, text_list places)
+{
+    struct stat status;
+
+    for (size_t i = 0; i < places.count; i++) {
+        search->needs.of_python = true;
+        if (stat(places.items[i], &status) == 0 && S_ISDIR(status.st_mode))
+            search_tree(search, places.items[i], true, &places);
+        else
+            search_skip(search, places.items[i], "Python is told to import from it, but it is not a directory");
+    }
+}
+
+void search_directory(struct search *search, const char *path)
+{
+    text_list imported = python_places_of_environment(search->survey.e->arena, path);
+
+    search_tree(search, path, false, &imported);
+    search_imported(search, imported);
 }
 
 void search_needed(struct search *search)

@@ -39,6 +39,9 @@ bool search_file_on_disk(struct search *search, struct arena *scratch, const str
                          struct error *err);
 void search_directory(struct search *search, const char *path);
 
+/* The directories that Python imports from, and those that their .pth files add. */
+void search_imported(struct search *search, text_list places);
+
 /* Searches the libraries that the files so far need, and those that these need. */
 void search_needed(struct search *search);
 
