@@ -62,6 +62,7 @@ static bool doctor(const struct invocation *call, int *status)
     for (size_t i = 0; i < call->operands.count; i++)
         if (!examine_operand(&e, call->operands.items[i], call->err))
             return false;
+    examine_triton_variables(&e);
     json_add_integer(root, "problems", e.problems);
     if (flag_value(call, FLAG_JSON))
         print_json(root);

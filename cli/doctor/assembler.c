@@ -10,10 +10,18 @@
 
 #define BANNER "Cuda compilation tools, release "
 #define FIRST_BLACKWELL 100u
+#define FIRST_HOPPER 90u
+
+/* Triton takes `ptxas` for every GPU, or, if it has one, `ptxas-blackwell` for the newer ones. Each has its variable.
+ */
+enum triton_tool { TRITON_PTXAS, TRITON_BLACKWELL, TRITON_TOOLS };
+static const char *const TRITON_VARIABLES[TRITON_TOOLS] = {"TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH"};
 
 struct assembler {
     const char *path;
     unsigned release;
+    unsigned named_releases[TRITON_TOOLS]; /* 0 where the variable names no ptxas, and Triton takes its own */
+    bool triton_seen;
 };
 
 /* In what `ptxas --version` prints, or in the program itself. 0 if it does not say. */
@@ -58,22 +66,48 @@ static void check_release(struct examination *e, const char *path, unsigned rele
 
 void examine_assemblers(struct examination *e)
 {
-    static const char *const variables[] = {"TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH"};
     const char *usual = tool_find(e->arena, "ptxas");
 
     e->assembler = ARENA_NEW(e->arena, struct assembler, 1);
-    *e->assembler = (struct assembler){usual, usual ? ask_release(e->arena, usual) : 0};
+    *e->assembler = (struct assembler){usual, .release = usual ? ask_release(e->arena, usual) : 0};
     for (size_t device = 0; device < e->devices.count; device++)
         check_release(e, usual, e->assembler->release, e->devices.items[device], NULL);
-    for (size_t i = 0; i < COUNT_OF(variables); i++) {
-        const char *path = getenv(variables[i]);
-        const unsigned release = path ? ask_release(e->arena, path) : 0;
+    for (enum triton_tool tool = 0; tool < TRITON_TOOLS; tool++) {
+        const char *path = getenv(TRITON_VARIABLES[tool]);
 
-        if (path && !release)
-            finding(e, FINDING_NOTE, "machine", "%s=%s, which does not answer as a ptxas", variables[i], path);
-        for (size_t device = 0; device < e->devices.count; device++)
-            check_release(e, path, release, e->devices.items[device], variables[i]);
+        e->assembler->named_releases[tool] = path ? ask_release(e->arena, path) : 0;
+        if (path && !e->assembler->named_releases[tool])
+            finding(e, FINDING_NOTE, "machine", "%s=%s, which does not answer as a ptxas, so Triton takes its own",
+                    TRITON_VARIABLES[tool], path);
     }
+}
+
+/* Which of the two is taken for sm_90 differs among Triton's releases. */
+static bool is_taken_for(enum triton_tool tool, bool has_both, unsigned sm)
+{
+    return tool == TRITON_BLACKWELL ? sm >= FIRST_HOPPER : !has_both || sm < FIRST_BLACKWELL;
+}
+
+void examine_triton_variables(struct examination *e)
+{
+    const unsigned *releases = e->assembler->named_releases;
+    bool begun = false;
+
+    for (enum triton_tool tool = 0; !e->assembler->triton_seen && tool < TRITON_TOOLS; tool++) {
+        for (size_t device = 0; releases[tool] && device < e->devices.count; device++) {
+            const unsigned sm = e->devices.items[device];
+
+            if (releases[tool] >= first_release_for(sm) || !is_taken_for(tool, releases[TRITON_BLACKWELL], sm))
+                continue;
+            if (!begun)
+                begin_subject(e, "Triton's variables");
+            begun = true;
+            check_release(e, getenv(TRITON_VARIABLES[tool]), releases[tool], sm, TRITON_VARIABLES[tool]);
+        }
+    }
+    if (begun)
+        finding(e, FINDING_NOTE, "machine",
+                "not every Triton reads that variable for this GPU; name the environment that holds yours");
 }
 
 bool is_assembler_name(const char *path)
@@ -81,18 +115,26 @@ bool is_assembler_name(const char *path)
     return text_equal(path_base_name(path), "ptxas") || text_equal(path_base_name(path), "ptxas-blackwell");
 }
 
+/* By the real path too, since the operand may be a directory inside it. */
+static bool lies_in_triton(struct arena *arena, const char *path)
+{
+    const char *directory = path_resolve(arena, path_directory(arena, path));
+
+    return strstr(path, "triton/") || (directory && strstr(directory, "/triton/"));
+}
+
 void examine_packaged_assembler(struct examination *e, const char *path, struct span bytes, bool has_successor)
 {
-    const bool is_successor = !text_equal(path_base_name(path), "ptxas");
-    const char *variable = is_successor              ? "TRITON_PTXAS_BLACKWELL_PATH"
-                           : strstr(path, "triton/") ? "TRITON_PTXAS_PATH"
-                                                     : NULL;
+    const enum triton_tool tool = text_equal(path_base_name(path), "ptxas") ? TRITON_PTXAS : TRITON_BLACKWELL;
+    const bool of_triton = tool == TRITON_BLACKWELL || has_successor || lies_in_triton(e->arena, path);
+    const char *variable = of_triton ? TRITON_VARIABLES[tool] : NULL;
+    const unsigned named = of_triton ? e->assembler->named_releases[tool] : 0;
 
-    if (variable && getenv(variable))
-        return;
+    e->assembler->triton_seen |= of_triton;
     for (size_t device = 0; device < e->devices.count; device++)
-        if (is_successor || !has_successor || e->devices.items[device] < FIRST_BLACKWELL)
-            check_release(e, path, find_release(bytes), e->devices.items[device], variable);
+        if (is_taken_for(tool, has_successor, e->devices.items[device]))
+            check_release(e, named ? getenv(variable) : path, named ? named : find_release(bytes),
+                          e->devices.items[device], variable);
 }
 
 bool assembler_can_judge(const struct examination *e, unsigned sm, unsigned ptx_version)

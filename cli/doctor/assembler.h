@@ -3,8 +3,11 @@
 
 #include "doctor/doctor.h"
 
-/* The one on PATH, and those that Triton's variables name. After examine_driver(), which finds the devices. */
+/* The one on PATH. After examine_driver(), which finds the devices. */
 void examine_assemblers(struct examination *e);
+
+/* After the operands: a Triton among them has shown which variable counts, and has had its findings. */
+void examine_triton_variables(struct examination *e);
 
 bool is_assembler_name(const char *path);
 
