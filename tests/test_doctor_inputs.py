@@ -76,9 +76,10 @@ def test_a_kernel_of_the_same_name_is_not_taken_for_a_copy(tmp_path):
     ],
 )
 def test_files_are_copies_if_their_names_differ_only_in_the_chip(tmp_path, fitting, foreign, status):
-    place(cubin(FILL), tmp_path / fitting)
-    place(cubin(FILL, "sm_90a"), tmp_path / foreign)
-    assert "1 kernel cannot run on sm_121" in doctor(tmp_path, status=status)
+    place(cubin(FILL), tmp_path / "for-121" / fitting)
+    place(cubin(FILL, "sm_90a"), tmp_path / "for-121" / foreign)
+    for ending in ("", "/"):
+        assert "1 kernel cannot run on sm_121" in doctor(f"{tmp_path}/for-121{ending}", status=status)
 
 
 def test_vllm_is_known_by_its_package_however_the_path_is_spelled(tmp_path):
@@ -187,6 +188,7 @@ def test_an_environment_is_searched_package_by_package(tmp_path):
     python = host_file(tmp_path / "env/bin/python3", flags=[])
     for operand in (tmp_path / "env", python):
         assert causes(findings(operand)) == {"no-code": ["fill_sm90"]}
+    assert causes(findings(".", cwd=packages)) == {"no-code": ["fill_sm90"]}
     text = doctor(tmp_path / "env")
     assert text.count("ops.so: code for sm_121") == 1 and "1 file of other kinds" in text
     assert "outside: it is a link" in text and "own.cubin: not a cubin" in text and "lib64" not in text

@@ -65,6 +65,21 @@ static bool lies_in_vllm(struct arena *arena, const struct found_file *file)
     return false;
 }
 
+/* In an environment each package stands alone, also where that was named as `.` or through a link. */
+static const char *own_package(struct arena *arena, const struct found_file *file)
+{
+    const char *real = file->archive ? NULL : path_resolve(arena, file->package);
+    const char *name = real ? path_base_name(real) : "";
+
+    if (!(text_equal(name, "site-packages") || text_equal(name, "dist-packages")) ||
+        !text_starts_with(file->name, file->package))
+        return file->package;
+
+    const char *below = file->name + strlen(file->package);
+    below += strspn(below, "/");
+    return arena_text(arena, span_of(file->name, (size_t)(below - file->name) + strcspn(below, "/")));
+}
+
 static const char *with_ending(struct arena *arena, const char *name, const char *ending)
 {
     const char *dot = strrchr(path_base_name(name), '.');
@@ -112,7 +127,7 @@ static bool classify(struct search *search, struct arena *scratch, const struct 
         return dynamic.loadable || file->is_operand;
     }
     read_triton_metadata(scratch, file, surveyed);
-    surveyed->holder = file->package;
+    surveyed->holder = surveyed->package;
     return file->is_operand || !surveyed->of_triton || image_classify(file->bytes) != IMAGE_PTX ||
            !has_neighbour(file, with_ending(scratch, file->name, ".cubin"));
 }
@@ -132,7 +147,7 @@ static void report_damage(struct search *search, struct arena *scratch, const st
 static bool search_code(struct search *search, struct arena *scratch, const struct found_file *file, struct error *err)
 {
     struct input input;
-    struct surveyed_file surveyed = {&input, file->name, file->package, .is_operand = file->is_operand};
+    struct surveyed_file surveyed = {&input, file->name, own_package(scratch, file), .is_operand = file->is_operand};
 
     if (!classify(search, scratch, file, &surveyed))
         return true;

@@ -85,11 +85,17 @@ static uint64_t hash_of_kernels(const struct judgement *j)
  * A program can choose among files, or among the bare cubins that it holds. Its fatbins are not copies of each other:
  * one fatbin is made to hold all chips, and the CUDA runtime ties each launch to the fatbin of its own source file.
  */
-static uint64_t source_of(const struct located_image *located, const struct judgement *j)
+static uint64_t source_of(const struct pass *p, const struct located_image *located, const struct judgement *j)
 {
     if (located->number)
         return located->image.kind == IMAGE_CUBIN ? hash_of_kernels(j) + j->parameters : 0;
-    return is_named_by_hash(located->path) ? hash_of_kernels(j) : hash_without_chip(located->path, j->built);
+    if (is_named_by_hash(located->path))
+        return hash_of_kernels(j);
+
+    /* The directories above the package may be named after a chip as well. */
+    const char *package = p->file->package;
+    return hash_without_chip(located->path + (text_starts_with(located->path, package) ? strlen(package) : 0),
+                             j->built);
 }
 
 static void keep_running(struct pass *p, const struct judgement *j, uint64_t source)
@@ -133,7 +139,7 @@ static void keep_losses(struct pass *p, const struct located_image *located, con
 
     struct loss loss = {.module = arena_strdup(arena, located_name(p->scratch, located)),
                         .built = j->built,
-                        .source = source_of(located, j),
+                        .source = source_of(p, located, j),
                         .specialised = j->specialised,
                         .by_linker = j->by_linker,
                         .cubin_set_aside = j->cubin_set_aside,
@@ -177,7 +183,7 @@ static bool survey_module(struct pass *p, const struct located_image *located)
     if (p->offsets[j.verdict].value)
         json_add_integer(p->offsets[j.verdict], NULL,
                          (uint64_t)(located->image.bytes.data - p->file->input->bytes.data));
-    keep_running(p, &j, source_of(located, &j));
+    keep_running(p, &j, source_of(p, located, &j));
     keep_losses(p, located, &j);
     return j.by_linker && lacks_code(&j) && (j.faults.items->kernel || j.faults.items->detail);
 }

@@ -158,6 +158,18 @@ def test_a_part_without_ptx_breaks_the_link_if_another_needs_it(gpu, call, lost)
 
 
 @GB10
+@pytest.mark.plain
+@pytest.mark.usefixtures("chip")
+def test_the_variables_of_a_part_without_ptx_are_lost(gpu):
+    data = "__device__ int limit; int set() { int value = 1; return cudaMemcpyToSymbol(limit, &value, 4); }"
+    part = nvcc(data, "-dc", "-gencode=arch=compute_90,code=sm_90", output="part.o", name="part.cu")
+    main = "int set(); int main() { fill<<<1, 1>>>(0); return cudaGetLastError() ? 1 : set() ? 3 : 0; }"
+    program = nvcc(FILL + main, "-rdc=true", "-arch=sm_90", str(part), output="app")
+    assert gpu.attempt(program, shim=False, execute=False) == 3
+    assert list(causes(problems(unaided(gpu, program)))) == ["no-code-for-variables"]
+
+
+@GB10
 @pytest.mark.usefixtures("chip")
 def test_a_kernel_with_a_path_without_wgmma_loads_when_built_as_advised(gpu):
     source = """__global__ void product(float *p, unsigned long long a) {
