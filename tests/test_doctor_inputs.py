@@ -110,7 +110,8 @@ def test_files_that_are_cut_short_or_unwritten_are_damaged(tmp_path):
     library, module = host_file(tmp_path / "ops.so", good()).read_bytes(), cubin(FILL).read_bytes()
     files = {
         "cut.so": library[: len(library) // 3],
-        "empty.so.1": b"",
+        "empty.so": b"",
+        "zeros.so.1": bytes(len(library)),
         "empty.cubin": b"",
         "zeros.cubin": bytes(len(module)),
         "half.cubin": module[:1000].ljust(len(module), b"\0"),
@@ -122,7 +123,8 @@ def test_files_that_are_cut_short_or_unwritten_are_damaged(tmp_path):
     place(library[:-100], tmp_path / "sound/without-sections.so")
     place(b"INPUT(libops.so.1)", tmp_path / "sound/script.so")
     place(b"packed in its own way", tmp_path / "sound/packed.cubin")
-    doctor(tmp_path / "sound", status=0)
+    place(b"", tmp_path / "sound/libcuda.so.580.95")
+    assert "libcuda.so.580.95: the file is empty" in doctor(tmp_path / "sound", status=0)
 
 
 def test_the_empty_kernel_of_cub_counts_neither_way(tmp_path):

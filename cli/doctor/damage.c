@@ -43,8 +43,9 @@ const char *find_damage(const char *path, struct span bytes)
     const bool is_named = is_named_as_module(path) || is_named_as_library(path);
     Elf64_Ehdr header = zeros;
 
+    /* Container images keep empty files where the driver's libraries are mounted, such as libcuda.so.580.95. */
     if (!bytes.size)
-        return is_named ? "it is empty" : NULL;
+        return is_named_as_module(path) || text_ends_with_any_case(path, ".so") ? "it is empty" : NULL;
     memcpy(&header, bytes.data, min64(bytes.size, sizeof header));
     if (is_named && memcmp(&header, &zeros, sizeof header) == 0)
         return "it has zeros where its header should be";

@@ -189,7 +189,8 @@ bool search_file(struct search *search, struct arena *scratch, const struct foun
         search_skip(search, file->name, "it is Tile IR, whose kernels are not read");
         return true;
     }
-    if (file->is_operand || may_hold_code(file->name, file->bytes))
+    if (file->is_operand || may_hold_code(file->name, file->bytes) ||
+        (!file->bytes.size && is_named_as_library(file->name)))
         return search_code(search, scratch, file, err);
     search->other_kinds++;
     return true;
