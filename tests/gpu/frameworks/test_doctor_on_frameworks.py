@@ -59,6 +59,7 @@ def test_llama_cpp(gpu):
 
 
 def test_the_wheel_of_vllm(gpu):
+    gpu.needs_simulator()
     wheel = max((TOOLS / "vllm").glob("vllm-*.whl"))
     verdicts = examine(gpu, wheel)
     with zipfile.ZipFile(wheel) as archive:
