@@ -262,6 +262,9 @@ def test_tritons_cache(tmp_path):
     assert "Triton compiles anew" in doctor(tmp_path, status=0)
     entry("over", "sm_121a", 101377)
     assert causes(findings(tmp_path)) == {"triton-shared-memory": ["over"]}
+    place(b'{"shared": 0}', tmp_path / "a twin/over.json")
+    (tmp_path / "a twin/over.cubin").hardlink_to(tmp_path / "over/over.cubin")
+    assert causes(findings(tmp_path)) == {"triton-shared-memory": ["over"]}
     (foreign,) = findings(tmp_path / "elsewhere")
     assert "run the program with Triton on an sm_121" in foreign["advice"] and "gencode" not in foreign["advice"]
     (emptied,) = findings(place(b"", tmp_path / "fits/fits.cubin").parent)

@@ -19,9 +19,16 @@ const char *counted(struct arena *arena, size_t count, const char *noun)
     return arena_printf(arena, "%zu %s%s", count, noun, count == 1 ? "" : "s");
 }
 
+#define LABEL_BYTES 32
+
 const char *progress_label(struct arena *arena, const char *text)
 {
-    return arena_printf(arena, "%-32.32s", text_printable(arena, text));
+    const char *printable = text_printable(arena, text);
+    size_t length = strnlen(printable, LABEL_BYTES);
+
+    while (!text_can_be_cut_at(printable, length))
+        length--;
+    return arena_printf(arena, "%-*.*s", LABEL_BYTES, (int)length, printable);
 }
 
 void begin_subject(struct examination *e, const char *subject)

@@ -130,7 +130,8 @@ static void consider(struct search *search, struct arena *arena, const FTSENT *e
             search_skip(search, entry->fts_path, "it is a link to a directory elsewhere");
     } else if (S_ISREG(status.st_mode)) {
         needs_note_file(&search->needs, entry->fts_path);
-        if (search_first_visit(search, &status))
+        /* Each name of a cubin counts, since Triton's metadata lies beside it. */
+        if (search_first_visit(search, &status) || text_ends_with_any_case(entry->fts_path, ".cubin"))
             LIST_PUSH(arena, *paths, arena_strdup(arena, entry->fts_path));
     }
 }

@@ -34,9 +34,9 @@ static struct kernel_check *kernel_for(struct edit *edit, const char *function)
     return kernel;
 }
 
-static size_t position_among(const char *const *names, size_t count, const char *name)
+static unsigned position_among(const char *const *names, unsigned count, const char *name)
 {
-    size_t position = 0;
+    unsigned position = 0;
 
     while (position + 1 < count && !(name && text_equal(names[position], name)))
         position++;

@@ -440,7 +440,7 @@ static void read_kernel(struct reader *r)
 
 struct name_outline name_outline(struct arena *arena, const char *name)
 {
-    struct reader r = {arena, name_without_static_prefix(name), .outline = {"", "", ""}};
+    struct reader r = {arena, name_without_static_prefix(name), .outline = {"", "", "", .words = {0}}};
 
     if (!take(&r, "_Z"))
         return (struct name_outline){"", r.at, "", {0}};
@@ -467,7 +467,8 @@ static const char *read_parameters(struct reader *r)
 
 const char *name_spelled_out(struct arena *arena, const char *name, bool with_parameters)
 {
-    struct reader r = {arena, name_without_static_prefix(name), .keeps_namespaces = true, .outline = {"", "", ""}};
+    struct reader r = {arena, name_without_static_prefix(name), .keeps_namespaces = true,
+                       .outline = {"", "", "", .words = {0}}};
 
     if (!take(&r, "_Z"))
         return r.at;
