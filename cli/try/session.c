@@ -178,10 +178,12 @@ static bool must_stop(struct session *s, int number)
 
 static int conclude(struct session *s)
 {
-    struct edit none = {s->arena, s->saves, .remark = "the program launched no kernel"};
-    struct edit *edit = s->latest ? s->latest : &none;
+    if (!s->latest) {
+        s->latest = ARENA_NEW(s->arena, struct edit, 1);
+        *s->latest = (struct edit){s->arena, s->saves, .remark = "the program launched no kernel"};
+    }
 
-    s->latest = edit;
+    struct edit *edit = s->latest;
     act_on(s, edit, true);
     if (edit->error)
         tell_error(s, edit);
