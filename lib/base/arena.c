@@ -198,3 +198,13 @@ void *arena_widen(struct arena *arena, void *items, size_t *capacity, size_t ite
     *capacity = wider;
     return moved;
 }
+
+static void free_text(void *text)
+{
+    free(*(char **)text);
+}
+
+char **arena_defer_free(struct arena *arena)
+{
+    return arena_defer(arena, free_text, sizeof(char *));
+}

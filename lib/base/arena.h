@@ -47,6 +47,9 @@ struct arena *arena_child(struct arena *parent);
 /* Returns a zeroed object of `size` bytes that `cleanup` is called on at release. */
 void *arena_defer(struct arena *arena, void (*cleanup)(void *object), size_t size);
 
+/* A place for a text from malloc, which is freed at release. It can be filled under a lock. */
+char **arena_defer_free(struct arena *arena);
+
 /* Leaves the enclosing arena_run(), as when an allocation fails. For libraries that allocate by themselves. */
 _Noreturn void arena_exhausted(struct arena *arena);
 

@@ -78,11 +78,6 @@ struct origin origin_of_source(struct arena *arena, const void *source, bool is_
     return origin;
 }
 
-static void free_path(void *path)
-{
-    free(*(char **)path);
-}
-
 struct origin origin_of_module(struct arena *arena, const void *handle)
 {
     const void *source = remembered_image(handle);
@@ -90,7 +85,7 @@ struct origin origin_of_module(struct arena *arena, const void *handle)
     if (source != remembered_files)
         return origin_of_source(arena, source, false);
 
-    char **path = arena_defer(arena, free_path, sizeof *path);
+    char **path = arena_defer_free(arena);
     *path = remembered_path(handle);
     return *path ? origin_of_source(arena, *path, true) : (struct origin){0};
 }

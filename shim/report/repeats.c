@@ -53,16 +53,10 @@ uint64_t repeats_count(const char *text)
     return times;
 }
 
-static void free_text(void *text)
-{
-    free(*(char **)text);
-}
-
 const char *repeats_take_unwritten(struct arena *arena, uint64_t *times)
 {
-    char **text = arena_defer(arena, free_text, sizeof *text);
+    char **text = arena_defer_free(arena);
 
-    *text = NULL;
     lock_take(LOCK_NOTES);
     if (thinned_count) {
         *text = thinned[--thinned_count].text;
