@@ -4,7 +4,6 @@
 #include "cubin/cubin.h"
 
 #include <errno.h>
-#include <link.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -178,30 +177,6 @@ bool caller_image_open_parts(struct arena *arena, const struct fatbin_wrapper *w
         part.ptx_forced = image->ptx_forced;
         LIST_PUSH(arena, image->parts, part);
     }
-}
-
-struct mapped_file {
-    uintptr_t address;
-    const char *name;
-};
-
-static int find_mapping(struct dl_phdr_info *object, size_t size, void *context)
-{
-    struct mapped_file *file = context;
-
-    (void)size;
-    for (const Elf64_Phdr *segment = object->dlpi_phdr; segment < object->dlpi_phdr + object->dlpi_phnum; segment++)
-        if (segment->p_type == PT_LOAD && file->address - (object->dlpi_addr + segment->p_vaddr) < segment->p_memsz)
-            file->name = object->dlpi_name[0] ? object->dlpi_name : program_invocation_name;
-    return file->name != NULL;
-}
-
-/* Not dladdr(), whose lock is held while constructors run. */
-const char *caller_memory_file(struct arena *arena, const void *address)
-{
-    struct mapped_file file = {(uintptr_t)address, NULL};
-
-    return dl_iterate_phdr(find_mapping, &file) ? arena_strdup(arena, file.name) : NULL;
 }
 
 struct span caller_memory_copy(struct arena *arena, struct span bytes)

@@ -16,8 +16,5 @@ bool caller_image_measure(const void *pointer, bool may_be_gone, struct caller_i
 bool caller_image_open_parts(struct arena *arena, const struct fatbin_wrapper *wrapper, struct image *image,
                              struct error *err);
 
-/* The file that is mapped at that address, or NULL. */
-const char *caller_memory_file(struct arena *arena, const void *address);
-
 /* A copy of memory that another thread may be unmapping. No data if it is gone. */
 struct span caller_memory_copy(struct arena *arena, struct span bytes);

@@ -47,13 +47,17 @@ static void resume_in_child(void)
     lock_drop(LOCK_REGISTRY);
 }
 
+static void register_fork_handlers(void)
+{
+    pthread_atfork(locks_before_fork, locks_after_fork, resume_in_child);
+}
+
 /* Not at start: an allocator's handlers must be the older ones, since we allocate under our locks. */
 void life_guard_forks(void)
 {
-    static atomic_bool guarded;
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-    if (!guarded && !atomic_exchange(&guarded, true))
-        pthread_atfork(locks_before_fork, locks_after_fork, resume_in_child);
+    pthread_once(&once, register_fork_handlers);
 }
 
 const struct process *life_begin_load(struct error *err)

@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "driver/driver.h"
+#include "host/objects.h"
 #include "record/sampler.h"
 #include "registry/contexts.h"
 #include "registry/examine.h"
@@ -104,7 +105,7 @@ static bool prepare(struct arena *arena, struct loading *l, struct error *err)
     module->compiler = compiler_begin(arena, l->call->options, l->loader.values, l->call->count);
     if (examines || events_wanted())
         module->origin = l->call->from_file ? arena_strdup(arena, l->call->source)
-                                            : caller_memory_file(arena, l->loader.given.bytes.data);
+                                            : object_file_at(arena, l->loader.given.bytes.data);
     if (examines && !examines_later(l))
         module_examine(module, &l->loader.image);
     if ((l->snapshot->directory.path || events_wanted() || process->follows_all) && !plan(arena, l, err))

@@ -4,6 +4,7 @@
 #include "base/limits.h"
 #include "host/caller_memory.h"
 #include "host/lock.h"
+#include "host/objects.h"
 
 #include <stdlib.h>
 
@@ -64,7 +65,7 @@ void origin_note_alias(const void *module, const void *library)
 
 struct origin origin_of_source(struct arena *arena, const void *source, bool is_path)
 {
-    struct origin origin = {.file = is_path ? source : caller_memory_file(arena, source)};
+    struct origin origin = {.file = is_path ? source : object_file_at(arena, source)};
     struct caller_image given;
     struct span bytes = {0};
     struct error gone;

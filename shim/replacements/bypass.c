@@ -4,9 +4,9 @@
 #include "base/text.h"
 #include "driver/driver.h"
 #include "host/caller_memory.h"
+#include "host/objects.h"
 #include "host/symbols.h"
 
-#include <link.h>
 #include <stdlib.h>
 
 #define MOST_SEGMENTS 4096u
@@ -106,7 +106,7 @@ static const char *find_holder(struct arena *arena)
     /* Whoever got them from us has our wrappers instead. */
     for (size_t i = 0; i < COUNT_OF(load_calls); i++)
         search.calls[i] = (uintptr_t)driver_export(load_calls[i]);
-    dl_iterate_phdr(list_data, list);
+    objects_visit(list_data, list);
     for (size_t i = 0; i < list->count; i++)
         if (holds_a_call(&search, list->items[i].start, list->items[i].size))
             return list->items[i].object[0] ? list->items[i].object : program_invocation_name;
