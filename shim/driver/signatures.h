@@ -17,6 +17,10 @@
 #define MODULE_DATA_EX(P) MODULE_DATA(P), P(unsigned, count), JIT_OPTIONS(P)
 #define LIBRARY_DATA(P) P(CUlibrary *, library), P(const void *, image), LIBRARY_OPTIONS(P)
 #define LIBRARY_FILE(P) P(CUlibrary *, library), P(const char *, path), LIBRARY_OPTIONS(P)
+#define LINK_INPUT(P) P(CUlinkState, link), P(CUjitInputType, type)
+#define LINK_DATA(P) LINK_INPUT(P), P(void *, image), P(size_t, size), P(const char *, name), P(unsigned, count), \
+    JIT_OPTIONS(P)
+#define LINK_FILE(P) LINK_INPUT(P), P(const char *, path), P(unsigned, count), JIT_OPTIONS(P)
 #define MODULE(P) P(CUmodule, module)
 #define LIBRARY(P) P(CUlibrary, library)
 #define CONTEXT(P) P(CUcontext, context)

@@ -22,6 +22,10 @@
     X(cuModuleLoadFatBinary,            "cuModuleLoadFatBinary",         2000, ANY_STREAM, on_module_fatbin, MODULE_DATA) \
     X(cuLibraryLoadData,                "cuLibraryLoadData",            12000, ANY_STREAM, on_library_data, LIBRARY_DATA) \
     X(cuLibraryLoadFromFile,            "cuLibraryLoadFromFile",        12000, ANY_STREAM, on_library_file, LIBRARY_FILE) \
+    X(cuLinkAddData,                    "cuLinkAddData",                 5050, ANY_STREAM, on_link_data, LINK_DATA) \
+    X(cuLinkAddData_v2,                 "cuLinkAddData",                 6050, ANY_STREAM, on_link_data, LINK_DATA) \
+    X(cuLinkAddFile,                    "cuLinkAddFile",                 5050, ANY_STREAM, on_link_file, LINK_FILE) \
+    X(cuLinkAddFile_v2,                 "cuLinkAddFile",                 6050, ANY_STREAM, on_link_file, LINK_FILE) \
     X(cuModuleUnload,                   "cuModuleUnload",                2000, ANY_STREAM, on_module_unload, MODULE) \
     X(cuLibraryUnload,                  "cuLibraryUnload",              12000, ANY_STREAM, on_library_unload, LIBRARY) \
     X(cuCtxDestroy,                     "cuCtxDestroy",                  2000, ANY_STREAM, on_context_destroy, CONTEXT) \

@@ -62,6 +62,27 @@ def test_each_cause_is_named(gpu, cause):
     assert answer == gpu.run(*snippet(LOADS, image), shim=False, **settings)
 
 
+LINKS = """
+from ctypes import c_size_t
+link, path, CUBIN = c_void_p(), sys.argv[1], 0
+call("cuLinkCreate_v2", 0, None, None, byref(link))
+image = open(path, "rb").read()
+answer = [
+    cuda.cuLinkAddData_v2(link, CUBIN, image, c_size_t(len(image)), b"part", 0, None, None),
+    cuda.cuLinkAddFile_v2(link, CUBIN, path.encode(), 0, None, None),
+]
+"""
+
+
+def test_input_that_the_linker_refuses(gpu):
+    bad = cubin(module(), f"sm_{foreign(gpu)}", "-rdc=true")
+    assert gpu.run(*snippet(LINKS, bad), dir=None, report="events") == [209, 209]
+    assert [(event["call"], event.get("library"), event["holds"]) for event in events(gpu, "no_code")] == [
+        ("cuLinkAddData", None, [f"sm_{foreign(gpu)}"]),
+        ("cuLinkAddFile", str(bad), [f"sm_{foreign(gpu)}"]),
+    ]
+
+
 @pytest.mark.parametrize("space", ["__constant__", "__managed__"])
 def test_a_program_that_first_sets_a_variable(gpu, space):
     source = f"{space} int v; __global__ void k(int *p) {{ *p = v; }} int main() {{ int x = 1; return !!cudaMemcpyToSymbol(v, &x, 4); }}"
