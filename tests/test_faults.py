@@ -36,6 +36,12 @@ def test_fork_during_a_splice(bench, edit, settings):
     assert set(launched(bench)) == {edit}
 
 
+@pytest.mark.plain
+def test_fork_while_a_load_walks_the_loaded_libraries(bench, edit):
+    bench.run("hosts", "forks", cubin(module()), profile=1, LD_PRELOAD=preload(SHIM, PROGRAMS / "walks_slowly.so"))
+    assert set(launched(bench)) == {edit}
+
+
 def test_a_child_that_loads_nothing_leaves_the_report_to_its_parent(bench):
     bench.patch(cubin(kernel("longer", name="elsewhere")))
     assert bench.run("hosts", "idle_child", cubin(module())).stderr.count("never applied") == 1
