@@ -271,6 +271,41 @@ def test_tritons_cache(tmp_path):
     assert emptied["cause"] == "damaged" and "delete the directory" in emptied["advice"]
 
 
+def triton_entry(directory):
+    """Its PTX is too new for the driver, which does no harm: Triton loads the cubin."""
+    place(ptx(FILL).read_bytes().replace(b".version 9.0", b".version 9.9"), directory / "fill.ptx")
+    place(cubin(FILL, "sm_121a"), directory / "fill.cubin")
+    place(b"module {}", directory / "fill.ttgir")
+    return place(json.dumps({"shared": 0, "num_warps": 4}).encode(), directory / "fill.json")
+
+
+def test_a_triton_entry_whose_metadata_is_cut_or_missing(tmp_path):
+    metadata = triton_entry(tmp_path)
+    metadata.write_text(metadata.read_text()[:-5])
+    (found,) = findings(tmp_path, "--driver", "13.0")
+    assert found["cause"] == "damaged" and ".json" in found["text"] and "delete the directory" in found["advice"]
+    metadata.unlink()
+    doctor(tmp_path, "--driver", "13.0", status=0)
+
+
+def test_a_triton_entry_in_a_store_of_links(tmp_path):
+    entry = triton_entry(tmp_path / "snapshots").parent
+    for number, path in enumerate(list(entry.iterdir())):
+        blob = place(path, tmp_path / "blobs" / str(number))
+        path.unlink()
+        path.symlink_to(blob)
+    assert "is there for 1 kernel" in doctor(tmp_path, "--driver", "13.0", status=0)
+
+
+@pytest.mark.parametrize("kept", [0, 3, 100])
+def test_a_cut_wheel_in_a_directory_is_damaged(tmp_path, kept):
+    with zipfile.ZipFile(wheel := tmp_path / "ops.whl", "w") as archive:
+        archive.write(good(), "ops/kernels.fatbin")
+    doctor(tmp_path, status=0)
+    wheel.write_bytes(wheel.read_bytes()[:kept])
+    assert [(found["cause"], found["file"]) for found in findings(tmp_path)] == [("damaged", str(wheel))]
+
+
 def test_bare_cubins_in_a_host_file_are_listed_and_extracted(tmp_path):
     cubins = [cubin(FILL, "sm_90"), cubin(NARROW, "sm_120a")]
     library = host_file(tmp_path / "ops.so", cubins[0], good(), cubins[1])

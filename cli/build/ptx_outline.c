@@ -2,7 +2,7 @@
 
 #include "base/hash.h"
 #include "base/text.h"
-#include "build/ptx_declaration.h"
+#include "code/ptx_declaration.h"
 #include "cubin/names.h"
 #include "fatbin/ptx.h"
 

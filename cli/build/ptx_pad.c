@@ -1,8 +1,8 @@
 #include "build/ptx_pad.h"
 #include "base/hash.h"
 #include "base/text.h"
-#include "build/ptx_declaration.h"
 #include "build/ptx_edit.h"
+#include "code/ptx_declaration.h"
 #include "cubin/names.h"
 #include "fatbin/ptx.h"
 #include <limits.h>
@@ -28,33 +28,19 @@ struct moved_variables {
     const uint8_t *end;   /* of that text */
 };
 
-static uint64_t number_in(struct arena *arena, struct span token)
-{
-    const char *text = arena_text(arena, token);
-
-    return strtoull(text + strcspn(text, "0123456789"), NULL, 0);
-}
-
 /* `rest` starts after the memory space, as in ".align 4 .b8 table[16] = {...};". */
 static struct variable read_variable(struct arena *arena, const uint8_t *start, struct span *rest,
                                      const struct table *moved_names)
 {
-    struct ptx_declaration head = {0};
-    struct variable variable = {0};
+    const struct ptx_declaration head = ptx_declaration_read(arena, rest);
+    struct variable variable = {
+        .name = head.name, .size = ptx_variable_bytes(arena, &head, *rest), .alignment = max64(head.alignment, 1)};
     bool in_initialiser = false;
 
-    for (struct span token, previous = {0}; ptx_next_token(rest, &token) && !ptx_token_is(token, ";");
-         previous = token) {
+    for (struct span token; ptx_next_token(rest, &token) && !ptx_token_is(token, ";");) {
         in_initialiser |= ptx_token_is(token, "=");
-        if (in_initialiser)
-            variable.points |= !is_digit((char)token.data[0]) && table_get(moved_names, token);
-        else if (!head.name.size && ptx_declaration_take(arena, &head, token))
-            variable.size = number_in(arena, head.previous) / CHAR_BIT * max64(head.lanes, 1);
-        else if (ptx_token_is(previous, "["))
-            variable.size *= number_in(arena, token);
+        variable.points |= in_initialiser && !is_digit((char)token.data[0]) && table_get(moved_names, token);
     }
-    variable.name = head.name;
-    variable.alignment = max64(head.alignment, 1);
     variable.declaration = span_between(start, rest->data);
     return variable;
 }

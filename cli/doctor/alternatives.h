@@ -15,6 +15,11 @@ enum chooser {
     CHOOSER_FRAMEWORK, /* it checks the device before it calls a specialised kernel, and not before others */
 };
 
+static inline bool chooser_is_nvidia(enum chooser chooser)
+{
+    return chooser == CHOOSER_NVIDIA || chooser == CHOOSER_PROFILER;
+}
+
 /* By the file's own name. `in_vllm`: it belongs to the Python package of that name. */
 enum chooser chooser_of(const char *path, bool in_vllm);
 

@@ -12,8 +12,7 @@
 #define FIRST_BLACKWELL 100u
 #define FIRST_HOPPER 90u
 
-/* Triton takes `ptxas` for every GPU, or, if it has one, `ptxas-blackwell` for the newer ones. Each has its variable.
- */
+/* Triton takes `ptxas` for every GPU, or, if it has one, `ptxas-blackwell` for the newer ones. Each has a variable. */
 enum triton_tool { TRITON_PTXAS, TRITON_BLACKWELL, TRITON_TOOLS };
 static const char *const TRITON_VARIABLES[TRITON_TOOLS] = {"TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH"};
 
@@ -164,7 +163,8 @@ static bool compiles_anything(struct arena *arena, text_list command, const char
     return file_replace(arena, source, span_of_text(empty), 0600, &err) && tool_run(arena, &command, &output);
 }
 
-struct assembly assemble(struct examination *e, struct arena *arena, struct span ptx, unsigned sm, const char *options)
+struct assembly assemble(struct examination *e, struct arena *arena, struct span ptx, unsigned sm, const char *options,
+                         enum assembly_depth depth)
 {
     struct assembly assembly = {.outcome = ASSEMBLY_IMPOSSIBLE};
     struct error err;
@@ -176,7 +176,10 @@ struct assembly assemble(struct examination *e, struct arena *arena, struct span
 
     const char *source = path_join(arena, directory, "module.ptx"),
                *cubin = path_join(arena, directory, "module.cubin");
-    ARGUMENTS(arena, &command, e->assembler->path, arena_printf(arena, "-arch=%s", arch_name(jit_arch(sm)).text),
+    /* For a virtual architecture ptxas makes no code. */
+    ARGUMENTS(arena, &command, e->assembler->path,
+              arena_printf(arena, "-arch=%s%s", depth == ASSEMBLY_PARSE ? "compute" : "sm",
+                           arch_name(jit_arch(sm)).text + strlen("sm")),
               source, "-o", cubin);
     /* No other stored option is passed on: they come from the file, and some of ptxas's write where they are told. */
     if (jit_options_are_relocatable(arena, options))
@@ -184,7 +187,7 @@ struct assembly assemble(struct examination *e, struct arena *arena, struct span
     if (!file_replace(arena, source, ptx, 0600, &err))
         return assembly;
     if (tool_run(arena, &command, &output)) {
-        if (file_read(arena, cubin, LIMIT_IMAGE_BYTES, &assembly.cubin, NULL, &err))
+        if (depth == ASSEMBLY_PARSE || file_read(arena, cubin, LIMIT_IMAGE_BYTES, &assembly.cubin, NULL, &err))
             assembly.outcome = ASSEMBLY_DONE;
     } else if ((assembly.complaint = first_complaint(arena, output)) &&
                compiles_anything(arena, command, source, e->assembler->release)) {

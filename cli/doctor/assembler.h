@@ -22,5 +22,8 @@ struct assembly {
 
 bool assembler_can_judge(const struct examination *e, unsigned sm, unsigned ptx_version);
 
-/* As the driver would for that device. `options` are those stored with the PTX. */
-struct assembly assemble(struct examination *e, struct arena *arena, struct span ptx, unsigned sm, const char *options);
+enum assembly_depth { ASSEMBLY_PARSE, ASSEMBLY_COMPILE };
+
+/* As the driver would for that device. `options` are those stored with the PTX. Parsing gives no cubin. */
+struct assembly assemble(struct examination *e, struct arena *arena, struct span ptx, unsigned sm, const char *options,
+                         enum assembly_depth depth);

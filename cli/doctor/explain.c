@@ -146,6 +146,8 @@ static void explain_ptx(struct examination *e, const struct holder *holder)
                       "; %zu of them not compiled here, which takes `--ptx all` and the device or a ptxas of "
                       "CUDA " VERSION_FORMAT,
                       uncompiled, VERSION_PARTS(max32(release, first_release_for(holder->sm))));
+    if (holder->parsed_modules)
+        buffer_printf(e->arena, &text, "; ptxas parsed %zu of those without error", holder->parsed_modules);
     say(e, holder, FINDING_NOTE, uncompiled ? "ptx-not-compiled" : "from-ptx", buffer_text(e->arena, &text));
 }
 
@@ -178,8 +180,7 @@ static bool is_replaced(const struct holder *holder, const struct loss *loss)
         return false;
     if (loss->by_linker && holder_relinks(holder, kernel))
         return true;
-    return (holder->chooser == CHOOSER_NVIDIA || holder->chooser == CHOOSER_PROFILER) && kernel &&
-           holder_runs(holder, kernel);
+    return chooser_is_nvidia(holder->chooser) && kernel && holder_runs(holder, kernel);
 }
 
 static gathering_list gather_losses(const struct examination *e, const struct holder *holder)

@@ -1,5 +1,6 @@
 #include "doctor/kernel_faults.h"
 
+#include "code/ptx_declaration.h"
 #include "cubin/call_graph.h"
 #include "cubin/define_symbols.h"
 #include "cubin/function.h"
@@ -33,23 +34,9 @@ text_list ptx_kernels(struct arena *arena, struct span ptx)
     return kernels;
 }
 
-struct span ptx_declared_name(struct span *rest)
-{
-    struct span token;
-
-    for (int depth = 0; ptx_next_token(rest, &token);) {
-        const char first = (char)token.data[0];
-
-        depth += (first == '(') - (first == ')');
-        if (!depth && first != ')' && first != '.' && !is_digit(first))
-            return token;
-    }
-    return span_of_text("");
-}
-
 static bool is_unresolved(const struct symbol *symbol)
 {
-    return symbol_is_undefined(symbol) && !symbol_is_supplied_by_driver(symbol) &&
+    return symbol_is_undefined(symbol) && !name_is_supplied_by_driver(symbol->name) &&
            ELF64_ST_BIND(symbol->entry[SASS].info) != STB_WEAK;
 }
 
@@ -187,7 +174,7 @@ static void blame_ptx_variables(struct arena *arena, struct span ptx, struct jud
     for (struct span token, before = {0}; ptx_next_token(&ptx, &token); before = token)
         if ((ptx_token_is(token, ".global") || ptx_token_is(token, ".const")) && !ptx_token_is(before, ".extern") &&
             !ptx_token_is(before, ".ptr"))
-            blame_variable(arena, arena_text(arena, ptx_declared_name(&ptx)), j);
+            blame_variable(arena, arena_text(arena, ptx_declaration_read(arena, &ptx).name), j);
 }
 
 void judge_foreign_cubin(struct arena *arena, unsigned sm, const struct cubin *cubin, struct judgement *j)

@@ -12,8 +12,5 @@ void judge_foreign_ptx(struct arena *arena, unsigned sm, struct span ptx, struct
 
 text_list ptx_kernels(struct arena *arena, struct span ptx);
 
-/* Takes a declaration such as `.align 4 .b8 table` or `.func (.param .b32 result) f` off `rest`, and gives its name. */
-struct span ptx_declared_name(struct span *rest);
-
 /* Gives each kernel the fault, or the module if there are none. */
 void blame_kernels(struct arena *arena, text_list kernels, struct fault fault, struct judgement *j);

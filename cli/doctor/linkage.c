@@ -1,6 +1,6 @@
 #include "doctor/linkage.h"
 
-#include "doctor/kernel_faults.h"
+#include "code/ptx_declaration.h"
 #include "fatbin/ptx.h"
 
 struct linkage {
@@ -39,7 +39,7 @@ static void add_ptx(struct linkage *l, const struct located_image *left_out, str
             ptx_token_is(token, ".visible") || ptx_token_is(token, ".weak") || ptx_token_is(token, ".common");
 
         if (is_defined || ptx_token_is(token, ".extern"))
-            add_symbol(l, left_out, ptx_declared_name(&ptx), is_defined);
+            add_symbol(l, left_out, ptx_declaration_read(l->arena, &ptx).name, is_defined);
     }
 }
 

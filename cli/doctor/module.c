@@ -6,6 +6,7 @@
 #include "doctor/assembler.h"
 #include "doctor/chips.h"
 #include "doctor/kernel_faults.h"
+#include "doctor/ptx_signs.h"
 #include "fatbin/embedded.h"
 #include "fatbin/ptx.h"
 #include "jit/compiler.h"
@@ -183,36 +184,51 @@ static struct span retargeted(struct arena *arena, struct span ptx, unsigned sm,
     return buffer_span(text);
 }
 
-static void explain_rejection(struct trial *t, struct span ptx, const char *options, const char *complaint)
+static void explain_rejection(struct trial *t, struct span ptx, const char *options, enum assembly_depth depth,
+                              const char *complaint)
 {
     const unsigned sm = t->module->sm, release = first_release_for(sm);
     const unsigned version = max32(t->j.ptx_version, release ? newest_ptx(release) : 0);
     const bool mended =
-        assemble(t->e, t->arena, retargeted(t->arena, ptx, sm, version), sm, options).outcome == ASSEMBLY_DONE;
+        assemble(t->e, t->arena, retargeted(t->arena, ptx, sm, version), sm, options, depth).outcome == ASSEMBLY_DONE;
 
     refuse_module(t, ptx_kernels(t->arena, ptx),
                   (struct fault){mended ? CAUSE_PTX_NEEDS_TARGET : CAUSE_PTX_REJECTED, NULL, complaint, version});
 }
 
+/* Code that shows a sign of trouble is compiled whatever it costs. */
+static enum assembly_depth choose_depth(const struct trial *t, struct span ptx, const char *options)
+{
+    const struct module *module = t->module;
+    const size_t cost = max64(ptx.size, LEAST_PTX_COST_BYTES);
+
+    if (cost <= *module->ptx_budget) {
+        *module->ptx_budget -= cost;
+        return ASSEMBLY_COMPILE;
+    }
+    return module->checks_all_ptx &&
+                   ptx_may_fail_after_parsing(t->arena, ptx, module->sm, jit_options_are_relocatable(t->arena, options))
+               ? ASSEMBLY_COMPILE
+               : ASSEMBLY_PARSE;
+}
+
 static void compile_ptx(struct trial *t, const struct entry *entry, struct span ptx)
 {
-    const size_t cost = max64(ptx.size, LEAST_PTX_COST_BYTES);
     const char *options = entry_ptx_options(t->arena, entry);
+    const enum assembly_depth depth = choose_depth(t, ptx, options);
     struct assembly assembly = {.outcome = ASSEMBLY_IMPOSSIBLE};
     struct error unreadable;
 
-    t->spares_driver = cost > *t->module->ptx_budget;
-    if (!t->spares_driver) {
-        *t->module->ptx_budget -= cost;
-        if (assembler_can_judge(t->e, t->module->sm, t->j.ptx_version))
-            assembly = assemble(t->e, t->arena, ptx, t->module->sm, options);
-    }
+    t->spares_driver = depth == ASSEMBLY_PARSE;
+    if ((depth == ASSEMBLY_COMPILE || t->module->checks_all_ptx) &&
+        assembler_can_judge(t->e, t->module->sm, t->j.ptx_version))
+        assembly = assemble(t->e, t->arena, ptx, t->module->sm, options, depth);
 
-    const struct cubin *cubin =
-        assembly.outcome == ASSEMBLY_DONE ? cubin_read(t->arena, assembly.cubin, &unreadable) : NULL;
+    const struct cubin *cubin = assembly.cubin.size ? cubin_read(t->arena, assembly.cubin, &unreadable) : NULL;
     t->j.verdict = cubin ? VERDICT_PTX : VERDICT_PTX_UNCOMPILED;
+    t->j.ptx_parsed = !cubin && assembly.outcome == ASSEMBLY_DONE;
     if (assembly.outcome == ASSEMBLY_FAILED)
-        explain_rejection(t, ptx, options, assembly.complaint);
+        explain_rejection(t, ptx, options, depth, assembly.complaint);
     else if (cubin)
         judge_kernels(t->arena, t->module, cubin, &t->j);
     else

@@ -44,7 +44,7 @@ struct fault {
 enum verdict {
     VERDICT_CUBIN,          /* it loads, from a cubin */
     VERDICT_PTX,            /* it loads, from PTX that was compiled to find out */
-    VERDICT_PTX_UNCOMPILED, /* its PTX's version and target fit, and no more is known */
+    VERDICT_PTX_UNCOMPILED, /* its PTX's version and target fit, and it may have been parsed */
     VERDICT_REFUSED,        /* the driver refuses it, or one of its kernels */
     VERDICT_TILE_IR,
     VERDICT_LTO,
@@ -58,6 +58,7 @@ struct module {
     bool is_part;           /* of a file that is linked before it is loaded */
     uint32_t triton_shared; /* the dynamic shared memory that Triton launches it with; or 0 */
     size_t *ptx_budget;     /* is spent */
+    bool checks_all_ptx;    /* past the budget too, as far as parsing it can */
 };
 
 struct judgement {
@@ -70,6 +71,7 @@ struct judgement {
     bool by_linker;       /* it has no code for the device, and the closest is nvlink's work */
     bool cubin_set_aside; /* one fits, but CUDA_FORCE_PTX_JIT is set */
     uint64_t parameters;  /* of a bare cubin: a hash of the sizes of its kernels' parameters */
+    bool ptx_parsed;      /* without error, where it was not compiled */
     unsigned ptx_version;
     bool has_reserved_symbols;
     struct answer answer; /* the driver's */

@@ -69,8 +69,12 @@ static bool search_wheel(struct search *search, struct arena *arena, const struc
     zip_member_list members = {0};
     struct table by_name = {0};
 
-    if (!zip_list(arena, wheel->bytes, &members, err))
-        return failed_in(err, "%s", wheel->name);
+    if (!zip_list(arena, wheel->bytes, &members, err)) {
+        if (wheel->is_operand)
+            return failed_in(err, "%s", wheel->name);
+        search_report_damage(search, scratch, wheel, "it is not a whole zip archive");
+        return true;
+    }
     for (size_t i = 0; i < members.count; i++) {
         if (!wheel->is_operand)
             members.items[i].name = arena_printf(arena, "%s/%s", wheel->name, members.items[i].name);
@@ -88,7 +92,7 @@ static bool search_wheel(struct search *search, struct arena *arena, const struc
 
 bool search_file_on_disk(struct search *search, struct arena *scratch, const struct found_file *file, struct error *err)
 {
-    const bool is_wheel = is_zip(file->bytes) && (file->is_operand || text_ends_with_any_case(file->name, ".whl"));
+    const bool is_wheel = file->is_operand ? is_zip(file->bytes) : text_ends_with_any_case(file->name, ".whl");
 
     return (is_wheel ? search_wheel : search_file)(search, scratch, file, err);
 }
@@ -115,9 +119,16 @@ static bool leads_out(struct arena *arena, const char *link, const char *root)
            !text_starts_with(arena_printf(arena, "%s/", target), arena_printf(arena, "%s/", real_root));
 }
 
+struct listed_file {
+    const char *path;
+    struct stat status;
+};
+
+typedef LIST(struct listed_file) listed_file_list;
+
 /* Links to files are followed. A link to a directory elsewhere could lead to the whole machine. */
 static void consider(struct search *search, struct arena *arena, const FTSENT *entry, const char *root,
-                     text_list *paths)
+                     listed_file_list *files)
 {
     struct stat status;
 
@@ -130,10 +141,27 @@ static void consider(struct search *search, struct arena *arena, const FTSENT *e
             search_skip(search, entry->fts_path, "it is a link to a directory elsewhere");
     } else if (S_ISREG(status.st_mode)) {
         needs_note_file(&search->needs, entry->fts_path);
-        /* Each name of a cubin counts, since Triton's metadata lies beside it. */
-        if (search_first_visit(search, &status) || text_ends_with_any_case(entry->fts_path, ".cubin"))
-            LIST_PUSH(arena, *paths, arena_strdup(arena, entry->fts_path));
+        LIST_PUSH(arena, *files, (struct listed_file){arena_strdup(arena, entry->fts_path), status});
     }
+}
+
+/*
+ * One name for each file. A name with an ending goes first, since stores such as Hugging Face's keep the bytes under a
+ * hash and link to them. Each name of a cubin counts, since Triton's metadata lies beside it.
+ */
+static text_list choose_names(struct search *search, struct arena *arena, listed_file_list files)
+{
+    bool *chosen = ARENA_NEW(arena, bool, files.count);
+    text_list paths = {0};
+
+    for (size_t i = 0; i < files.count; i++)
+        if (strchr(path_base_name(files.items[i].path), '.'))
+            chosen[i] = search_first_visit(search, &files.items[i].status) ||
+                        text_ends_with_any_case(files.items[i].path, ".cubin");
+    for (size_t i = 0; i < files.count; i++)
+        if (chosen[i] || search_first_visit(search, &files.items[i].status))
+            LIST_PUSH(arena, paths, files.items[i].path);
+    return paths;
 }
 
 /* A source tree that an environment points to may hold other environments, which that one does not import from. */
@@ -164,7 +192,7 @@ static void search_tree(struct search *search, const char *path, bool is_importe
     struct arena *arena = arena_child(search->survey.e->arena), *scratch = arena_child(arena);
     char *roots[] = {arena_strdup(arena, path), NULL};
     FTS *tree = fts_open(roots, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, compare_names);
-    text_list paths = {0};
+    listed_file_list files = {0};
 
     if (!tree) {
         search_skip(search, path, strerror(errno));
@@ -174,8 +202,10 @@ static void search_tree(struct search *search, const char *path, bool is_importe
         if (entry->fts_info == FTS_D && !is_entered(search, arena, entry, is_imported))
             fts_set(tree, entry, FTS_SKIP);
         else
-            consider(search, arena, entry, path, &paths);
+            consider(search, arena, entry, path, &files);
     fts_close(tree);
+
+    const text_list paths = choose_names(search, arena, files);
     for (size_t i = 0; i < paths.count; i++) {
         if (is_path_file(scratch, paths.items[i]))
             follow_path_file(search, paths.items[i], imported);

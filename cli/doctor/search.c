@@ -87,17 +87,18 @@ static const char *with_ending(struct arena *arena, const char *name, const char
     return arena_printf(arena, "%.*s%s", (int)(dot ? (size_t)(dot - name) : strlen(name)), name, ending);
 }
 
-/* Triton keeps a kernel's launch in a .json beside its cubin and its PTX. */
-static void read_triton_metadata(struct arena *arena, const struct found_file *file, struct surveyed_file *surveyed)
+/* Triton keeps a kernel's launch in a .json beside its cubin, its PTX and its own IR. False if that is not whole. */
+static bool read_triton_metadata(struct arena *arena, const struct found_file *file, struct surveyed_file *surveyed)
 {
     struct span text;
-    json_object *metadata = read_neighbour(arena, file, with_ending(arena, file->name, ".json"), &text)
-                                ? json_parse(arena, text_without_byte_order_mark(text)).value
-                                : NULL;
+    const bool is_there = read_neighbour(arena, file, with_ending(arena, file->name, ".json"), &text);
+    json_object *metadata = is_there ? json_parse(arena, text_without_byte_order_mark(text)).value : NULL;
 
-    surveyed->of_triton = json_get(metadata, "shared") && json_get(metadata, "num_warps");
+    surveyed->of_triton = (json_get(metadata, "shared") && json_get(metadata, "num_warps")) ||
+                          has_neighbour(file, with_ending(arena, file->name, ".ttgir"));
     if (surveyed->of_triton)
         surveyed->triton_shared = (uint32_t)min64(json_get_integer(metadata, "shared"), UINT32_MAX);
+    return !surveyed->of_triton || !is_there || metadata;
 }
 
 static void add_needer(struct search *search, const struct found_file *file, struct dynamic dynamic)
@@ -114,6 +115,18 @@ static void add_needer(struct search *search, const struct found_file *file, str
         needs_add(&search->needs, arena_copy(arena, span_of(&needer, sizeof needer)), file->bytes);
 }
 
+void search_report_damage(struct search *search, struct arena *scratch, const struct found_file *file, const char *how)
+{
+    struct surveyed_file surveyed = {0};
+
+    read_triton_metadata(scratch, file, &surveyed);
+    give_finding(search->survey.e,
+                 &(struct full_finding){FINDING_PROBLEM, cause_word(CAUSE_DAMAGED),
+                                        arena_printf(scratch, "%s cannot be loaded: %s", file->name, how),
+                                        damage_advice(surveyed.of_triton && !file->archive), .file = file->name});
+    search_skip(search, file->name, "it is damaged");
+}
+
 /* False if the file is not what would be loaded. */
 static bool classify(struct search *search, struct arena *scratch, const struct found_file *file,
                      struct surveyed_file *surveyed)
@@ -126,22 +139,13 @@ static bool classify(struct search *search, struct arena *scratch, const struct 
         search->unlinked += surveyed->is_unlinked && !file->is_operand;
         return dynamic.loadable || file->is_operand;
     }
-    read_triton_metadata(scratch, file, surveyed);
+    if (!read_triton_metadata(scratch, file, surveyed) && is_named_as_module(file->name)) {
+        search_report_damage(search, scratch, file, "Triton's .json beside it is cut short, or is not JSON");
+        return false;
+    }
     surveyed->holder = surveyed->package;
     return file->is_operand || !surveyed->of_triton || image_classify(file->bytes) != IMAGE_PTX ||
            !has_neighbour(file, with_ending(scratch, file->name, ".cubin"));
-}
-
-static void report_damage(struct search *search, struct arena *scratch, const struct found_file *file, const char *how)
-{
-    struct surveyed_file surveyed = {0};
-
-    read_triton_metadata(scratch, file, &surveyed);
-    give_finding(search->survey.e,
-                 &(struct full_finding){FINDING_PROBLEM, cause_word(CAUSE_DAMAGED),
-                                        arena_printf(scratch, "%s cannot be loaded: %s", file->name, how),
-                                        damage_advice(surveyed.of_triton && !file->archive), .file = file->name});
-    search_skip(search, file->name, "it is damaged");
 }
 
 static bool search_code(struct search *search, struct arena *scratch, const struct found_file *file, struct error *err)
@@ -156,7 +160,7 @@ static bool search_code(struct search *search, struct arena *scratch, const stru
         if (file->is_operand || err->past_limit ||
             !(image_classify(file->bytes) == IMAGE_FATBIN || (surveyed.of_triton && is_named_as_module(file->name))))
             return false;
-        report_damage(search, scratch, file, "it is not a whole cubin or fatbin");
+        search_report_damage(search, scratch, file, "it is not a whole cubin or fatbin");
         return true;
     }
     search->searched++;
@@ -176,7 +180,7 @@ bool search_file(struct search *search, struct arena *scratch, const struct foun
             : find_damage(file->name, file->bytes);
 
     if (damage) {
-        report_damage(search, scratch, file, damage);
+        search_report_damage(search, scratch, file, damage);
         return true;
     }
     if (is_assembler_name(file->name)) {

@@ -31,6 +31,8 @@ bool search_wants(const char *name, struct span start);
 
 void search_skip(struct search *search, const char *name, const char *reason);
 
+void search_report_damage(struct search *search, struct arena *scratch, const struct found_file *file, const char *how);
+
 /* False if it was seen before, under any name. */
 bool search_first_visit(struct search *search, const struct stat *status);
 

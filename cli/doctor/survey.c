@@ -105,6 +105,7 @@ static void keep_running(struct pass *p, const struct judgement *j, uint64_t sou
 
     if (j->verdict == VERDICT_PTX || j->verdict == VERDICT_PTX_UNCOMPILED)
         holder->newest_ptx = max32(holder->newest_ptx, j->ptx_version);
+    holder->parsed_modules += j->verdict == VERDICT_PTX_UNCOMPILED && j->ptx_parsed;
     if (source && !j->faults.count)
         add_hash(arena, &holder->copies, hash_of(source, NULL));
     for (size_t i = 0; i < j->running.count; i++) {
@@ -159,7 +160,10 @@ static void keep_losses(struct pass *p, const struct located_image *located, con
 
 static struct judgement judge(struct pass *p, const struct located_image *located, bool is_part)
 {
-    const struct module module = {&located->image, p->holder->sm, is_part, p->file->triton_shared, &p->ptx_budget};
+    const struct module module = {
+        &located->image, p->holder->sm,
+        is_part,         p->file->triton_shared,
+        &p->ptx_budget,  .checks_all_ptx = p->survey->e->ptx_budget && !chooser_is_nvidia(p->holder->chooser)};
 
     return judge_module(p->survey->e, p->scratch, &module);
 }

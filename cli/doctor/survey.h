@@ -31,6 +31,7 @@ struct holder {
     size_t running_count, modules[VERDICTS];
     LIST(struct loss) losses;
     unsigned newest_ptx;
+    size_t parsed_modules;                           /* of those whose PTX was not compiled */
     size_t untried_count;                            /* of the running kernels, those in PTX that was not compiled */
     const char *unlinkable_part, *unlinkable_symbol; /* as in a broken_link; or NULL */
     bool has_reserved_symbols;

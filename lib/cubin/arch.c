@@ -6,6 +6,10 @@
 #include <stdio.h>
 #include <strings.h>
 
+#define OLDEST_PTX_TARGET 10u
+/* A smaller number from a user is more likely half of one, such as 12 for 12.1. */
+#define OLDEST_NAMED_CHIP 30u
+
 struct arch_name arch_name(struct arch arch)
 {
     struct arch_name name;
@@ -14,7 +18,7 @@ struct arch_name arch_name(struct arch arch)
     return name;
 }
 
-bool arch_parse(const char *text, struct arch *arch)
+bool arch_parse_target(const char *text, struct arch *arch)
 {
     unsigned sm = 0;
 
@@ -25,7 +29,12 @@ bool arch_parse(const char *text, struct arch *arch)
 
     const char suffix = (char)tolower((unsigned char)*text);
     *arch = (struct arch){sm, suffix};
-    return sm >= 30 && sm <= 255 && (!suffix || ((suffix == 'a' || suffix == 'f') && !text[1]));
+    return sm >= OLDEST_PTX_TARGET && sm <= 255 && (!suffix || ((suffix == 'a' || suffix == 'f') && !text[1]));
+}
+
+bool arch_parse(const char *text, struct arch *arch)
+{
+    return arch_parse_target(text, arch) && arch->sm >= OLDEST_NAMED_CHIP;
 }
 
 bool arch_fits(struct arch replacement, struct arch target)

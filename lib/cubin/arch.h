@@ -17,6 +17,9 @@ struct arch_name arch_name(struct arch arch);
 /* Accepts sm_120, SM120, 120, 12.0 and compute_120, each with an optional suffix. */
 bool arch_parse(const char *text, struct arch *arch);
 
+/* The same, for a .target: drivers still compile PTX that was written for the first GPUs. */
+bool arch_parse_target(const char *text, struct arch *arch);
+
 /* Whether code built for `replacement` may go into a cubin built for `target`. */
 bool arch_fits(struct arch replacement, struct arch target);
 

@@ -7,18 +7,23 @@ bool symbol_is_reserved_shared(const struct symbol *symbol)
     return text_starts_with(symbol->name, RESERVED_SYMBOL_PREFIX);
 }
 
-bool symbol_is_defined_by_loader(const struct symbol *symbol)
+static bool is_defined_by_loader(const char *name)
 {
     static const char *const system_calls[] = {"vprintf", "malloc", "free", "__assertfail"};
 
     for (size_t i = 0; i < COUNT_OF(system_calls); i++)
-        if (text_equal(symbol->name, system_calls[i]))
+        if (text_equal(name, system_calls[i]))
             return true;
-    return symbol_is_reserved_shared(symbol) || text_starts_with(symbol->name, "__cuda_syscall");
+    return text_starts_with(name, RESERVED_SYMBOL_PREFIX) || text_starts_with(name, "__cuda_syscall");
+}
+
+bool symbol_is_defined_by_loader(const struct symbol *symbol)
+{
+    return is_defined_by_loader(symbol->name);
 }
 
 /* Driver 595.45 loads a kernel that calls any of these. libcudadevrt reaches the driver through the `cnp` calls. */
-bool symbol_is_supplied_by_driver(const struct symbol *symbol)
+bool name_is_supplied_by_driver(const char *name)
 {
     static const char *const calls[] = {"cudaGraphLaunch",
                                         "cudaGraphSetConditional",
@@ -29,9 +34,9 @@ bool symbol_is_supplied_by_driver(const struct symbol *symbol)
                                         "__profile"};
 
     for (size_t i = 0; i < COUNT_OF(calls); i++)
-        if (text_equal(symbol->name, calls[i]))
+        if (text_equal(name, calls[i]))
             return true;
-    return symbol_is_defined_by_loader(symbol) || text_starts_with(symbol->name, "cnp");
+    return is_defined_by_loader(name) || text_starts_with(name, "cnp");
 }
 
 void cubin_define_symbol(struct cubin *cubin, uint32_t id, uint32_t section)

@@ -9,7 +9,7 @@ bool symbol_is_reserved_shared(const struct symbol *symbol);
 bool symbol_is_defined_by_loader(const struct symbol *symbol);
 
 /* Those, and the calls of the device runtime that the driver supplies too, such as cudaGraphSetConditional. */
-bool symbol_is_supplied_by_driver(const struct symbol *symbol);
+bool name_is_supplied_by_driver(const char *name);
 
 /* Makes it global in `section`: an id, or SPECIAL_SECTION(SHN_ABS). The Mercury twin is a placeholder, and stays. */
 void cubin_define_symbol(struct cubin *cubin, uint32_t id, uint32_t section);

@@ -65,7 +65,7 @@ struct arch ptx_target(struct span text)
     if (!read_header(text, &version, &target) || target.size >= sizeof name.text)
         return (struct arch){0};
     memcpy(name.text, target.data, target.size);
-    return arch_parse(name.text, &arch) ? arch : (struct arch){0};
+    return arch_parse_target(name.text, &arch) ? arch : (struct arch){0};
 }
 
 unsigned ptx_version(struct span text)

@@ -10,7 +10,7 @@ from loader_verdicts import ask_driver, compare, doctor_verdicts
 
 from support.doctor import FILL, NARROW, advised_flags, causes, host_file, place
 from support.kernels import CALLER, helper
-from support.programs import BUILD, cubinshim
+from support.programs import BUILD, PROGRAMS, cubinshim
 from support.simulator import CHIPS
 from support.toolkit import cubin, fatbin, libraries, link, nvcc, ptx, relocatable, run
 
@@ -189,6 +189,66 @@ def test_ptx_loads_only_without_a_byte_order_mark(gpu):
     marked = place(b"\xef\xbb\xbf" + ptx(FILL).read_bytes(), gpu.directory / "marked.ptx")
     assert causes(problems(unaided(gpu, marked, "--ptx", 0))) == {"ptx-byte-order-mark": ["fill"]}
     assert not loads(gpu, marked) and loads(gpu, ptx(FILL))
+
+
+def small_ptx(gpu, name, body="", declarations="", header=".version 8.8\n.target sm_120", padding=0):
+    text = f"{header}\n.address_size 64\n{declarations}\n.visible .entry {name}() {{ {body} ret; }}\n"
+    return place(text.encode() + b"//\n" * padding, gpu.directory / "code" / f"{name}.ptx")
+
+
+@GB10
+@pytest.mark.parametrize(
+    "body, declarations",
+    [
+        ("wgmma.fence.sync.aligned;", ""),
+        ("call missing;", ".extern .func missing();"),
+        (".shared .v4 .b32 tile[64][128]; st.volatile.shared.u32 [tile + 131000], 1;", ""),
+        ("st.volatile.shared.u32 [tile + 131000], 1;", ".shared .b8 tile[131072];"),
+        ("", ".const .b8 first[40000]; .const .b8 second[40000];"),
+    ],
+    ids=["instruction", "function", "shared", "module's shared", "constant"],
+)
+@pytest.mark.usefixtures("chip")
+def test_ptx_past_the_budget_is_still_found_not_to_compile(gpu, body, declarations):
+    bad = small_ptx(gpu, "bad", body, declarations, padding=1 << 19)
+    assert causes(problems(unaided(gpu, bad.parent, "--ptx", 1))) == {"ptx-rejected": ["bad"]}
+    assert not loads(gpu, bad)
+
+
+@GB10
+@pytest.mark.usefixtures("chip")
+def test_sound_ptx_past_the_budget_is_only_parsed(gpu):
+    declarations = ".extern .func (.param .b64 block) malloc(.param .b64 size); .extern .shared .b8 dynamic[];"
+    good = small_ptx(gpu, "good", ".shared .b8 tile[40000];", declarations, padding=1 << 19)
+    report = unaided(gpu, good.parent, "--ptx", 1)
+    assert not problems(report) and loads(gpu, good)
+    assert any("ptxas parsed 1 of those without error" in finding["text"] for finding in report["findings"])
+
+
+@GB10
+@pytest.mark.usefixtures("chip")
+def test_ptx_for_the_first_gpus_still_loads(gpu):
+    old = small_ptx(gpu, "old", header=".version 3.0\n.target sm_20")
+    assert doctor_verdicts(unaided(gpu, old)) == {str(old): {0: "ptx"}} and loads(gpu, old)
+
+
+@GB10
+@pytest.mark.usefixtures("chip")
+def test_taking_a_compat_driver_off_the_path_as_advised_reaches_the_real_one(gpu):
+    def examine(first_directories):
+        script = 'LD_LIBRARY_PATH=$0:$LD_LIBRARY_PATH exec "$@"'
+        command = BUILD / "cubinshim", "doctor", cubin(FILL, gpu.arch), "--json"
+        failing = {"TEST_DRIVER_FAIL_CALL": "cuInit", "TEST_DRIVER_FAIL_CODE": 803}
+        gpu.attempt("sh", "-c", script, ":".join(first_directories), *command, shim=False, execute=False, **failing)
+        return json.loads(gpu.output)
+
+    compat = place(PROGRAMS / "driver/libcuda.so.1", gpu.directory / "compat/libcuda.so.1").parent
+    directories = [str(gpu.patches), str(compat)]
+    (found,) = problems(examine(directories))
+    assert found["cause"] == "shadowed-driver"
+    directories.remove(re.match(r"take (.*?) out of LD_LIBRARY_PATH", found["advice"])[1])
+    mended = examine(directories)
+    assert not problems(mended) and any("the driver was asked about 1" in one["text"] for one in mended["findings"])
 
 
 def test_with_a_device_it_asks_the_driver(gpu):

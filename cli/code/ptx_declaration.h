@@ -17,3 +17,9 @@ struct ptx_declaration {
  * that is no directive or number.
  */
 bool ptx_declaration_take(struct arena *arena, struct ptx_declaration *d, struct span token);
+
+/* Takes a declaration such as `.align 4 .b8 table` or `.func (.param .b32 result) f` off `rest`, up to its name. */
+struct ptx_declaration ptx_declaration_read(struct arena *arena, struct span *rest);
+
+/* `rest` is as ptx_declaration_read() left it for a variable. */
+uint64_t ptx_variable_bytes(struct arena *arena, const struct ptx_declaration *d, struct span rest);
