@@ -1,5 +1,6 @@
 #include "base/command.h"
 
+#include "base/file.h"
 #include "base/output.h"
 #include "base/text.h"
 
@@ -155,6 +156,15 @@ bool flag_arch(const struct invocation *call, int flag, struct arch *arch)
     *arch = (struct arch){0};
     return !text || arch_parse(text, arch) ||
            invalid(call->err, "--%s " NAME_FORMAT " is not like sm_120", call->command->flags[flag].name, text);
+}
+
+bool check_inputs_spared(const char *flag, const char *output, const char *const *inputs, size_t count,
+                         struct error *err)
+{
+    for (size_t i = 0; i < count; i++)
+        if (inputs[i] && paths_are_one_file(inputs[i], output))
+            return invalid(err, "%s %s would overwrite the input %s; name another file", flag, output, inputs[i]);
+    return true;
 }
 
 struct environment command_environment(const struct invocation *call)

@@ -54,6 +54,11 @@ const char *flag_required(const struct invocation *call, int flag);
 /* sm 0 if the flag was not given. */
 bool flag_arch(const struct invocation *call, int flag, struct arch *arch);
 
+/* Fails if `output`, the value of `flag`, is the same file as one of the inputs, under any name. An input may be NULL.
+ */
+bool check_inputs_spared(const char *flag, const char *output, const char *const *inputs, size_t count,
+                         struct error *err);
+
 /* False with `*help` set if the user asked for help instead. */
 bool command_parse(struct invocation *call, int argc, char **argv, bool *help);
 void command_print_help(struct arena *arena, const struct command *command);

@@ -49,7 +49,7 @@ const struct command fix_symbols_command = {
                "  cubinshim fix-symbols kernel.cubin -o fixed.cubin\n"
                "  cubinshim fix-symbols kernel.cubin .nv.reservedSmem.cap --shndx 14 -o fixed.cubin\n",
     .flags = {{"shndx", 0, "N", "define them in this section (0xfff1 is SHN_ABS) instead of " RESERVED_SECTION_NAME},
-              {"output", 'o', "OUT", "the file to write"}},
+              {"output", 'o', "OUT", "the file to write, which may be CUBIN"}},
     .fewest_operands = 1,
     .most_operands = SIZE_MAX,
     .run = fix_symbols,

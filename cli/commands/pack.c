@@ -8,11 +8,14 @@ static bool pack(const struct invocation *call, int *status)
 {
     const char *output = flag_required(call, FLAG_OUTPUT);
     struct arch drop_capsules_for;
+    text_list inputs = {0};
     struct span image;
 
     (void)status;
     return output && flag_arch(call, FLAG_DROP_CAPSULE, &drop_capsules_for) &&
-           manifest_pack_directory(call->arena, call->operands.items[0], drop_capsules_for, &image, call->err) &&
+           manifest_pack_directory(call->arena, call->operands.items[0], drop_capsules_for, &image, &inputs,
+                                   call->err) &&
+           check_inputs_spared("-o", output, inputs.items, inputs.count, call->err) &&
            write_output(call->arena, output, image, call->err);
 }
 

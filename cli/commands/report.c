@@ -22,10 +22,8 @@ static bool check_output(const struct invocation *call, const char *output)
 
     if (!output || stat(output, &status) != 0 || !S_ISREG(status.st_mode))
         return true;
-    for (size_t i = 0; i < call->operands.count; i++)
-        if (paths_are_one_file(call->operands.items[i], output))
-            return invalid(call->err, "-o %s would overwrite the input %s", output, call->operands.items[i]);
-    if (!file_open(call->arena, output, &file, call->err) ||
+    if (!check_inputs_spared("-o", output, call->operands.items, call->operands.count, call->err) ||
+        !file_open(call->arena, output, &file, call->err) ||
         !file_read_start(call->arena, &file, min64((uint64_t)file.status.st_size, SNIFFED_BYTES), &start, call->err))
         return false;
 

@@ -9,6 +9,8 @@
 
 enum { FLAG_FUNCTION, FLAG_OUTPUT, FLAG_ARCH };
 
+#define KERNELS_LISTED 6
+
 /* The replacement's functions that -f picks. A code hash among the patterns is that of the target's function. */
 static bool pick_functions(const struct invocation *call, const struct input *target, struct arch device,
                            const struct replacement *replacement, text_list *names)
@@ -56,7 +58,7 @@ static bool check_compiled(const struct invocation *call, const struct input *ta
            (cubins || absence_explain_nothing(call->arena, target, &walk, call->err));
 }
 
-static bool collect_name(struct arena *scratch, const struct unit *unit, void *kernels, struct error *err)
+static bool collect_kernel_names(struct arena *scratch, const struct unit *unit, void *kernels, struct error *err)
 {
     (void)err;
     for (uint32_t id = 1; id < unit->cubin->functions.count; id++)
@@ -66,7 +68,7 @@ static bool collect_name(struct arena *scratch, const struct unit *unit, void *k
     return true;
 }
 
-/* Always false. */
+/* Sets the error that says why nothing was spliced, and so is always false. */
 static bool explain_no_namesake(const struct invocation *call, const struct input *target,
                                 const struct replacement *replacement, const text_list *names)
 {
@@ -74,7 +76,7 @@ static bool explain_no_namesake(const struct invocation *call, const struct inpu
     struct filter filter = filter_new(call->arena, &(text_list){&wanted, 1, 1});
     text_list kernels = {0};
 
-    if (!input_walk(call->arena, target, &(struct walk){.visit = collect_name, .context = &kernels}, call->err))
+    if (!input_walk(call->arena, target, &(struct walk){.visit = collect_kernel_names, .context = &kernels}, call->err))
         return false;
     for (size_t i = 0; i < kernels.count; i++)
         filter_selects(&filter, kernels.items[i]);
@@ -82,12 +84,12 @@ static bool explain_no_namesake(const struct invocation *call, const struct inpu
         return refuse(call->err,
                       "%s has no function " NAME_FORMAT "; a device function that was inlined has no name left, so "
                       "replace the kernels that use it, among: %s",
-                      target->path, wanted, text_join(call->arena, &kernels, 6));
+                      target->path, wanted, text_join(call->arena, &kernels, KERNELS_LISTED));
     return filter_check_all_matched(&filter, target->path, call->err) &&
            refuse(call->err, "%s: its template leaves out every function of %s", replacement->name, target->path);
 }
 
-static void name_those_left(const struct invocation *call, const struct plan *plan, const text_list *names)
+static void warn_of_unreplaced(const struct invocation *call, const struct plan *plan, const text_list *names)
 {
     struct table spliced = {0};
 
@@ -99,28 +101,39 @@ static void name_those_left(const struct invocation *call, const struct plan *pl
                           names->items[i]);
 }
 
+static bool open_target(const struct invocation *call, struct input *target)
+{
+    if (!input_open(call->arena, call->operands.items[0], false, target, call->err))
+        return false;
+    return (target->bytes.data && !target->images.items[0].number) ||
+           invalid(call->err, "%s: not a cubin or a fatbin; use `cubinshim extract` first, or `cubinshim run`",
+                   target->path);
+}
+
+static bool read_replacement(const struct invocation *call, const char *path, struct replacement *replacement)
+{
+    struct span bytes;
+
+    if (!file_read(call->arena, path, LIMIT_IMAGE_BYTES, &bytes, NULL, call->err))
+        return false;
+    *replacement = replacement_from_bytes(call->arena, path, bytes);
+    return !replacement->problem || invalid(call->err, "%s: %s", path, replacement->problem);
+}
+
 static bool splice(const struct invocation *call, int *status)
 {
     struct arena *arena = call->arena;
     const char *output = flag_required(call, FLAG_OUTPUT), *path = call->operands.items[1];
     text_list names = {0};
+    struct replacement replacement;
     struct input target;
     struct arch device;
-    struct span bytes;
     struct plan plan;
 
-    if (!output || !flag_arch(call, FLAG_ARCH, &device) ||
-        !input_open(arena, call->operands.items[0], false, &target, call->err) ||
-        !file_read(arena, path, LIMIT_IMAGE_BYTES, &bytes, NULL, call->err))
-        return false;
-    if (!target.bytes.data || target.images.items[0].number)
-        return invalid(call->err, "%s: not a cubin or a fatbin; use `cubinshim extract` first, or `cubinshim run`",
-                       target.path);
-
-    const struct replacement replacement = replacement_from_bytes(arena, path, bytes);
-    if (replacement.problem)
-        return invalid(call->err, "%s: %s", path, replacement.problem);
-    if (!check_compiled(call, &target, device, &replacement) ||
+    /* The output may be the target, which is then patched in place. */
+    if (!output || !check_inputs_spared("-o", output, &path, 1, call->err) || !flag_arch(call, FLAG_ARCH, &device) ||
+        !open_target(call, &target) || !read_replacement(call, path, &replacement) ||
+        !check_compiled(call, &target, device, &replacement) ||
         !pick_functions(call, &target, device, &replacement, &names) ||
         !triton_check(arena, &(struct triton_pair){target.path, target.bytes, .replacement = path}, call->err))
         return false;
@@ -136,7 +149,7 @@ static bool splice(const struct invocation *call, int *status)
     for (size_t i = 0; i < plan.outcomes.count; i++)
         print_message("%s", outcome_text(arena, &plan.outcomes.items[i]));
     if (plan.image.data)
-        name_those_left(call, &plan, &names);
+        warn_of_unreplaced(call, &plan, &names);
     *status = plan.image.data ? EXIT_DONE : EXIT_REFUSED;
     return true;
 }
@@ -150,7 +163,7 @@ const struct command splice_command = {
                "  cubinshim splice app.cubin fast.cubin -o out.cubin\n"
                "  cubinshim splice linked.cubin helper.cubin -f 'helper(float)' --separate -o out.cubin\n",
     .flags = {{"function", 'f', "NAME", "only this function: mangled, demangled, a glob, a handle or a code hash"},
-              {"output", 'o', "OUT", "the file to write"},
+              {"output", 'o', "OUT", "the file to write, which may be TARGET"},
               {"arch", 0, "SM", "as on a machine with this device"}},
     .takes_promises = true,
     .fewest_operands = 2,

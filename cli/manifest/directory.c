@@ -8,13 +8,20 @@
 #include <errno.h>
 #include <stdio.h>
 
+struct directory_reader {
+    struct arena *arena; /* of `paths` */
+    const char *directory;
+    text_list *paths; /* of the files read so far */
+};
+
 /* A directory that someone sent could otherwise put the user's own files into the cubin. */
-static bool read_inside(struct arena *arena, const char *directory, const char *name, size_t limit,
+static bool read_inside(struct arena *arena, const struct directory_reader *reader, const char *name, size_t limit,
                         struct span *contents, struct error *err)
 {
-    const char *path = path_join(arena, directory, name);
+    const char *path = path_join(reader->arena, reader->directory, name);
     struct stat link, opened;
 
+    LIST_PUSH(reader->arena, *reader->paths, path);
     if (lstat(path, &link) != 0)
         return invalid(err, "%s: %m", path);
     if (S_ISLNK(link.st_mode))
@@ -23,19 +30,19 @@ static bool read_inside(struct arena *arena, const char *directory, const char *
            (file_status_equal(&link, &opened) || invalid(err, "%s: it changed while it was being read", path));
 }
 
-static bool read_section(void *directory, struct arena *arena, const char *name, struct span *contents,
-                         struct error *err)
+static bool read_section(void *reader, struct arena *arena, const char *name, struct span *contents, struct error *err)
 {
-    return read_inside(arena, directory, name, LIMIT_IMAGE_BYTES, contents, err);
+    return read_inside(arena, reader, name, LIMIT_IMAGE_BYTES, contents, err);
 }
 
 bool manifest_pack_directory(struct arena *arena, const char *directory, struct arch drop_capsules_for,
-                             struct span *image, struct error *err)
+                             struct span *image, text_list *inputs, struct error *err)
 {
+    struct directory_reader reader = {arena, directory, inputs};
     struct manifest_source source = {path_join(arena, directory, MANIFEST_NAME), .read_file = read_section,
-                                     .context = (void *)directory, .drop_capsules_for = drop_capsules_for};
+                                     .context = &reader, .drop_capsules_for = drop_capsules_for};
 
-    return read_inside(arena, directory, MANIFEST_NAME, LIMIT_MANIFEST_BYTES, &source.text, err) &&
+    return read_inside(arena, &reader, MANIFEST_NAME, LIMIT_MANIFEST_BYTES, &source.text, err) &&
            manifest_pack(arena, &source, image, err);
 }
 
