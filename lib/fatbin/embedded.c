@@ -24,6 +24,7 @@ size_t cubin_extent(struct span from)
         return 0;
     memcpy(&section, from.data + header.e_shoff, sizeof section);
 
+    /* Where there are too many sections for the header's field, section 0 has their count. */
     const uint64_t count = header.e_shnum ? header.e_shnum : section.sh_size;
     if (count > LIMIT_SECTIONS || !extend_to(from, header.e_shoff, count * sizeof section, &end) ||
         !extend_to(from, header.e_phoff, (uint64_t)header.e_phnum * header.e_phentsize, &end))

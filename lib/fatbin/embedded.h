@@ -3,8 +3,11 @@
 
 #include "fatbin/image.h"
 
-/* The size of the cubin that starts there, which nothing records. 0 if its tables or sections reach past the end. */
+/*
+ * The size of the cubin at the start of `from`. ELF records none, so it is the end of the last table or section. 0 if
+ * there is no cubin, or if one of those reaches past the end of `from`.
+ */
 size_t cubin_extent(struct span from);
 
-/* Takes the next whole one off `rest`. Whether cubin_read() accepts it is not known. */
+/* Takes the next whole cubin off `rest`. Only its headers were looked at, so cubin_read() may still refuse it. */
 bool cubin_find_next(struct arena *arena, struct span *rest, struct image *image);

@@ -10,7 +10,8 @@
 
 #define FIRST_STEP_BYTES 16384u
 #define LARGEST_SPARE_STREAM_BYTES ((size_t)1 << 20)
-#define LZ4_BEST_RATIO 255u
+#define LZ4_BEST_RATIO 255u /* each further byte of a match's length stands for that many */
+#define LZ4_GROWTH 4u
 
 static struct span compressed_bytes(const struct entry *entry)
 {
@@ -54,9 +55,20 @@ static bool zstd_failed(struct arena *arena, size_t result)
     return ZSTD_isError(result);
 }
 
-bool entry_unpack(struct arena *arena, const struct entry *entry, struct span *contents, struct error *err)
+/* False unless the entry unpacks to exactly `size` bytes. */
+static bool decompress(struct arena *arena, const struct entry *entry, char *bytes, size_t size)
 {
     const struct span packed = compressed_bytes(entry);
+
+    if (entry->header.flags & ENTRY_FLAG_LZ4)
+        return LZ4_decompress_safe((const char *)packed.data, bytes, (int)packed.size, (int)size) == (int)size;
+
+    const size_t got = ZSTD_decompress(bytes, size, packed.data, packed.size);
+    return !zstd_failed(arena, got) && got == size;
+}
+
+bool entry_unpack(struct arena *arena, const struct entry *entry, struct span *contents, struct error *err)
+{
     const size_t size = entry->header.unpacked_size;
 
     if (!check_sizes(entry, err))
@@ -64,12 +76,8 @@ bool entry_unpack(struct arena *arena, const struct entry *entry, struct span *c
     *contents = entry->payload;
     if (is_compressed(entry)) {
         char *bytes = arena_alloc(arena, size);
-        const size_t got =
-            (entry->header.flags & ENTRY_FLAG_LZ4)
-                ? (size_t)LZ4_decompress_safe((const char *)packed.data, bytes, (int)packed.size, (int)size)
-                : ZSTD_decompress(bytes, size, packed.data, packed.size);
 
-        if (zstd_failed(arena, got) || got != size)
+        if (!decompress(arena, entry, bytes, size))
             return damaged(entry, err);
         *contents = span_of(bytes, size);
     }
@@ -121,11 +129,12 @@ static bool unpack_zstd_start(struct arena *arena, const struct entry *entry, bo
     return true;
 }
 
+/* An LZ4 block cannot be resumed, so each round starts over, and asks for several times as much. */
 static bool unpack_lz4_start(struct arena *arena, const struct entry *entry, bool (*enough)(struct span),
                              struct buffer *start)
 {
     while (start->size < entry->header.unpacked_size && !enough(buffer_span(*start))) {
-        const int size = (int)min64(max64(4 * start->size, FIRST_STEP_BYTES), entry->header.unpacked_size);
+        const int size = (int)min64(max64(LZ4_GROWTH * start->size, FIRST_STEP_BYTES), entry->header.unpacked_size);
         char *bytes = arena_alloc(arena, (size_t)size);
 
         if (LZ4_decompress_safe_partial((const char *)entry->payload.data, bytes, (int)entry->header.compressed_size,
