@@ -13,8 +13,10 @@ from support.programs import BUILD, PROGRAMS, SHIM, cubinshim
 from support.toolkit import cubin, libraries
 
 COMMANDS = [
+    "try",
     "run",
     "build",
+    "replay",
     "splice",
     "inspect",
     "diff",
@@ -34,6 +36,10 @@ def test_each_command_has_help_with_examples(command):
     assert "Examples:\n  cubinshim " in cubinshim(command, "--help").stdout
     done = cubinshim(command, "--no-such-option", status=2)
     assert not done.stdout and "--no-such-option" in done.stderr
+
+
+def test_the_list_above_has_every_command():
+    assert re.findall(r"^  (\S+)  +[A-Z]", cubinshim("--help").stdout, re.MULTILINE) == COMMANDS
 
 
 def test_version():
@@ -67,6 +73,17 @@ def test_colour_is_for_terminals(environment, coloured):
         env={"TERM": "xterm", "PATH": os.environ["PATH"], **environment},
     )
     assert (b"\x1b[" in os.read(reader, 4096)) == coloured
+
+
+@pytest.mark.plain
+def test_tools_run_under_a_parent_that_ignores_its_children(tmp_path):
+    (tmp_path / "edit.cu").write_text(kernel("longer"))
+    done = subprocess.run(
+        [BUILD / "cubinshim", "build", tmp_path / "edit.cu", "--against", cubin(module()), "-o", tmp_path / "out"],
+        preexec_fn=lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN),
+        capture_output=True,
+    )
+    assert done.returncode == 0 and (tmp_path / "out").exists(), done.stderr
 
 
 @pytest.mark.plain

@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <glob.h>
+#include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -137,6 +138,8 @@ struct tool *tool_start(struct arena *arena, const text_list *arguments, const c
     struct tool *tool = arena_defer(arena, release_tool, sizeof *tool);
     posix_spawn_file_actions_t actions;
 
+    /* If our parent left it ignored, neither we nor the tool could learn how a child ended. */
+    signal(SIGCHLD, SIG_DFL);
     if (running_count && running_count >= min64((size_t)get_nprocs(), MOST_TOOLS_AT_ONCE))
         wait_for(running[0]);
     *tool = (struct tool){arena, .output = memfd_create("output", MFD_CLOEXEC), .status = -1};
