@@ -78,12 +78,9 @@ def test_colour_is_for_terminals(environment, coloured):
 @pytest.mark.plain
 def test_tools_run_under_a_parent_that_ignores_its_children(tmp_path):
     (tmp_path / "edit.cu").write_text(kernel("longer"))
-    done = subprocess.run(
-        [BUILD / "cubinshim", "build", tmp_path / "edit.cu", "--against", cubin(module()), "-o", tmp_path / "out"],
-        preexec_fn=lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN),
-        capture_output=True,
-    )
-    assert done.returncode == 0 and (tmp_path / "out").exists(), done.stderr
+    build = ["build", tmp_path / "edit.cu", "--against", cubin(module()), "-o", tmp_path / "out"]
+    cubinshim(*build, preexec_fn=lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN))
+    assert (tmp_path / "out").exists()
 
 
 @pytest.mark.plain

@@ -9,7 +9,13 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define FIRST_LONG_ONLY 256
+/* What getopt_long() returns, besides the letters of flags. */
+enum {
+    CODE_OPERAND = 1,
+    CODE_VALUE_MISSING = ':',
+    CODE_FIRST_LONG_ONLY = 256, /* plus the place in the list of a flag that has no letter */
+};
+
 #define HELP_COLUMN 30
 
 const struct flag promise_flags[PROMISES] = {
@@ -22,7 +28,7 @@ const struct flag promise_flags[PROMISES] = {
 struct known_flag {
     struct flag flag;
     enum { OWN, SETTING, PROMISE, HELP } kind;
-    int position;
+    int position; /* among those of its kind: in the command's flags, an option_id, or a promise */
 };
 
 typedef LIST(struct known_flag) flag_list;
@@ -70,11 +76,13 @@ static bool bad_option(const struct invocation *call, const flag_list *flags, co
     for (size_t i = 0; i < flags->count; i++)
         suggestion_offer(&suggestion, span_of_text(flags->items[i].flag.name),
                          arena_printf(call->arena, "--%s", flags->items[i].flag.name));
-    return invalid(call->err, "unknown option " NAME_FORMAT "%s", word,
-                   suggestion.best ? suggestion_text(call->arena, &suggestion)
-                   : call->command->rest == PASSES_ON_FLAGS
-                       ? "; flags for the compiler go after --"
-                       : arena_printf(call->arena, "; see `cubinshim %s --help`", call->command->name));
+
+    const char *advice = arena_printf(call->arena, "; see `cubinshim %s --help`", call->command->name);
+    if (suggestion.best)
+        advice = suggestion_text(call->arena, &suggestion);
+    else if (call->command->rest == PASSES_ON_FLAGS)
+        advice = "; flags for the compiler go after --";
+    return invalid(call->err, "unknown option " NAME_FORMAT "%s", word, advice);
 }
 
 static bool take_flag(struct invocation *call, const struct known_flag *known, const char *value)
@@ -87,6 +95,7 @@ static bool take_flag(struct invocation *call, const struct known_flag *known, c
         LIST_PUSH(call->arena, call->values[known->position], value);
     else
         LIST_PUSH(call->arena, call->settings[known->position], value);
+    /* A setting is parsed here only so that a mistake in it is found at once, under the flag's name. */
     return known->kind != SETTING ||
            option_parse(call->arena, (enum option_id)known->position, value, ".", &unused, call->err) ||
            failed_in(call->err, "--%s", known->flag.name);
@@ -102,34 +111,60 @@ static bool check_operands(const struct invocation *call)
                    call->operands.count < command->fewest_operands ? "few" : "many", command->name, command->usage);
 }
 
-bool command_parse(struct invocation *call, int argc, char **argv, bool *help)
+/* In the order of `flags`. */
+static const struct option *long_options(struct arena *arena, const flag_list *flags)
 {
-    const flag_list flags = list_flags(call->arena, call->command);
-    struct option *options = ARENA_NEW(call->arena, struct option, flags.count + 1);
+    struct option *options = ARENA_NEW(arena, struct option, flags->count + 1);
+
+    for (size_t i = 0; i < flags->count; i++) {
+        const struct flag *flag = &flags->items[i].flag;
+
+        options[i] = (struct option){flag->name, flag->argument ? required_argument : no_argument, NULL,
+                                     flag->letter ? flag->letter : CODE_FIRST_LONG_ONLY + (int)i};
+    }
+    return options;
+}
+
+static const char *short_options(const struct invocation *call, const flag_list *flags)
+{
     struct buffer letters = {0};
 
     /* "+" stops at the program's name, and "-" keeps operands in order, so that what follows `--` can be told apart. */
     buffer_printf(call->arena, &letters, call->command->rest == RUNS_A_PROGRAM ? "+:" : "-:");
-    for (size_t i = 0; i < flags.count; i++) {
-        const struct flag *flag = &flags.items[i].flag;
+    for (size_t i = 0; i < flags->count; i++) {
+        const struct flag *flag = &flags->items[i].flag;
 
-        options[i] = (struct option){flag->name, flag->argument != NULL, NULL,
-                                     flag->letter ? flag->letter : FIRST_LONG_ONLY + (int)i};
         if (flag->letter)
             buffer_printf(call->arena, &letters, "%c%s", flag->letter, flag->argument ? ":" : "");
     }
-    for (int code, word = 1; (code = getopt_long(argc, argv, buffer_text(call->arena, &letters), options, NULL)) != -1;
-         word = optind) {
-        size_t i = 0;
+    return buffer_text(call->arena, &letters);
+}
 
-        while (i < flags.count && options[i].val != code)
-            i++;
-        if (code == 1)
+static const struct known_flag *flag_with_code(const flag_list *flags, const struct option *options, int code)
+{
+    for (size_t i = 0; i < flags->count; i++)
+        if (options[i].val == code)
+            return &flags->items[i];
+    return NULL;
+}
+
+bool command_parse(struct invocation *call, int argc, char **argv, bool *help)
+{
+    const flag_list flags = list_flags(call->arena, call->command);
+    const struct option *options = long_options(call->arena, &flags);
+    const char *letters = short_options(call, &flags);
+
+    for (int code, word = 1; (code = getopt_long(argc, argv, letters, options, NULL)) != -1; word = optind) {
+        const struct known_flag *known = flag_with_code(&flags, options, code);
+
+        if (code == CODE_OPERAND) {
             LIST_PUSH(call->arena, call->operands, optarg);
-        else if (i == flags.count)
-            return bad_option(call, &flags, argv[word], code == ':');
-        else if ((*help = flags.items[i].kind == HELP) ||
-                 !take_flag(call, &flags.items[i], options[i].has_arg ? optarg : "true"))
+            continue;
+        }
+        if (!known)
+            return bad_option(call, &flags, argv[word], code == CODE_VALUE_MISSING);
+        *help = known->kind == HELP;
+        if (*help || !take_flag(call, known, known->flag.argument ? optarg : "true"))
             return false;
     }
 

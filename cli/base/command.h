@@ -36,7 +36,11 @@ struct command {
     struct flag flags[MOST_FLAGS];
     unsigned settings; /* a bit for each option_id that it takes as a flag */
     bool takes_promises;
-    enum { OPERANDS_ONLY, PASSES_ON_FLAGS, RUNS_A_PROGRAM } rest;
+    enum {
+        OPERANDS_ONLY,
+        PASSES_ON_FLAGS, /* the words after `--` are for another tool, and go to `passed_on` */
+        RUNS_A_PROGRAM,  /* our flags end at the first operand, since those after it are the program's */
+    } rest;
     size_t fewest_operands, most_operands;
     /* On success it may still set `*status`, which starts as EXIT_DONE. */
     bool (*run)(const struct invocation *call, int *status);
@@ -51,7 +55,7 @@ static inline const char *flag_value(const struct invocation *call, int flag)
 /* Likewise, but an error if there is none. */
 const char *flag_required(const struct invocation *call, int flag);
 
-/* sm 0 if the flag was not given. */
+/* Parses a value such as sm_120. `arch->sm` is 0 if the flag was not given. */
 bool flag_arch(const struct invocation *call, int flag, struct arch *arch);
 
 /* Fails if `output`, the value of `flag`, is the same file as one of the inputs, under any name. An input may be NULL.

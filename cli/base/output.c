@@ -1,14 +1,16 @@
 #include "base/output.h"
 
+#include "base/command.h"
 #include "base/text.h"
 
 #include <stdlib.h>
 #include <unistd.h>
 
-#define PROGRESS_WIDTH 30
+#define FULL_BAR "##############################"
+#define PROGRESS_WIDTH (sizeof FULL_BAR - 1)
 #define FEWEST_STEPS_FOR_PROGRESS 64
 
-static int progress_shown = -1;
+static int progress_shown = -1; /* the filled columns of the bar on the screen; -1 if there is no bar */
 
 static void wipe_progress(void)
 {
@@ -31,7 +33,7 @@ void show_slow_progress(const char *what, size_t done, size_t total)
     if (done >= total) {
         wipe_progress();
     } else if (filled != progress_shown && is_capable_terminal(STDERR_FILENO)) {
-        fprintf(stderr, "\r%s [%-*.*s]", what, PROGRESS_WIDTH, filled, "##############################");
+        fprintf(stderr, "\r%s [%-*.*s]", what, (int)PROGRESS_WIDTH, filled, FULL_BAR);
         progress_shown = filled;
     }
 }
@@ -67,7 +69,7 @@ static void print(struct line line)
 
     if (!arena_run_once(write_line, &line, &err)) {
         fputs("cubinshim: out of memory\n", stderr);
-        exit(2);
+        exit(EXIT_BAD_INPUT);
     }
 }
 
@@ -82,7 +84,7 @@ void print_line(const char *format, ...)
 
 void print_coloured(enum colour colour, const char *format, ...)
 {
-    static const char *const codes[] = {"", "\033[31m", "\033[32m", "\033[33m"};
+    static const char *const codes[] = {[PLAIN] = "", [RED] = "\033[31m", [GREEN] = "\033[32m", [YELLOW] = "\033[33m"};
     const char *no_colour = getenv("NO_COLOR");
     va_list args;
 

@@ -1,13 +1,10 @@
 #include "base/tools.h"
 
 #include "base/buffer.h"
-#include "base/file.h"
-#include "base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
-#include <glob.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -19,80 +16,7 @@
 
 /* A compiler can take gigabytes. */
 #define MOST_TOOLS_AT_ONCE 6u
-
-static bool is_program(const char *path)
-{
-    struct stat status;
-
-    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0;
-}
-
-static const char *find_in_directory(struct arena *arena, const char *directory, const char *name)
-{
-    const char *candidate = path_join(arena, directory, name);
-
-    return is_program(candidate) ? candidate : NULL;
-}
-
-/* Among NVIDIA's wheels in the Python environment whose commands are in `bin`. They put nothing on PATH. */
-static const char *find_in_wheels(struct arena *arena, const char *bin, const char *name)
-{
-    /* The first is the layout of `pip install --target`. */
-    static const char *const sites[] = {".", "lib*/python3*/*-packages"};
-    struct buffer prefix = {0};
-    const char *found = NULL;
-
-    for (const char *letter = bin; *letter; letter++)
-        buffer_printf(arena, &prefix, "%s%c", strchr("*?[\\", *letter) ? "\\" : "", *letter);
-    for (size_t i = 0; !found && i < COUNT_OF(sites); i++) {
-        glob_t places = {0};
-
-        glob(arena_printf(arena, "%s/../%s/nvidia/*/bin", buffer_text(arena, &prefix), sites[i]), 0, NULL, &places);
-        for (size_t k = 0; !found && k < places.gl_pathc; k++) {
-            const char *place = path_resolve(arena, places.gl_pathv[k]);
-
-            found = place ? find_in_directory(arena, place, name) : NULL;
-        }
-        globfree(&places);
-    }
-    return found;
-}
-
-static const char *find_along_path(struct arena *arena, const char *name,
-                                   const char *(*find)(struct arena *, const char *directory, const char *name))
-{
-    const char *path = getenv("PATH"), *found = NULL;
-    char *rest = arena_strdup(arena, path ? path : "");
-
-    for (const char *directory; !found && (directory = strsep(&rest, ":"));)
-        found = directory[0] ? find(arena, directory, name) : NULL;
-    return found;
-}
-
-static const char *own_directory(struct arena *arena)
-{
-    const char *command = path_resolve(arena, "/proc/self/exe");
-
-    return command ? path_directory(arena, command) : NULL;
-}
-
-const char *tool_find(struct arena *arena, const char *name)
-{
-    if (strchr(name, '/'))
-        return access(name, X_OK) == 0 ? name : NULL;
-
-    const char *home = getenv("CUDA_HOME"), *here = own_directory(arena);
-    const char *found = find_along_path(arena, name, find_in_directory);
-    const bool has_home = home && home[0];
-
-    if (!found && has_home)
-        found = find_in_directory(arena, path_join(arena, home, "bin"), name);
-    if (!found && here)
-        found = find_in_wheels(arena, here, name);
-    if (!found && !has_home)
-        found = find_in_directory(arena, "/usr/local/cuda/bin", name);
-    return found ? found : find_along_path(arena, name, find_in_wheels);
-}
+#define MOST_OPEN_DIRECTORIES 8
 
 void arguments_add(struct arena *arena, text_list *list, const char *const *words)
 {
@@ -102,11 +26,13 @@ void arguments_add(struct arena *arena, text_list *list, const char *const *word
 
 struct tool {
     struct arena *arena;
-    pid_t child; /* 0 once it has ended */
-    int output, status;
+    pid_t child;         /* 0 once it has ended */
+    int output;          /* a file in memory that takes both its streams, so that it never waits for a reader */
+    int status;          /* from waitpid(); -1 until then */
     const char *failure; /* why it did not start */
 };
 
+/* Oldest first. No lock guards them, so only one thread may start and finish tools. */
 static struct tool *running[MOST_TOOLS_AT_ONCE];
 static size_t running_count;
 
@@ -187,7 +113,7 @@ static void remove_directory(void *object)
     const char *path = *(const char **)object;
 
     if (path)
-        nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+        nftw(path, remove_entry, MOST_OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS);
 }
 
 const char *scratch_directory(struct arena *arena, const char *parent, struct error *err)
@@ -200,50 +126,4 @@ const char *scratch_directory(struct arena *arena, const char *parent, struct er
     if (!*path)
         error_set(err, ERROR_INVALID, "%s: %m", parent);
     return *path;
-}
-
-const char *find_shim(struct arena *arena, struct error *err)
-{
-    /* A wheel uses libexec, because `pip install --target` drops what is under lib. */
-    static const char *const places[] = {".", "../libexec/cubinshim", "../lib", "../lib64", ("../lib/" HOST_TRIPLET)};
-    const char *here = own_directory(arena), *shim = NULL;
-
-    for (size_t i = 0; here && !shim && i < COUNT_OF(places); i++)
-        shim = path_resolve(arena, arena_printf(arena, "%s/%s/libcubinshim.so", here, places[i]));
-    if (!shim)
-        error_set(err, ERROR_INVALID,
-                  "libcubinshim.so is neither beside this command nor in ../lib or ../libexec; install it again");
-    return shim;
-}
-
-static void append_to_variable(struct arena *arena, const char *variable, const char *item)
-{
-    const char *old = getenv(variable);
-
-    setenv(variable, old && old[0] ? arena_printf(arena, "%s:%s", old, item) : item, 1);
-}
-
-/* After what is there already, since a sanitizer's runtime insists on coming first. */
-bool preload_shim(struct arena *arena, struct error *err)
-{
-    const char *shim = find_shim(arena, err);
-    const char *old = getenv("LD_PRELOAD");
-    char *rest = arena_strdup(arena, old ? old : "");
-
-    if (!shim)
-        return false;
-    for (const char *item; (item = strsep(&rest, ": "));)
-        if (text_equal(path_base_name(item), path_base_name(shim)))
-            return true;
-    if (strchr(shim, ':'))
-        return invalid(err, "%s: the loader cannot preload from a path with a colon; move it", shim);
-    if (strstr(shim, "$LIB") || strstr(shim, "$ORIGIN") || strstr(shim, "$PLATFORM") || strstr(shim, "${"))
-        return invalid(err, "%s: the loader would take the `$` in this path for a variable; move it", shim);
-    /* LD_PRELOAD is also split at spaces, and the library path is not. */
-    if (strchr(shim, ' ')) {
-        append_to_variable(arena, "LD_LIBRARY_PATH", path_directory(arena, shim));
-        shim = path_base_name(shim);
-    }
-    append_to_variable(arena, "LD_PRELOAD", shim);
-    return true;
 }
