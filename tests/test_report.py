@@ -150,9 +150,9 @@ def replay_output(name="_Z4normv", file="fast.cubin", reason="element 3 is 0, no
     }
 
 
-@pytest.mark.parametrize("indent", [2, None])
-def test_the_output_of_replay_is_an_input(tmp_path, indent):
-    output = json.dumps(replay_output(), indent=indent)
+@pytest.mark.parametrize("indent, byte_order_mark", [(2, ""), (None, ""), (2, "\ufeff")])
+def test_the_output_of_replay_is_an_input(tmp_path, indent, byte_order_mark):
+    output = byte_order_mark + json.dumps(replay_output(), indent=indent)
     files = write_events(tmp_path / "events", NO_CODE), "/dev/stdin"
     assert cubinshim("report", *files, input=output).stdout.splitlines()[-5:] == [
         "norm",
@@ -247,7 +247,7 @@ def test_a_file_cut_in_its_first_line_is_skipped(compared, tmp_path):
     for size in [1, 6, 30]:
         (tmp_path / "killed").write_bytes(compared.read_bytes()[:size])
         done = cubinshim("report", compared, tmp_path / "killed")
-        assert done.stdout == cubinshim("report", compared).stdout and "killed: 1 damaged line" in done.stderr
+        assert done.stdout == cubinshim("report", compared).stdout and "killed: 1 damaged line was" in done.stderr
 
 
 def test_its_own_json_is_no_input(tmp_path):

@@ -58,8 +58,7 @@ const char *flag_required(const struct invocation *call, int flag);
 /* Parses a value such as sm_120. `arch->sm` is 0 if the flag was not given. */
 bool flag_arch(const struct invocation *call, int flag, struct arch *arch);
 
-/* Fails if `output`, the value of `flag`, is the same file as one of the inputs, under any name. An input may be NULL.
- */
+/* Fails if `output`, the value of `flag`, is one of the inputs under any name. An input may be NULL. */
 bool check_inputs_spared(const char *flag, const char *output, const char *const *inputs, size_t count,
                          struct error *err);
 

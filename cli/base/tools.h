@@ -23,8 +23,7 @@ bool tool_run(struct arena *arena, const text_list *arguments, const char **outp
 struct tool *tool_start(struct arena *arena, const text_list *arguments, const char *directory);
 bool tool_finish(struct tool *tool, const char **output);
 
-/* A private directory in `parent`, or else in $TMPDIR. It goes, with its files, when the arena does. NULL on failure.
- */
+/* A private directory in `parent`, or else in $TMPDIR, that goes with its files when the arena does; or NULL. */
 const char *scratch_directory(struct arena *arena, const char *parent, struct error *err);
 
 #define ARGUMENTS(arena, list, ...) arguments_add(arena, list, (const char *const[]){__VA_ARGS__, NULL})

@@ -1,7 +1,9 @@
 #include "report/event_log.h"
 
 #include "base/text.h"
+#include "report/event_fields.h"
 #include "report/result_reader.h"
+#include "timing/wording.h"
 
 #include <inttypes.h>
 
@@ -26,8 +28,8 @@ struct phrase happening_phrase(const struct happening *happening)
 
 const char *happening_count_text(struct arena *arena, const struct happening *happening)
 {
-    return arena_printf(arena, "%" PRIu64 "x in %zu process%s", happening->times, happening->processes,
-                        happening->processes == 1 ? "" : "es");
+    return arena_printf(arena, "%" PRIu64 "x in %s", happening->times,
+                        count_text(arena, happening->processes, "process", "processes"));
 }
 
 static const char *keep(const struct event_log *log, const char *text)
@@ -44,11 +46,6 @@ static const char *or_empty(const char *text)
 static void **slot_for(struct event_log *log, struct table *table, const char *key)
 {
     return table_slot(log->arena, table, span_of_text(table_get(table, span_of_text(key)) ? key : keep(log, key)));
-}
-
-static bool is_new(struct event_log *log, const char *key)
-{
-    return !table_get(&log->seen, span_of_text(key)) && table_add(log->arena, &log->seen, span_of_text(keep(log, key)));
 }
 
 static struct function_history *history_of(struct event_log *log, const char *function)
@@ -85,17 +82,36 @@ static void add_happening(struct event_log *log, struct json event, const char *
             LIST_PUSH(log->arena, log->others, happening);
     }
     happening->times += times;
-    happening->processes += is_new(log, arena_printf(event.arena, "%s\n%s", process, key));
+    happening->processes += first_seen(log->arena, &log->seen, arena_printf(event.arena, "%s\n%s", process, key));
 }
 
-/* Two bodies with one name are two results, and so are two files for one body. */
+/* The key that results are merged by. Two bodies with one name stay apart, and so do two replacements for one body. */
 static const char *subject_of(struct arena *arena, const struct kernel_result *result)
 {
     return arena_printf(arena, "%s\n%s\n%s", result->file ? "ab" : "profile", result_body(arena, result),
                         or_empty(result->file));
 }
 
-/* Each result of a process takes the place of its earlier ones. A file that comes back begins another. */
+/* A copy that outlasts its event. */
+static struct kernel_result keep_result(const struct event_log *log, struct kernel_result result)
+{
+    result.function = keep(log, result.function);
+    result.code = keep(log, result.code);
+    result.reach = keep(log, result.reach);
+    result.library = keep(log, result.library);
+    result.dump = keep(log, result.dump);
+    result.file = keep(log, result.file);
+    result.file_hash = keep(log, result.file_hash);
+    result.shapes.items =
+        arena_copy(log->arena, span_of(result.shapes.items, result.shapes.count * sizeof *result.shapes.items));
+    result.shapes.capacity = result.shapes.count;
+    return result;
+}
+
+/*
+ * A process writes running totals, so each result takes the place of its earlier ones. A replacement that was removed
+ * and put back has another `began_us`, and so is another result.
+ */
 static void add_result(struct event_log *log, struct json event, bool compares, const char *process)
 {
     struct kernel_result result;
@@ -110,25 +126,19 @@ static void add_result(struct event_log *log, struct json event, bool compares, 
         *slot = ARENA_NEW(log->arena, struct kernel_result, 1);
         LIST_PUSH(log->arena, log->results, *slot);
     }
-    result.function = keep(log, result.function);
-    result.code = keep(log, result.code);
-    result.reach = keep(log, result.reach);
-    result.library = keep(log, result.library);
-    result.dump = keep(log, result.dump);
-    result.file = keep(log, result.file);
-    result.file_hash = keep(log, result.file_hash);
-    result.shapes.items =
-        arena_copy(log->arena, span_of(result.shapes.items, result.shapes.count * sizeof *result.shapes.items));
-    result.shapes.capacity = result.shapes.count;
-    *(struct kernel_result *)*slot = result;
+    *(struct kernel_result *)*slot = keep_result(log, result);
 }
 
-static void add_distinct(struct event_log *log, text_list *list, struct json event, const char *key)
+static void count_loads(struct event_log *log, struct json event, uint64_t times)
 {
-    const char *text = json_get_text(event.value, key);
+    json_object *functions = json_get(event.value, "functions");
 
-    if (text && is_new(log, arena_printf(event.arena, "%s\n%s", key, text)))
-        LIST_PUSH(log->arena, *list, keep(log, text));
+    for (size_t i = 0; i < json_length(functions); i++) {
+        json_object *function = json_object_array_get_idx(functions, i);
+
+        if (json_object_is_type(function, json_type_string))
+            history_of(log, json_object_get_string(function))->loads += times;
+    }
 }
 
 static bool add_event(struct event_log *log, struct json event, struct error *err)
@@ -150,14 +160,11 @@ static bool add_event(struct event_log *log, struct json event, struct error *er
 
     const char *process = arena_printf(event.arena, "%s %" PRIu64, or_empty(json_get_text(event.value, "host")),
                                        json_get_integer(event.value, "pid"));
-    json_object *functions = json_get(event.value, "functions");
     log->events++;
-    log->processes += is_new(log, process);
-    add_distinct(log, &log->programs, event, "program");
-    add_distinct(log, &log->hosts, event, "host");
-    for (size_t i = 0; i < json_length(functions); i++)
-        if (json_object_is_type(json_object_array_get_idx(functions, i), json_type_string))
-            history_of(log, json_object_get_string(json_object_array_get_idx(functions, i)))->loads += times;
+    log->processes += first_seen(log->arena, &log->seen, process);
+    field_add_distinct(log->arena, &log->seen, &log->programs, event, "program");
+    field_add_distinct(log->arena, &log->seen, &log->hosts, event, "host");
+    count_loads(log, event, times);
     if (text_equal(kind, "ab") || text_equal(kind, "profile"))
         add_result(log, event, text_equal(kind, "ab"), process);
     else if (text_equal(kind, "no_code"))
@@ -197,25 +204,34 @@ static void add_to(struct arena *arena, struct kernel_result *sum, const struct 
         LIST_PUSH(arena, sum->shapes, more->shapes.items[i]);
 }
 
-result_list event_log_results(const struct event_log *log, bool ab)
+/* From each subject to its result that began last, which tells the file's newest version. */
+static struct table newest_results(const struct event_log *log)
 {
-    struct arena *arena = log->arena;
-    struct table newest = {0}, positions = {0};
-    result_list merged = {0};
+    struct table newest = {0};
 
-    for (size_t i = 0; ab && i < log->results.count; i++) {
+    for (size_t i = 0; i < log->results.count; i++) {
         struct kernel_result *result = log->results.items[i];
-        void **slot = table_slot(arena, &newest, span_of_text(subject_of(arena, result)));
+        void **slot = table_slot(log->arena, &newest, span_of_text(subject_of(log->arena, result)));
 
         if (!*slot || result->began_us >= ((struct kernel_result *)*slot)->began_us)
             *slot = result;
     }
+    return newest;
+}
+
+result_list event_log_results(const struct event_log *log, bool compares)
+{
+    struct arena *arena = log->arena;
+    const struct table newest = compares ? newest_results(log) : (struct table){0};
+    struct table positions = {0}; /* from a subject to its index in `merged`, plus 1 */
+    result_list merged = {0};
+
     for (size_t i = 0; i < log->results.count; i++) {
         const struct kernel_result *result = log->results.items[i];
         const struct span subject = span_of_text(subject_of(arena, result));
         const struct kernel_result *chosen = table_get(&newest, subject);
 
-        if ((result->file != NULL) != ab || (ab && !text_equal(chosen->file_hash, result->file_hash)))
+        if ((result->file != NULL) != compares || (compares && !text_equal(chosen->file_hash, result->file_hash)))
             continue;
 
         void **position = table_slot(arena, &positions, subject);

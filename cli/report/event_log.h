@@ -5,7 +5,7 @@
 #include "report/missing_code.h"
 #include "report/replays.h"
 
-/* The same thing, however often it was said. */
+/* All the events of one kind that have the same function, file and reason. */
 struct happening {
     const char *event, *file, *reason; /* the last two may be NULL */
     uint64_t times;
@@ -39,8 +39,11 @@ struct event_log {
     struct missing_codes missing;
     struct replays replays;
 
-    struct arena *scratch;
-    struct table seen, histories, happenings, latest;
+    struct arena *scratch;   /* for one line */
+    struct table seen;       /* the keys of all that is counted or listed only once */
+    struct table histories;  /* by function */
+    struct table happenings; /* by kind, function, file and reason */
+    struct table latest;     /* each process's last result on each subject */
     LIST(struct kernel_result *) results;
 };
 
@@ -51,6 +54,7 @@ struct event_log {
 bool event_log_add_line(struct event_log *log, struct span line, struct error *err);
 
 /*
- * One for each body of a function, merged over the processes. Under A/B, one for each file too: its latest version's.
+ * The profile's results, or with `compares` those of A/B: one for each body of a function, merged over the processes.
+ * A/B has one for each replacement too, and only that file's newest version counts.
  */
-result_list event_log_results(const struct event_log *log, bool ab);
+result_list event_log_results(const struct event_log *log, bool compares);

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#define MARGIN 1.02
+#define MARGIN 1.02 /* as a factor, at each end of the axis, so that equal times still span one */
 #define LONGEST_US 1e15
 
 const char *const arm_names[ARM_SIDES] = {"original", "replacement"};
@@ -39,12 +39,12 @@ static double share_below(const struct quantiles *quantiles, double us)
     const uint64_t *ns = quantiles->ns;
     size_t above = 0;
 
-    while (above < QUANTILES && (double)ns[above] < 1000 * us)
+    while (above < QUANTILES && (double)ns[above] < NS_PER_US * us)
         above++;
     if (above == 0 || above == QUANTILES)
         return above != 0;
 
-    const double between = (1000 * us - (double)ns[above - 1]) / (double)(ns[above] - ns[above - 1]);
+    const double between = (NS_PER_US * us - (double)ns[above - 1]) / (double)(ns[above] - ns[above - 1]);
     return ((double)above - 0.5 + between) / QUANTILES;
 }
 
@@ -56,13 +56,18 @@ struct histogram histogram_of(const struct shape_result *shape)
 
     if (!original[0] || !replacement[0])
         return histogram;
-    histogram.low_us = (double)min64(original[0], replacement[0]) / 1000 / MARGIN;
-    histogram.high_us = (double)max64(original[QUANTILES - 1], replacement[QUANTILES - 1]) / 1000 * MARGIN;
-    for (enum arm_side side = ORIGINAL; side < ARM_SIDES; side++)
-        for (uint32_t bin = 0, placed = 0; bin < HISTOGRAM_BINS; placed += histogram.counts[side][bin++])
-            histogram.counts[side][bin] =
-                (uint32_t)lround(each * share_below(&shape->quantiles[side], histogram_time_at(&histogram, bin + 1))) -
-                placed;
+    histogram.low_us = (double)min64(original[0], replacement[0]) / NS_PER_US / MARGIN;
+    histogram.high_us = (double)max64(original[QUANTILES - 1], replacement[QUANTILES - 1]) / NS_PER_US * MARGIN;
+    for (enum arm_side side = ORIGINAL; side < ARM_SIDES; side++) {
+        uint32_t placed = 0;
+
+        for (uint32_t bin = 0; bin < HISTOGRAM_BINS; bin++) {
+            const double share = share_below(&shape->quantiles[side], histogram_time_at(&histogram, bin + 1));
+
+            histogram.counts[side][bin] = (uint32_t)lround(each * share) - placed;
+            placed += histogram.counts[side][bin];
+        }
+    }
     return histogram;
 }
 
@@ -73,7 +78,8 @@ struct quantiles histogram_quantiles(const struct histogram *histogram, enum arm
     double all = 0, passed = 0;
     size_t filled = 0;
 
-    if (!(histogram->low_us >= 0.001 && histogram->high_us > histogram->low_us && histogram->high_us < LONGEST_US))
+    if (!(histogram->low_us >= 1 / NS_PER_US && histogram->high_us > histogram->low_us &&
+          histogram->high_us < LONGEST_US))
         return quantiles;
     for (size_t bin = 0; bin < HISTOGRAM_BINS; bin++)
         all += counts[bin];
@@ -83,7 +89,7 @@ struct quantiles histogram_quantiles(const struct histogram *histogram, enum arm
 
             if (within > 1)
                 break;
-            quantiles.ns[filled] = (uint64_t)(1000 * histogram_time_at(histogram, (double)bin + within));
+            quantiles.ns[filled] = (uint64_t)(NS_PER_US * histogram_time_at(histogram, (double)bin + within));
         }
     return quantiles;
 }

@@ -27,7 +27,7 @@ uint32_t histogram_tallest(const struct histogram *histogram);
 /* With three digits, so that the ends of the narrowest axis differ. */
 const char *histogram_time_text(struct arena *arena, double us);
 
-/* The way back, for events that hold a histogram. */
+/* The inverse of histogram_of(), for the events of earlier releases, which hold a histogram and no quantiles. */
 struct quantiles histogram_quantiles(const struct histogram *histogram, enum arm_side side);
 
 void histogram_to_json(struct json object, const struct histogram *histogram);

@@ -1,5 +1,6 @@
 #include "code/filter.h"
 #include "report/html_times.h"
+#include "timing/wording.h"
 
 #include <inttypes.h>
 
@@ -173,7 +174,7 @@ static void add_header(struct page *page, const struct event_log *log)
     if (programs[0])
         PAGE_ADD(page, "<code>{}</code>: ", programs);
     if (log->processes || !log->replays.summaries.count)
-        PAGE_ADD(page, "{}", PAGE_TEXT(page, "%zu process%s", log->processes, log->processes == 1 ? "" : "es"));
+        PAGE_ADD(page, "{}", count_text(page->arena, log->processes, "process", "processes"));
     if (log->hosts.count)
         PAGE_ADD(page, " on {}", text_join(page->arena, &log->hosts, NAMES_IN_THE_HEADER));
     PAGE_ADD(page, "</p>\n");

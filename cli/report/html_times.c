@@ -59,8 +59,7 @@ static void add_kernel(struct page *page, const struct kernel_result *result, co
              "<td class=\"number\" title=\"mean\">{}</td><td class=\"tight\"><code>{}</code></td>"
              "<td class=\"wide\"><details><summary><code>{}</code>",
              estimate.timed ? PAGE_TEXT(page, "%.1f%%", 100 * share) : "",
-             PAGE_TEXT(page, "%" PRIu64, estimate.launches),
-             estimate.timed ? duration_text(page->arena, profile_mean_us(&estimate)) : "untimed", handle, name);
+             PAGE_TEXT(page, "%" PRIu64, estimate.launches), profile_mean_text(page->arena, &estimate), handle, name);
     if (profile_is_partial(result))
         PAGE_ADD(page, " <span class=\"doubtful\">partly timed</span>");
     PAGE_ADD(page, "</summary>");
@@ -184,7 +183,7 @@ static void add_ranking(struct page *page, const struct ranking *ranking, const 
 
     for (size_t i = 0; i < ranking->results.count; i++)
         rows[i] = (struct labelled_estimate){results[i]->file, result_estimate(results[i]),
-                                             replays_fault(replays, results[i])};
+                                             replays_found_wrong(replays, results[i])};
     add_kernel_heading(page, name, results[0]->function);
     PAGE_ADD(page, "<p class=\"soft\">code <code>{}</code></p>", results[0]->code ? results[0]->code : "unknown");
     add_intervals(page, "candidate", rows, ranking->results.count);

@@ -2,16 +2,11 @@
 
 #include "base/text.h"
 #include "report/event_fields.h"
+#include "timing/wording.h"
 
 #include <inttypes.h>
 
 #define ARCHITECTURES_LISTED 12
-
-static bool is_new(struct arena *arena, struct missing_code *cause, const char *key)
-{
-    return !table_get(&cause->seen, span_of_text(key)) &&
-           table_add(arena, &cause->seen, span_of_text(arena_strdup(arena, key)));
-}
 
 static struct missing_code *cause_of(struct arena *arena, struct missing_codes *all, struct json event)
 {
@@ -35,16 +30,6 @@ static struct missing_code *cause_of(struct arena *arena, struct missing_codes *
     return cause;
 }
 
-static void add_distinct(struct arena *arena, struct missing_code *cause, text_list *list, struct json event,
-                         const char *key)
-{
-    const text_list texts = field_texts(event.arena, event.value, key);
-
-    for (size_t i = 0; i < texts.count; i++)
-        if (is_new(arena, cause, arena_printf(event.arena, "%s\n%s", key, texts.items[i])))
-            LIST_PUSH(arena, *list, arena_strdup(arena, texts.items[i]));
-}
-
 void missing_code_add(struct arena *arena, struct missing_codes *all, struct json event, const char *process,
                       uint64_t times)
 {
@@ -53,15 +38,15 @@ void missing_code_add(struct arena *arena, struct missing_codes *all, struct jso
     const uint64_t kernel_count = max64(json_get_integer(event.value, "kernel_count"), kernels.count);
 
     cause->times += times;
-    cause->processes += is_new(arena, cause, arena_printf(event.arena, "process\n%s", process));
-    add_distinct(arena, cause, &cause->calls, event, "call");
-    add_distinct(arena, cause, &cause->holds, event, "holds");
-    add_distinct(arena, cause, &cause->wanted, event, "function");
-    add_distinct(arena, cause, &cause->kernels, event, "kernels");
+    cause->processes += first_seen(arena, &cause->seen, arena_printf(event.arena, "process\n%s", process));
+    field_add_distinct(arena, &cause->seen, &cause->calls, event, "call");
+    field_add_distinct(arena, &cause->seen, &cause->holds, event, "holds");
+    field_add_distinct(arena, &cause->seen, &cause->wanted, event, "function");
+    field_add_distinct(arena, &cause->seen, &cause->kernels, event, "kernels");
     /* A module is known by its kernels, so that one that fails again, or in another process, counts once. */
-    if (is_new(arena, cause,
-               arena_printf(event.arena, "module\n%" PRIu64 "\n%s", kernel_count,
-                            json_object_to_json_string(json_get(event.value, "kernels")))))
+    if (first_seen(arena, &cause->seen,
+                   arena_printf(event.arena, "module\n%" PRIu64 "\n%s", kernel_count,
+                                json_object_to_json_string(json_get(event.value, "kernels")))))
         cause->kernel_count += kernel_count;
 }
 
@@ -81,9 +66,9 @@ const char *missing_code_place(const struct missing_code *cause)
 
 const char *missing_code_calls_text(struct arena *arena, const struct missing_code *cause)
 {
-    return arena_printf(arena, "%s gave %s, %" PRIu64 "x in %zu process%s",
+    return arena_printf(arena, "%s gave %s, %" PRIu64 "x in %s",
                         cause->calls.count ? text_join(arena, &cause->calls, cause->calls.count) : "a call",
-                        cause->result, cause->times, cause->processes, cause->processes == 1 ? "" : "es");
+                        cause->result, cause->times, count_text(arena, cause->processes, "process", "processes"));
 }
 
 const char *missing_code_holds_text(struct arena *arena, const struct missing_code *cause)

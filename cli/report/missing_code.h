@@ -12,7 +12,7 @@ struct missing_code {
     size_t processes;
     text_list calls, holds;
     text_list wanted;      /* the functions that were asked for */
-    text_list kernels;     /* those of the modules that the events name, which are only the first of each */
+    text_list kernels;     /* of the modules that failed; an event names only a module's first few */
     uint64_t kernel_count; /* in all of the modules */
     struct table seen;
 };

@@ -2,20 +2,23 @@
 
 #include <stdlib.h>
 
-static void place(struct arena *arena, struct order *order, const struct kernel_result *result,
+/* False if there is no ratio to place it by. */
+static bool place(struct arena *arena, struct order *order, const struct kernel_result *result,
                   const struct estimate *estimate)
 {
     const double ratio = judge(estimate).ratio;
 
     if (ratio > 0)
         LIST_PUSH(arena, *order, (struct placing){result, ratio});
+    return ratio > 0;
 }
 
 static void enter(struct arena *arena, struct ranking *ranking, const struct kernel_result *result)
 {
     const struct estimate overall = result_estimate(result);
 
-    place(arena, &ranking->overall, result, &overall);
+    if (!place(arena, &ranking->overall, result, &overall))
+        LIST_PUSH(arena, ranking->unplaced, result);
     for (size_t i = 0; i < result->shapes.count; i++) {
         const struct shape_result *shape = &result->shapes.items[i];
         void **slot = table_slot(arena, &ranking->by_shape, span_of(&shape->shape, sizeof shape->shape));
@@ -26,8 +29,6 @@ static void enter(struct arena *arena, struct ranking *ranking, const struct ker
         }
         place(arena, *slot, result, &shape->estimate);
     }
-    if (!(judge(&overall).ratio > 0))
-        LIST_PUSH(arena, ranking->results, result);
 }
 
 static int compare_ratios(const void *left, const void *right)
@@ -46,16 +47,13 @@ static void sort(struct order *order)
 
 static void finish(struct arena *arena, struct ranking *ranking)
 {
-    const struct ranking before = *ranking;
-
     sort(&ranking->overall);
     for (size_t i = 0; i < ranking->shapes.count; i++)
         sort(ranking->shapes.items[i]);
-    memset(&ranking->results, 0, sizeof ranking->results);
     for (size_t i = 0; i < ranking->overall.count; i++)
         LIST_PUSH(arena, ranking->results, ranking->overall.items[i].result);
-    for (size_t i = 0; i < before.results.count; i++)
-        LIST_PUSH(arena, ranking->results, before.results.items[i]);
+    for (size_t i = 0; i < ranking->unplaced.count; i++)
+        LIST_PUSH(arena, ranking->results, ranking->unplaced.items[i]);
 }
 
 ranking_list rank_candidates(struct arena *arena, result_list comparisons)

@@ -17,8 +17,9 @@ struct order {
 };
 
 struct ranking {
-    LIST(const struct kernel_result *) results; /* as `overall`, and then the rest */
+    LIST(const struct kernel_result *) results; /* those of `overall`, and then `unplaced` */
     struct order overall;
+    LIST(const struct kernel_result *) unplaced; /* without a ratio */
     LIST(struct order *) shapes;
     struct table by_shape;
 };
@@ -27,7 +28,7 @@ typedef LIST(struct ranking *) ranking_list;
 
 ranking_list rank_candidates(struct arena *arena, result_list comparisons);
 
-/* One for each ranking. */
+/* The function's name, for each ranking. */
 text_list ranking_functions(struct arena *arena, const ranking_list *rankings);
 
 /* For a shape of one of its results. */

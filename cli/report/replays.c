@@ -85,7 +85,7 @@ const char *replay_function(const struct replay_row *row)
     return row->function ? row->function : "(no recorded kernel)";
 }
 
-bool replays_fault(const struct replays *replays, const struct kernel_result *comparison)
+bool replays_found_wrong(const struct replays *replays, const struct kernel_result *comparison)
 {
     for (size_t i = 0; i < replays->summaries.count; i++) {
         const struct replay_row *row = &replays->summaries.items[i];

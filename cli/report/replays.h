@@ -11,18 +11,20 @@ struct replay_row {
     double original_us, replacement_us;
     struct launch_shape shape;      /* of one record */
     uint64_t records, with_verdict; /* of a summary */
-    text_list unrecorded, missed;   /* likewise */
+    text_list unrecorded;           /* of a summary: kernels that the file changes, and that have no record */
+    text_list missed;               /* of a summary: recorded kernels of its names, to whose code it does not apply */
     size_t source;                  /* the number of the output that it is from */
 };
 
 typedef LIST(struct replay_row) replay_row_list;
 
 struct replays {
-    replay_row_list summaries, trials;
+    replay_row_list summaries; /* one for each file and kernel */
+    replay_row_list trials;    /* one for each file and record */
     size_t sources;
 };
 
-/* False if it is something else. */
+/* False, with nothing added, if `output` is not what `replay --json` prints. */
 bool replays_add(struct arena *arena, struct replays *replays, json_object *output);
 
 enum replay_standing { REPLAY_RIGHT, REPLAY_UNPROVEN, REPLAY_WRONG };
@@ -33,7 +35,7 @@ enum replay_standing replay_standing(const struct replay_row *row);
 bool replay_sums_up(const struct replay_row *summary, const struct replay_row *trial);
 
 /* Whether a replay found a file of that name wrong for that kernel. A/B would not notice. */
-bool replays_fault(const struct replays *replays, const struct kernel_result *comparison);
+bool replays_found_wrong(const struct replays *replays, const struct kernel_result *comparison);
 
 const char *replay_function(const struct replay_row *row);
 

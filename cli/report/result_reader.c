@@ -1,5 +1,6 @@
 #include "report/result_reader.h"
 
+#include "report/event_fields.h"
 #include "report/histogram.h"
 
 #include <math.h>
@@ -40,9 +41,14 @@ static struct estimate read_estimate(json_object *object)
 
 static void read_quantiles(json_object *object, struct shape_result *shape)
 {
-    for (enum arm_side side = ORIGINAL; side < ARM_SIDES; side++)
-        for (uint64_t i = 0, before = 0, *ns = shape->quantiles[side].ns; i < QUANTILES; before = ns[i++])
-            ns[i] = max64(json_item_integer(item(json_get(object, "quantiles_ns"), side), i), before);
+    for (enum arm_side side = ORIGINAL; side < ARM_SIDES; side++) {
+        json_object *arm = item(json_get(object, "quantiles_ns"), side);
+        uint64_t *ns = shape->quantiles[side].ns;
+
+        /* They must rise, whatever the file says. */
+        for (size_t i = 0; i < QUANTILES; i++)
+            ns[i] = max64(json_item_integer(arm, i), i ? ns[i - 1] : 0);
+    }
 }
 
 /* Earlier releases gave a trimmed mean of log ratios. These sums have the same ratio and the same standard error. */
@@ -71,8 +77,12 @@ static void read_trimmed_comparison(json_object *object, struct shape_result *sh
 static void read_profile(json_object *object, struct estimate *estimate)
 {
     estimate->totals.a = json_get_number(object, "total_us");
-    if (!json_get(object, "timed"))
-        *(estimate->totals.a > 0 ? &estimate->timed : &estimate->unknown) = estimate->launches;
+    if (json_get(object, "timed"))
+        return;
+    if (estimate->totals.a > 0)
+        estimate->timed = estimate->launches;
+    else
+        estimate->unknown = estimate->launches;
 }
 
 static struct shape_result read_shape(json_object *object, bool compares)
@@ -88,11 +98,6 @@ static struct shape_result read_shape(json_object *object, bool compares)
     return shape;
 }
 
-static const char *text_or_empty(json_object *object, const char *key)
-{
-    return json_get_text(object, key) ? json_get_text(object, key) : "";
-}
-
 bool result_from_event(struct arena *arena, json_object *event, bool compares, struct kernel_result *result)
 {
     json_object *shapes = json_get(event, "shapes");
@@ -103,8 +108,8 @@ bool result_from_event(struct arena *arena, json_object *event, bool compares, s
         .reach = json_get_text(event, "reach"),
         .library = json_get_text(event, "library"),
         .dump = json_get_text(event, "dump"),
-        .file = compares ? text_or_empty(event, "file") : NULL,
-        .file_hash = compares ? text_or_empty(event, "file_hash") : NULL,
+        .file = compares ? field_text_or(arena, event, "file", "") : NULL,
+        .file_hash = compares ? field_text_or(arena, event, "file_hash", "") : NULL,
         .began_us = json_get(event, "began_us") ? json_get_integer(event, "began_us")
                                                 : 1000 * json_get_integer(event, "time_ms"),
         .control = json_object_get_boolean(json_get(event, "control")),

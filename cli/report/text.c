@@ -11,8 +11,9 @@
 #define MOST_QUIET_FUNCTIONS 20u
 #define KERNELS_LISTED 5u
 #define LABEL_FORMAT "  %-10s "
+/* The columns that the rest of a line may take. */
 #define BESIDE_A_FILE 32u /* in a replay's row */
-#define BESIDE_A_NAME 28u /* columns that a line's other words may take */
+#define BESIDE_A_NAME 28u
 
 struct printer {
     struct arena *arena;
@@ -78,9 +79,8 @@ static void print_functions(struct printer *p, const struct event_log *log)
             LIST_PUSH(p->arena, listed, log->functions.items[i]->function);
 
     const text_list names = names_of(p, &listed);
-    begin_section(p, arena_printf(p->arena, "%zu process%s, %zu function%s", log->processes,
-                                  log->processes == 1 ? "" : "es", log->functions.count,
-                                  log->functions.count == 1 ? "" : "s"));
+    begin_section(p, arena_printf(p->arena, "%s, %s", count_text(p->arena, log->processes, "process", "processes"),
+                                  count_text(p->arena, log->functions.count, "function", "functions")));
     for (size_t i = 0; i < listed.count; i++) {
         const struct function_history *history = table_get(&log->histories, span_of_text(listed.items[i]));
 
@@ -106,10 +106,14 @@ static void print_kernels(const struct printer *p, const char *label, text_list 
     const text_list names = names_of(p, &functions);
     for (size_t i = 0; i < names.count; i++)
         print_line(LABEL_FORMAT "%s", i ? "" : label, names.items[i]);
-    if (count > names.count)
-        print_line(LABEL_FORMAT "%s%" PRIu64 "%s; %s", names.count ? "" : label, names.count ? "and " : "",
-                   count - names.count, names.count ? " more" : "",
-                   count > named ? "`cubinshim inspect` lists them" : "--all lists them");
+    if (count <= names.count)
+        return;
+
+    const char *lister = count > named ? "`cubinshim inspect`" : "--all";
+    if (names.count)
+        print_line(LABEL_FORMAT "and %" PRIu64 " more; %s lists them", "", count - names.count, lister);
+    else
+        print_line(LABEL_FORMAT "%" PRIu64 "; %s lists them", label, count, lister);
 }
 
 static void print_cause(const struct printer *p, const struct missing_code *cause)
@@ -160,7 +164,7 @@ static void print_comparisons(struct printer *p, const ranking_list *rankings, c
         print_line("%s (code %s)", names.items[i], code ? code : "unknown");
         print_ranking(p->arena, ranking, p->style->width);
         for (size_t j = 0; j < ranking->results.count; j++)
-            if (replays_fault(replays, ranking->results.items[j]))
+            if (replays_found_wrong(replays, ranking->results.items[j]))
                 print_coloured(RED, "%s was wrong in replay, whatever its speed", ranking->results.items[j]->file);
     }
 }

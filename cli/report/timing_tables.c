@@ -17,7 +17,16 @@ static size_t bin_of(const struct histogram *histogram, double us)
     return min64((size_t)(histogram_place_of(histogram, us) * HISTOGRAM_BINS), HISTOGRAM_BINS - 1);
 }
 
-/* Each arm's median is marked with its initial. */
+/* The bin of each arm's median is marked with the arm's initial. */
+static const char *axis_mark(size_t bin, size_t original, size_t replacement)
+{
+    if (bin == original)
+        return bin == replacement ? "=" : "o";
+    if (bin == replacement)
+        return "r";
+    return bin == HISTOGRAM_BINS / 2 ? "┬" : "─";
+}
+
 static void print_axis(struct arena *arena, const struct histogram *histogram, const double medians_us[ARM_SIDES])
 {
     const size_t original = bin_of(histogram, medians_us[ORIGINAL]),
@@ -27,11 +36,7 @@ static void print_axis(struct arena *arena, const struct histogram *histogram, c
     struct buffer axis = {0};
 
     for (size_t bin = 0; bin < HISTOGRAM_BINS; bin++)
-        buffer_printf(arena, &axis, "%s",
-                      bin == original             ? bin == replacement ? "=" : "o"
-                      : bin == replacement        ? "r"
-                      : bin == HISTOGRAM_BINS / 2 ? "┬"
-                                                  : "─");
+        buffer_printf(arena, &axis, "%s", axis_mark(bin, original, replacement));
     print_line("%*s└%s┘", AXIS_INDENT, "", buffer_text(arena, &axis));
     print_line("%*s%-*s%s%*s  time of a launch, log scale", AXIS_INDENT, "", before_middle,
                histogram_time_text(arena, histogram->low_us), middle,

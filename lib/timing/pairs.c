@@ -11,26 +11,40 @@ static void add_if_waiting(struct lone_times *lone, const struct half_pair *half
     lone->squares += (double)half->us * half->us;
 }
 
-void pairs_add(struct pairs *pairs, uint64_t pair, enum arm_side side, float microseconds)
+/* Reservoir sampling: every time so far has the same chance of being among the kept ones. */
+static void keep_time(struct arm_times *arm, enum arm_side side, float microseconds)
 {
-    struct half_pair *half = &pairs->open[pair % OPEN_PAIRS];
-    struct arm_times *arm = &pairs->arms[side];
     const uint64_t seen = arm->count++, place = seen < KEPT_TIMES ? seen : draw_bits(side, seen) % (seen + 1);
 
     if (place < KEPT_TIMES)
         arm->kept[place] = microseconds;
-    if (!half->waiting || half->pair != pair || half->side == side) {
-        add_if_waiting(&pairs->arms[half->side].lone, half);
-        *half = (struct half_pair){pair, microseconds, (uint8_t)side, .waiting = true};
-        return;
-    }
+}
 
-    const double a = side == ORIGINAL ? microseconds : half->us, b = side == ORIGINAL ? half->us : microseconds;
-    half->waiting = false;
+/* The coin's lowest bits chose its open slot. The next ones choose its cell of the sketch, and the highest its sign. */
+static void add_whole_pair(struct pairs *pairs, uint64_t coin, double a, double b)
+{
+    const size_t cell = coin / OPEN_PAIRS % SKETCH_CELLS;
+    const double sign = coin >> 63 ? 1 : -1;
+
     pairs->whole++;
-    pairs->sketch.a[pair / OPEN_PAIRS % SKETCH_CELLS] += pair >> 63 ? a : -a;
-    pairs->sketch.b[pair / OPEN_PAIRS % SKETCH_CELLS] += pair >> 63 ? b : -b;
+    pairs->sketch.a[cell] += sign * a;
+    pairs->sketch.b[cell] += sign * b;
     sums_add(&pairs->of_whole, (struct sums){a, b, a * a, a * b, b * b}, 1);
+}
+
+void pairs_add(struct pairs *pairs, uint64_t coin, enum arm_side side, float microseconds)
+{
+    struct half_pair *half = &pairs->open[coin % OPEN_PAIRS];
+
+    keep_time(&pairs->arms[side], side, microseconds);
+    if (half->waiting && half->coin == coin && half->side != side) {
+        half->waiting = false;
+        add_whole_pair(pairs, coin, side == ORIGINAL ? microseconds : half->us,
+                       side == ORIGINAL ? half->us : microseconds);
+    } else {
+        add_if_waiting(&pairs->arms[half->side].lone, half);
+        *half = (struct half_pair){coin, microseconds, (uint8_t)side, .waiting = true};
+    }
 }
 
 /*
@@ -54,8 +68,8 @@ static struct sketch scaled_sketch(const struct sketch *cells, double weight)
     struct sketch sketch = {0};
 
     for (size_t i = 0; i < SKETCH_CELLS; i++) {
-        const double a = sketch.a[i] = (double)(int64_t)(1000 * weight * cells->a[i]),
-                     b = sketch.b[i] = (double)(int64_t)(1000 * weight * cells->b[i]);
+        const double a = sketch.a[i] = (double)(int64_t)(NS_PER_US * weight * cells->a[i]),
+                     b = sketch.b[i] = (double)(int64_t)(NS_PER_US * weight * cells->b[i]);
 
         sums_add(&sketch.apart, (struct sums){0, 0, a * a, a * b, b * b}, 1);
     }

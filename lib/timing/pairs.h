@@ -10,13 +10,13 @@
 enum arm_side { ORIGINAL, REPLACEMENT, ARM_SIDES };
 
 struct half_pair {
-    uint64_t pair;
+    uint64_t coin;
     float us;
     uint8_t side;
     bool waiting; /* for its partner */
 };
 
-/* Those whose partner did not come. */
+/* The launches whose partner's time did not come. */
 struct lone_times {
     double count, sum, squares;
 };
@@ -29,16 +29,16 @@ struct arm_times {
 
 struct pairs {
     struct half_pair open[OPEN_PAIRS];
-    uint64_t whole;
+    uint64_t whole; /* pairs of which both times came */
     struct sums of_whole;
     struct sketch sketch;
     struct arm_times arms[ARM_SIDES];
 };
 
-/* `pair` is its coin, which names it. */
-void pairs_add(struct pairs *pairs, uint64_t pair, enum arm_side side, float microseconds);
+/* The two launches of a pair have the same coin, and find each other by it. */
+void pairs_add(struct pairs *pairs, uint64_t coin, enum arm_side side, float microseconds);
 
-/* Each time stands for that many launches, and those that went untimed are taken to be like the rest. */
+/* One time stands for `each` launches, and those that went untimed are taken to be like the rest. */
 struct estimate pairs_estimate(const struct pairs *pairs, uint64_t launches, uint32_t each);
 
 /* Sorts the kept times. */

@@ -31,11 +31,11 @@ double profile_total_us(const result_list *profile)
     return all_us;
 }
 
-double profile_mean_us(const struct estimate *estimate)
+const char *profile_mean_text(struct arena *arena, const struct estimate *estimate)
 {
-    return estimate->timed && estimate->launches > estimate->unknown
-               ? estimate->totals.a / (double)(estimate->launches - estimate->unknown)
-               : 0;
+    const uint64_t known = estimate->launches - min64(estimate->launches, estimate->unknown);
+
+    return estimate->timed ? duration_text(arena, known ? estimate->totals.a / (double)known : 0) : "untimed";
 }
 
 const char *profile_summary(struct arena *arena, const result_list *profile)
@@ -50,11 +50,12 @@ const char *profile_summary(struct arena *arena, const result_list *profile)
         timed += estimate.timed;
         provisional |= profile->items[i].provisional;
     }
-    return arena_printf(
-        arena, "%zu kernel%s, %" PRIu64 " launch%s%s%s%s", profile->count, profile->count == 1 ? "" : "s", launches,
-        launches == 1 ? "" : "es", timed < launches ? arena_printf(arena, " (%" PRIu64 " timed)", timed) : "",
-        timed ? arena_printf(arena, ", %s of GPU time", duration_text(arena, profile_total_us(profile))) : "",
-        provisional ? " (provisional)" : "");
+    return arena_printf(arena, "%s, %s%s%s%s", count_text(arena, profile->count, "kernel", "kernels"),
+                        count_text(arena, launches, "launch", "launches"),
+                        timed < launches ? arena_printf(arena, " (%" PRIu64 " timed)", timed) : "",
+                        timed ? arena_printf(arena, ", %s of GPU time", duration_text(arena, profile_total_us(profile)))
+                              : "",
+                        provisional ? " (provisional)" : "");
 }
 
 bool profile_is_partial(const struct kernel_result *result)
@@ -92,7 +93,7 @@ static int compare_bodies(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-/* Lengthens the handle until it does not fit the other. */
+/* Lengthens our handle until it no longer picks the other body too. */
 static void tell_from(struct arena *arena, struct handle *handle, const struct body *ours, const struct body *other)
 {
     const struct identity a = ours->identity, b = other->identity;
@@ -105,6 +106,7 @@ static void tell_from(struct arena *arena, struct handle *handle, const struct b
         handle->reach.digits = max32(handle->reach.digits, handle_digits_between(a.reach, b.reach));
 }
 
+/* Sorted by code, only the bodies with our code and the nearest other on each side can be mistaken for ours. */
 static const char *handle_among(struct arena *arena, const struct body *sorted, size_t count, size_t index)
 {
     const struct body *ours = &sorted[index];
@@ -194,6 +196,11 @@ static struct columns columns_for(const result_list *shown, const text_list *han
     return columns;
 }
 
+static const char *share_text(struct arena *arena, const struct estimate *estimate, double all_us)
+{
+    return estimate->timed && all_us > 0 ? arena_printf(arena, "%.1f%%", 100 * estimate->totals.a / all_us) : "-";
+}
+
 text_list profile_table(struct arena *arena, const result_list *profile, const struct table_style *style)
 {
     const result_list shown = {profile->items, min64(profile->count, style->most_rows), 0};
@@ -213,12 +220,8 @@ text_list profile_table(struct arena *arena, const result_list *profile, const s
 
         any_partial |= partial;
         LIST_PUSH(arena, lines,
-                  arena_printf(arena, ROW_FORMAT,
-                               estimate.timed && all_us > 0
-                                   ? arena_printf(arena, "%.1f%%", 100 * estimate.totals.a / all_us)
-                                   : "-",
-                               columns.launches, arena_printf(arena, "%" PRIu64, estimate.launches),
-                               estimate.timed ? duration_text(arena, profile_mean_us(&estimate)) : "untimed",
+                  arena_printf(arena, ROW_FORMAT, share_text(arena, &estimate, all_us), columns.launches,
+                               arena_printf(arena, "%" PRIu64, estimate.launches), profile_mean_text(arena, &estimate),
                                partial ? "*" : " ", columns.handle, handles.items[i], names.items[i]));
         if (style->full_names)
             add_details(arena, &lines, &shown.items[i], style);

@@ -9,7 +9,7 @@ struct table_style {
     const char *(*demangle)(struct arena *arena, const char *name); /* may be NULL */
 };
 
-/* That of the terminal, if it is one. */
+/* The terminal's width if `fd` is a terminal, and otherwise a fixed one. */
 size_t table_width(int fd);
 
 /* "3 kernels, 1200 launches, 41 ms of GPU time" */
@@ -24,8 +24,8 @@ text_list results_short_names(struct arena *arena, const result_list *results, s
 
 double profile_total_us(const result_list *profile);
 
-/* Of a launch; 0 if none was timed. */
-double profile_mean_us(const struct estimate *estimate);
+/* The mean time of a launch, or "untimed". */
+const char *profile_mean_text(struct arena *arena, const struct estimate *estimate);
 
 /* Whether its time leaves out launches that could not be timed. */
 bool profile_is_partial(const struct kernel_result *result);

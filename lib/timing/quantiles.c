@@ -19,7 +19,7 @@ struct quantiles quantiles_of(float *microseconds, size_t count)
 
     qsort(microseconds, count, sizeof *microseconds, compare_floats);
     for (size_t i = 0; count && i < QUANTILES; i++)
-        quantiles.ns[i] = max64((uint64_t)(1000.0 * microseconds[(2 * i + 1) * count / QUANTILES / 2] + 0.5), 1);
+        quantiles.ns[i] = max64((uint64_t)(NS_PER_US * microseconds[(2 * i + 1) * count / QUANTILES / 2] + 0.5), 1);
     return quantiles;
 }
 

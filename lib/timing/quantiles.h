@@ -3,9 +3,13 @@
 
 #include "base/arena.h"
 
+#define NS_PER_US 1000.0
 #define QUANTILES 31 /* odd, so that one of them is the median */
 
-/* The middles of slices with equally many launches, rising. All zeros stands for none. */
+/*
+ * The sorted times are cut into slices of equally many launches, and each slice gives its middle one. All zeros stands
+ * for no times.
+ */
 struct quantiles {
     uint64_t ns[QUANTILES];
 };
@@ -24,5 +28,5 @@ static inline double quantiles_median_us(const struct quantiles *quantiles)
 {
     const size_t middle = QUANTILES / 2;
 
-    return (double)quantiles->ns[middle] / 1000;
+    return (double)quantiles->ns[middle] / NS_PER_US;
 }

@@ -172,14 +172,15 @@ static void add_figures(struct json object, const struct shape_result *of, bool 
 static void add_evidence(struct json object, const struct estimate *estimate)
 {
     const struct sums *s = &estimate->totals, *apart = &estimate->sketch.apart;
+    const double sums[] = {s->a, s->b, s->aa, s->ab, s->bb}, sums_apart[] = {apart->aa, apart->ab, apart->bb};
     const struct json sketch = json_add_object(object, "sketch");
 
     json_add_integer(object, "samples", estimate->samples);
     json_add_number(object, "timed_us", estimate->timed_us);
-    add_numbers(object, "sums", (double[]){s->a, s->b, s->aa, s->ab, s->bb}, 5);
+    add_numbers(object, "sums", sums, COUNT_OF(sums));
     add_numbers(sketch, "a", estimate->sketch.a, SKETCH_CELLS);
     add_numbers(sketch, "b", estimate->sketch.b, SKETCH_CELLS);
-    add_numbers(sketch, "apart", (double[]){apart->aa, apart->ab, apart->bb}, 3);
+    add_numbers(sketch, "apart", sums_apart, COUNT_OF(sums_apart));
 }
 
 static void add_graph(struct json parent, const struct kernel_result *result)
@@ -243,35 +244,45 @@ static void add_shape(struct json object, const struct shape_result *of, bool co
     add_quantiles(object, of);
 }
 
+static void add_comparison_facts(struct json object, const struct kernel_result *result, const struct estimate *overall)
+{
+    json_add_text(object, "file", result->file);
+    json_add_text(object, "file_hash", result->file_hash);
+    json_add_integer(object, "began_us", result->began_us);
+    json_add_boolean(object, "control", result->control);
+    json_add_boolean(object, "programmatic_launch", result->overlaps);
+    json_add_boolean(object, "short", estimate_is_short(overall));
+    json_add_integer(object, "candidates", max32(overall->candidates, 1));
+    json_add_boolean(object, "stopped", result->stopped);
+    if (result->graph.launches)
+        add_graph(object, result);
+    json_add_boolean(object, "trimmed", overall->trimmed);
+}
+
+static void add_profile_facts(struct json object, const struct kernel_result *result)
+{
+    json_add_text(object, "library", result->library);
+    json_add_text(object, "dump", result->dump);
+    json_add_boolean(object, "shares_code", result->shares_code);
+}
+
 void result_to_json(struct json object, const struct kernel_result *result)
 {
     const struct shape_result overall = result_overall(object.arena, result);
+    const bool compares = result->file != NULL;
 
     json_add_text(object, "function", result->function);
     json_add_text(object, "code", result->code);
     json_add_text(object, "reach", result->reach);
-    add_figures(object, &overall, result->file);
-    if (result->file) {
-        json_add_text(object, "file", result->file);
-        json_add_text(object, "file_hash", result->file_hash);
-        json_add_integer(object, "began_us", result->began_us);
-        json_add_boolean(object, "control", result->control);
-        json_add_boolean(object, "programmatic_launch", result->overlaps);
-        json_add_boolean(object, "short", estimate_is_short(&overall.estimate));
-        json_add_integer(object, "candidates", max32(overall.estimate.candidates, 1));
-        json_add_boolean(object, "stopped", result->stopped);
-        if (result->graph.launches)
-            add_graph(object, result);
-        json_add_boolean(object, "trimmed", overall.estimate.trimmed);
-    } else {
-        json_add_text(object, "library", result->library);
-        json_add_text(object, "dump", result->dump);
-        json_add_boolean(object, "shares_code", result->shares_code);
-    }
+    add_figures(object, &overall, compares);
+    if (compares)
+        add_comparison_facts(object, result, &overall.estimate);
+    else
+        add_profile_facts(object, result);
     json_add_boolean(object, "in_graph", result->in_graph);
     json_add_boolean(object, "provisional", result->provisional);
 
     const struct json shapes = json_add_array(object, "shapes");
     for (size_t i = 0; i < result->shapes.count; i++)
-        add_shape(json_add_object(shapes, NULL), &result->shapes.items[i], result->file);
+        add_shape(json_add_object(shapes, NULL), &result->shapes.items[i], compares);
 }

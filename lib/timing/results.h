@@ -37,23 +37,25 @@ struct kernel_result {
     const char *library, *dump;   /* the profile's; may be NULL */
     const char *file, *file_hash; /* A/B's replacement; NULL in the profile */
     uint64_t began_us;            /* since 1970: when that version of the file was first compared */
-    bool control, overlaps, provisional;
-    bool shares_code;      /* with a function of another name in its module, so that its handle needs the name */
-    bool in_graph;         /* also in one that could not be served */
-    bool stopped;          /* it was clearly slower, and made way for other candidates */
-    struct estimate graph; /* under A/B: of the whole launches of the graphs that hold it */
+    bool control;                 /* the file does not differ from the original, so the ratio shows the noise */
+    bool overlaps;                /* it uses programmatic dependent launch */
+    bool provisional;             /* written while the program still ran */
+    bool shares_code;             /* with a function of another name in its module, so that its handle needs the name */
+    bool in_graph;                /* it also runs in a CUDA graph where it is not timed */
+    bool stopped;                 /* it was clearly slower, and made way for other candidates */
+    struct estimate graph;        /* under A/B: of the whole launches of the graphs that hold it */
     shape_list shapes;
 };
 
 typedef LIST(struct kernel_result) result_list;
 
-/* Makes one of those with the same shape, and puts the most launched first. */
+/* Merges the entries that have the same shape, and puts the most launched first. */
 void shapes_merge_equal(struct arena *arena, shape_list *shapes);
 
 /* How many files were compared with its original at once. The intervals allow for that. */
 void result_set_candidates(struct kernel_result *result, uint32_t candidates);
 
-/* Equal for results about the same original code. */
+/* A key that is equal for results about the same function with the same original code. */
 const char *result_body(struct arena *arena, const struct kernel_result *result);
 
 /* Over all its shapes. */

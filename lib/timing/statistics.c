@@ -2,16 +2,23 @@
 
 #include "base/span.h"
 
-#define NORMAL_9998 3.540083799206145
-#define CLEARLY 4.5 /* standard errors */
+/* The shim does not link libm, so roots and absolute values are the compiler's built-in functions. */
+
+#define NORMAL_9998 3.540083799206145 /* standard errors that leave 0.02% on one side */
+#define CLEARLY 4.5                   /* standard errors */
 #define FEWEST_TIMED 30u
 #define MOST_UNKNOWN 0.05 /* of the launches */
 #define NEGLIGIBLE 1e-12  /* of a sum of squares: no more than its rounding */
-#define SAME_WITHIN 0.01
+#define SAME_WITHIN 0.01  /* of a ratio of 1 */
+#define FEWEST_NEEDED 2   /* launches: one more pair */
+#define MOST_NEEDED 1e15  /* launches; it keeps the conversion to an integer defined */
+/* Without an interval a few launches hold most of the time, and several more like them have to be seen. */
+#define NEEDED_WITHOUT_INTERVAL 4u /* times the launches so far */
 /* A short run may have missed the slow launches, so the interval allows for a pair that differs by this many means. */
 #define UNSEEN_DIFFERENCE 2.0
 
-const char *const ab_verdict_names[] = {"inconclusive", "same", "faster", "slower"};
+const char *const ab_verdict_names[] = {
+    [AB_INCONCLUSIVE] = "inconclusive", [AB_SAME] = "same", [AB_FASTER] = "faster", [AB_SLOWER] = "slower"};
 
 void sums_add(struct sums *into, struct sums more, double weight)
 {
@@ -55,6 +62,7 @@ static double quantile_for(uint32_t candidates)
     return table[i].quantile;
 }
 
+/* sum((b - ratio a)^2), from the sums of products. */
 static double squares_at(const struct sums *s, double ratio)
 {
     return s->bb - 2 * ratio * s->ab + ratio * ratio * s->aa;
@@ -71,6 +79,7 @@ static double dependence(const struct sketch *sketch, double ratio)
     return apart > NEGLIGIBLE * sketch->apart.bb && together > apart ? together / apart : 1;
 }
 
+/* The totals, with their variance raised for errors that go together, and for a slow pair that was not seen. */
 static struct sums sums_to_judge(const struct estimate *estimate, double part)
 {
     const struct sums *s = &estimate->totals;
@@ -82,8 +91,8 @@ static struct sums sums_to_judge(const struct estimate *estimate, double part)
 }
 
 /*
- * Fieller's interval: the ratios r for which sum(b - r a) is within 1.96 times the root of sum((b - r a)^2). At the
- * true ratio each term's sign is the toss of our coin, so that holds however heavy the tails are.
+ * Fieller's interval: the ratios r for which sum(b - r a) is within `quantile` times the root of sum((b - r a)^2). At
+ * the true ratio each term's sign is the toss of our coin, so that holds however heavy the tails are.
  */
 static bool find_interval(const struct sums *s, double quantile, struct judgement *judgement)
 {
@@ -110,7 +119,8 @@ static double distance_from_the_opposite(const struct sums *s)
 }
 
 /*
- * Where times vary widely, one interval in forty lies wholly on the wrong side of 1. That is too often for a verdict.
+ * Where times vary widely, one interval in forty lies wholly on the wrong side of 1. That is too often for a verdict,
+ * so `faster` and `slower` must also rule out a difference the other way, by a stricter test.
  */
 static void conclude(const struct sums *s, uint64_t launches, struct judgement *judgement)
 {
@@ -126,7 +136,9 @@ static void conclude(const struct sums *s, uint64_t launches, struct judgement *
         const double too_wide = half_width / (effect > SAME_WITHIN / 2 ? effect : SAME_WITHIN - effect);
         const double excess = too_wide > doubt ? too_wide : doubt, more = (double)launches * (excess * excess - 1);
 
-        judgement->launches_needed = more < 2 ? 2 : more < 1e15 ? (uint64_t)more : UINT64_C(1000000000000000);
+        judgement->launches_needed = (uint64_t)(more < FEWEST_NEEDED ? FEWEST_NEEDED
+                                                : more < MOST_NEEDED ? more
+                                                                     : MOST_NEEDED);
     }
 }
 
@@ -152,12 +164,10 @@ struct judgement judge_whole(const struct estimate *estimate, double part)
     const struct sums sums = sums_to_judge(estimate, part);
     judgement.has_interval = judgement.ratio > 0 && unknown <= MOST_UNKNOWN * launches &&
                              find_interval(&sums, quantile_for(estimate->candidates), &judgement);
-    if (judgement.has_interval) {
+    if (judgement.has_interval)
         conclude(&sums, estimate->launches, &judgement);
-    } else {
-        /* A few launches hold most of the time, and several more like them have to be seen. */
-        judgement.launches_needed = 4 * estimate->launches;
-    }
+    else
+        judgement.launches_needed = NEEDED_WITHOUT_INTERVAL * estimate->launches;
     return judgement;
 }
 

@@ -52,10 +52,13 @@ void estimate_add(struct estimate *into, const struct estimate *more);
 
 struct judgement judge(const struct estimate *estimate);
 
-/* For a graph, of whose time the compared kernel has that part. Only there can a slow case have been missed. */
+/*
+ * For the times of whole graphs, of which the compared kernel takes `part`, from 0 to 1. The allowance for a slow
+ * launch that was not seen shrinks to that part.
+ */
 struct judgement judge_whole(const struct estimate *estimate, double part);
 
-/* By a test that is strict enough to be repeated all through a run. */
+/* Stricter than the verdict `slower`, because it is asked again and again while the program runs. */
 bool estimate_is_clearly_slower(const struct estimate *estimate);
 
 /* A launch and its two events take a few microseconds whatever the kernel does. */

@@ -44,6 +44,7 @@ static struct group *add_group(struct timings *timings, const struct group_key *
         return NULL;
     group->key = *key;
     group->pairs = timings->compares ? (struct pairs *)(group + 1) : NULL;
+    /* Without the device, so that ranks on different devices toss the same coins. */
     group->seed = hash_more(timings->seed, span_of(key, offsetof(struct group_key, device)));
     HASH_ADD(hh, timings->groups, key, sizeof *key, group);
     if (!group->hh.tbl) {
@@ -69,7 +70,7 @@ static struct group *find_group(struct timings *timings, struct group_key key)
     return timings->latest = group ? group : add_group(timings, &key);
 }
 
-/* It is settled before the launch, so weighing by its inverse is fair. */
+/* The chance does not depend on this launch's own time, so weighing a timed launch by its inverse adds no bias. */
 static double chance_of_timing(const struct group *group)
 {
     const double by_count = ALWAYS_TIMED_LAUNCHES / (double)group->draws;
@@ -86,12 +87,13 @@ bool timings_take_turn(struct timings *turns, const struct launch_shape *shape, 
     if (!group)
         return false;
 
+    /* Launches come in pairs that share a coin. One bit of it says which arm goes first, and the other arm follows. */
     const uint64_t ordinal = group->draws++, coin = draw_bits(group->seed, ordinal / 2);
     *turn = (struct turn){group->key, coin, (ordinal ^ coin >> 32) & 1 ? REPLACEMENT : ORIGINAL, ordinal};
     return true;
 }
 
-static struct ticket count(struct timings *timings, struct group_key key, uint32_t launches)
+static struct ticket count_launches(struct timings *timings, struct group_key key, uint32_t launches)
 {
     struct group *group = find_group(timings, key);
 
@@ -104,7 +106,8 @@ static struct ticket count(struct timings *timings, struct group_key key, uint32
 
 struct ticket timings_compare(struct timings *comparison, const struct turn *turn)
 {
-    struct ticket ticket = count(comparison, turn->key, max32(turn->key.nodes, 1) * max32(turn->key.rivals, 1));
+    struct ticket ticket =
+        count_launches(comparison, turn->key, max32(turn->key.nodes, 1) * max32(turn->key.rivals, 1));
 
     ticket.to_time &= !turn->key.apart;
     ticket.side = turn->side;
@@ -114,7 +117,7 @@ struct ticket timings_compare(struct timings *comparison, const struct turn *tur
 
 struct ticket timings_profile(struct timings *profile, const struct launch_shape *shape)
 {
-    struct ticket ticket = count(profile, (struct group_key){.shape = *shape}, 1);
+    struct ticket ticket = count_launches(profile, (struct group_key){.shape = *shape}, 1);
 
     if (!ticket.group)
         return ticket;
@@ -140,7 +143,7 @@ bool timings_count(struct timings *profile, const struct launch_shape *shape, ui
 struct ticket timings_sample(struct timings *profile, const struct launch_shape *shape, uint32_t nodes,
                              float stands_for)
 {
-    struct ticket ticket = count(profile, (struct group_key){.shape = *shape}, 0);
+    struct ticket ticket = count_launches(profile, (struct group_key){.shape = *shape}, 0);
 
     ticket.nodes = nodes;
     ticket.stands_for = stands_for;

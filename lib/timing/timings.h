@@ -21,14 +21,14 @@ struct timings {
 
 struct group_key {
     struct launch_shape shape; /* all zeros for a class of sizes */
-    uint32_t size_class;
+    uint32_t size_class;       /* 0 for a shape that is listed by itself */
     int device;
     /* When comparing in a graph: its nodes that are timed as one, and how many kernels take turns at being timed. */
     uint32_t nodes, rivals;
     uint32_t apart; /* 1 for launches that the replacement cannot take, so that no others speak for them */
 };
 
-/* It follows from the launch's ordinal alone, so all ranks of a job take the same one. */
+/* Which arm a launch runs. That follows from its ordinal alone, so all ranks of a job run the same arm. */
 struct turn {
     struct group_key key;
     uint64_t coin; /* the same for both launches of a pair */
@@ -48,7 +48,7 @@ struct ticket {
     float stands_for; /* in the profile's sample: launches of each of those nodes */
 };
 
-/* The next of that shape. False if memory runs out. */
+/* The turn of the next launch of that shape. False if memory runs out. */
 bool timings_take_turn(struct timings *turns, const struct launch_shape *shape, int device, struct turn *turn);
 
 /* Each of these counts a launch. */

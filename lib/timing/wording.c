@@ -4,6 +4,13 @@
 
 #include <inttypes.h>
 
+#define NARROW_INTERVAL 0.015 /* its ends could look alike with two digits */
+
+const char *count_text(struct arena *arena, uint64_t count, const char *one, const char *several)
+{
+    return arena_printf(arena, "%" PRIu64 " %s", count, count == 1 ? one : several);
+}
+
 const char *shape_text(struct arena *arena, const struct launch_shape *shape)
 {
     if (!shape->grid[0])
@@ -27,7 +34,7 @@ const char *judgement_text(struct arena *arena, const struct judgement *judgemen
 
 const char *judgement_brief(struct arena *arena, const struct judgement *judgement)
 {
-    const int digits = judgement->has_interval && judgement->high - judgement->low < 0.015 ? 3 : 2;
+    const int digits = judgement->has_interval && judgement->high - judgement->low < NARROW_INTERVAL ? 3 : 2;
     const char *start = arena_printf(arena, "%s: %.*f", ab_verdict_names[judgement->verdict], digits, judgement->ratio);
 
     return judgement->has_interval
@@ -41,6 +48,7 @@ const char *duration_text(struct arena *arena, double microseconds)
     double value = microseconds;
     size_t unit = 0;
 
+    /* The bounds are where rounding adds a digit: 999.5 would be printed as 1000, and 9.95 as 10.0. */
     for (; value >= 999.5 && unit + 1 < COUNT_OF(units); unit++)
         value /= 1000;
     return arena_printf(arena, "%.*f %s", value < 9.95, value, units[unit]);

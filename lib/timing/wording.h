@@ -3,6 +3,9 @@
 
 #include "timing/results.h"
 
+/* "1 launch" or "3 launches" */
+const char *count_text(struct arena *arena, uint64_t count, const char *one, const char *several);
+
 const char *shape_text(struct arena *arena, const struct launch_shape *shape);
 
 /* "faster: ratio 0.910 (95% interval 0.900 to 0.920)" */
@@ -17,7 +20,7 @@ const char *duration_text(struct arena *arena, double microseconds);
 /* The medians, and how much of the work was timed. */
 const char *evidence_text(struct arena *arena, const struct shape_result *of);
 
-/* "the whole graph gains 41.0 us of 3200.0 us (…)", or NULL. */
+/* "a launch of the whole graph gains 41.0 us (39.0 to 43.0) of 3200.0 us", or NULL. */
 const char *graph_gain_text(struct arena *arena, const struct kernel_result *result);
 
 /* What the reader should know before trusting an A/B result; may be empty. */
