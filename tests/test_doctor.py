@@ -6,7 +6,7 @@ import pytest
 
 from support.doctor import FILL, NARROW, causes, doctor, findings, host_file, place
 from support.kernels import CALLER, kernel, module
-from support.programs import PROGRAMS
+from support.programs import PROGRAMS, cubinshim
 from support.toolkit import cubin, fatbin, nvcc, ptx, relocatable, run
 
 TCGEN05 = """
@@ -95,6 +95,11 @@ def test_a_compat_driver_that_shadows_the_real_one(tmp_path, code):
     (found,) = findings(cubin(FILL), "--arch", 121, LD_LIBRARY_PATH=f"{compat}:{PROGRAMS / 'driver'}", **failing)
     assert found["cause"] == "shadowed-driver" and f"shadows {PROGRAMS / 'driver'}" in found["text"]
     assert f"take {compat} out of LD_LIBRARY_PATH" in found["advice"]
+
+
+@pytest.mark.parametrize("version", ["sm_121", "13", "580.9", "12.8.1", "10.2"])
+def test_the_driver_is_named_by_its_cuda_version(version):
+    assert "such as 12.8" in cubinshim("doctor", "--driver", version, status=2).stderr
 
 
 def fake_ptxas(path, release):

@@ -9,6 +9,8 @@
 enum { FLAG_ARCH, FLAG_DRIVER, FLAG_PTX, FLAG_JSON };
 
 #define USUAL_PTX_MIB 2u
+#define OLDEST_DRIVER_MAJOR 11u
+#define NEWEST_DRIVER_MAJOR 99u /* the driver's own number, such as 580.9, is not what is meant */
 
 static bool read_ptx_budget(const struct invocation *call, size_t *budget)
 {
@@ -23,16 +25,28 @@ static bool read_ptx_budget(const struct invocation *call, size_t *budget)
     return (is_digit(text[0]) && !*end) || invalid(call->err, "--ptx takes a number of MiB, or `all`");
 }
 
+static bool read_driver_version(const struct invocation *call, unsigned *version)
+{
+    const char *text = flag_value(call, FLAG_DRIVER);
+    char *end;
+
+    if (!text)
+        return true;
+
+    const unsigned long major = strtoul(text, &end, 10);
+    if (major < OLDEST_DRIVER_MAJOR || major > NEWEST_DRIVER_MAJOR || end[0] != '.' || !is_digit(end[1]) || end[2])
+        return invalid(call->err, "--driver takes the CUDA version that nvidia-smi shows, such as 12.8");
+    *version = (unsigned)major * 10 + (unsigned)(end[1] - '0');
+    return true;
+}
+
 static bool read_flags(const struct invocation *call, struct examination *e)
 {
-    struct arch arch, version = {0};
+    struct arch arch;
 
-    if (!flag_arch(call, FLAG_ARCH, &arch) || !read_ptx_budget(call, &e->ptx_budget))
+    if (!flag_arch(call, FLAG_ARCH, &arch) || !read_ptx_budget(call, &e->ptx_budget) ||
+        !read_driver_version(call, &e->driver_version))
         return false;
-    if (flag_value(call, FLAG_DRIVER) &&
-        (!arch_parse(flag_value(call, FLAG_DRIVER), &version) || version.sm < 110 || version.suffix))
-        return invalid(call->err, "--driver takes the CUDA version that nvidia-smi shows, such as 12.8");
-    e->driver_version = version.sm;
     if (arch.sm)
         LIST_PUSH(call->arena, e->devices, arch.sm);
     return true;
