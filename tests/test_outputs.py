@@ -42,3 +42,18 @@ def test_pack_spares_the_manifest_and_the_sections(tmp_path):
     (parts / "packed.cubin").write_text("an earlier result is no input")
     cubinshim("pack", parts, "-o", parts / "packed.cubin")
     assert (parts / "packed.cubin").read_bytes() == cubin(module()).read_bytes()
+
+
+def test_build_spares_headers_and_the_files_of_its_target(tmp_path):
+    (target := tmp_path / "target").mkdir()
+    (header := tmp_path / "empty.h").write_text("// only a comment")
+    (source := tmp_path / "edit.cu").write_text('#include "empty.h"\n' + kernel("longer"))
+    original = shutil.copyfile(cubin(module()), target / "original.cubin")
+    command, result = ("build", source, "--against", target), target / "result.cubin"
+    for path in header, original:
+        before = path.read_bytes()
+        for flags in ("-o", path), ("-o", tmp_path / "apart.cubin", "--list-headers", path):
+            assert "would overwrite the input" in cubinshim(*command, *flags, status=2).stderr
+            assert path.read_bytes() == before
+    for _ in range(2):
+        cubinshim(*command, "-o", result)

@@ -170,6 +170,11 @@ bool build_report_reproduction(const struct job *j);
 /* Chooses the site's module, and finds the functions that the edit changes in it. */
 bool build_find_changes(struct job *j, const struct build_site *site);
 
+/* ---- spared.c ---- */
+
+/* Fails if `path`, the value of `flag`, is a file of the target, or a header that the source has read so far. */
+bool build_check_spared(const struct build *b, const char *flag, const char *path);
+
 /* ---- checks.c ---- */
 
 /* Refuses an edit of which a part cannot be applied. */

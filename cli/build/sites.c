@@ -1,4 +1,5 @@
 /* Makes a cubin for each architecture, and writes them as one file. */
+#include "base/file.h"
 #include "base/output.h"
 #include "build/build.h"
 #include "fatbin/ptx.h"
@@ -68,6 +69,8 @@ bool build_all_sites(struct build *b, const build_site_list *sites, const char *
         return refuse(b->err, "%s: %s", b->source,
                       any_tried ? "the edit changes no function that the target has"
                                 : "the target has its functions only for other architectures");
+    if (!(b->finished && paths_are_one_file(b->source, output)) && !build_check_spared(b, "-o", output))
+        return false;
     if (!b->only_arch.sm && has_unserved_ptx(b))
         print_message("note: a GPU for which %s has no cubin runs its PTX; for such a GPU, build against a dump",
                       b->target.path);

@@ -20,20 +20,14 @@ static bool check_output(const struct build *b, const char *output)
 {
     const char *inputs[] = {b->finished ? NULL : b->source, b->original, b->target.path};
 
-    for (size_t i = 0; i < COUNT_OF(inputs); i++)
-        if (inputs[i] && paths_are_one_file(inputs[i], output))
-            return invalid(b->err, "-o %s would overwrite the input %s", output, inputs[i]);
-    return true;
+    return check_inputs_spared("-o", output, inputs, COUNT_OF(inputs), b->err);
 }
 
 static bool check_header_list(const struct build *b, const char *against, const char *path)
 {
     const char *inputs[] = {b->source, b->original, against};
 
-    for (size_t i = 0; path && i < COUNT_OF(inputs); i++)
-        if (inputs[i] && paths_are_one_file(inputs[i], path))
-            return invalid(b->err, "--list-headers %s would overwrite the input %s", path, inputs[i]);
-    return true;
+    return !path || check_inputs_spared("--list-headers", path, inputs, COUNT_OF(inputs), b->err);
 }
 
 static bool list_headers(const struct build *b, const char *path)
@@ -43,7 +37,8 @@ static bool list_headers(const struct build *b, const char *path)
 
     for (size_t i = 0; i < headers->count; i++)
         buffer_printf(b->arena, &text, "%s\n", headers->items[i]);
-    return !path || file_replace(b->arena, path, buffer_span(text), 0666, b->err);
+    return !path || (build_check_spared(b, "--list-headers", path) &&
+                     file_replace(b->arena, path, buffer_span(text), 0666, b->err));
 }
 
 static bool build(const struct invocation *call, int *status)

@@ -50,9 +50,8 @@ static bool choose_output(const struct invocation *call, struct try_request *req
     if (!(request->output = flag_value(call, FLAG_OUTPUT)))
         request->output = arena_printf(call->arena, "%.*s.pinned.cubin",
                                        (int)(dot > name ? (size_t)(dot - name) : strlen(name)), name);
-    for (size_t i = 0; i < COUNT_OF(inputs); i++)
-        if (inputs[i] && paths_are_one_file(inputs[i], request->output))
-            return invalid(call->err, "-o %s would overwrite the input %s", request->output, inputs[i]);
+    if (!check_inputs_spared("-o", request->output, inputs, COUNT_OF(inputs), call->err))
+        return false;
     if (stat(request->output, &status) == 0 && S_ISDIR(status.st_mode))
         return invalid(call->err, "-o %s is a directory; name a file", request->output);
     return !inputs[1] || stat(inputs[1], &status) == 0 || invalid(call->err, "%s: %m", inputs[1]);

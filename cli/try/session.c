@@ -44,6 +44,14 @@ static void tell_how_to_run(struct session *s)
     s->told_how = true;
 }
 
+static bool check_headers_spared(const struct session *s)
+{
+    for (size_t i = 0; i < s->source->files.count; i++)
+        if (!check_inputs_spared("-o", s->request->output, &s->source->files.items[i].path, 1, s->err))
+            return false;
+    return true;
+}
+
 static void write_result(struct session *s, struct edit *edit, bool final)
 {
     const enum verdict verdict = edit_verdict(edit);
@@ -56,7 +64,8 @@ static void write_result(struct session *s, struct edit *edit, bool final)
         return;
     s->written = edit;
     s->told_how = false;
-    if (!file_make_directory(s->scratch, path_directory(s->scratch, s->request->output), 0777, s->err) ||
+    if (!check_headers_spared(s) ||
+        !file_make_directory(s->scratch, path_directory(s->scratch, s->request->output), 0777, s->err) ||
         !file_replace(s->scratch, s->request->output, workspace_read(s->scratch, edit->path), 0666, s->err)) {
         s->written = NULL;
         edit->error = arena_printf(s->arena, "cubinshim: %s", s->err->text);

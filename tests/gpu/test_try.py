@@ -234,3 +234,12 @@ def test_a_signal_reaches_the_program_once(gpu, send):
     session.wait_for("one", "out")
     os.kill(session.process.pid, signal.SIGUSR2)
     assert session.finish() == 1 and session.text("out") == "ready\none\n"
+
+
+def test_the_result_is_not_written_over_a_header(gpu):
+    (header := gpu.directory / "note.h").write_text("// kept")
+    (gpu.directory / "fast.cu").write_text('#include "note.h"\n' + FAST)
+    session = Session(gpu, "fast.cu", "-o", "note.h", "--", application(gpu))
+    session.wait_for("would overwrite the input")
+    session.finish()
+    assert header.read_text() == "// kept"
