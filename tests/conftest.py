@@ -1,3 +1,5 @@
+"""The fixtures that most tests share."""
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -12,6 +14,12 @@ settings.load_profile("seeded")
 def pytest_runtest_setup(item):
     if item.get_closest_marker("plain") and (programs.EMULATOR or programs.SANITIZER):
         pytest.skip("needs a native build without sanitizers")
+
+
+@pytest.fixture
+def tmp_path(tmp_path_factory):
+    """Pytest's own is named after the test, so a message that quotes a path would hold the words that the test seeks."""
+    return tmp_path_factory.mktemp("case")
 
 
 @pytest.fixture
@@ -47,6 +55,8 @@ def refusal(tmp_path):
 
 @pytest.fixture
 def build(tmp_path):
+    """`cubinshim build` of a source text. Gives the finished process, whose `output` is the built file's path."""
+
     def run(source, target, *flags, name="edit.cu", status=0, original=None):
         (tmp_path / name).write_text(source)
         (tmp_path / "built.cubin").unlink(missing_ok=True)

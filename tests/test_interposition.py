@@ -73,10 +73,8 @@ def test_a_call_that_the_driver_lacks_is_not_offered(bench, kind):
         ("nobody", "error"),
         ("libcubinshim.so", "no-error"),
     ]
-    assert all(
-        line.endswith(" 1 - nobody")
-        for line in bench.run("look_ups", "sweep", "libcuda.so.1", "cuLibraryLoadData", **old).stdout.splitlines()
-    )
+    swept = bench.run("look_ups", "sweep", "libcuda.so.1", "cuLibraryLoadData", **old).stdout.splitlines()
+    assert swept and all(line.endswith(" 1 - nobody") for line in swept)
 
 
 @pytest.mark.portable

@@ -13,6 +13,7 @@ from support.elf import Elf, code_id, entries, join_entries
 from support.kernels import kernel, module
 from support.programs import PROGRAMS, execute
 from support.toolkit import cubin, fatbin
+from support.programs import wait_until
 
 MODES = {"at load": {}, "live": {"live": 1}, "ab": {"ab": 1}}
 every_mode = pytest.mark.parametrize("mode", MODES.values(), ids=MODES)
@@ -44,8 +45,7 @@ def test_a_contexts_handle_is_reused_before_its_end_returns(bench, mode, call):
     first, function = enter()
     assert edit in running(client, function)
     client.do("end_meanwhile", call=call, context=first)
-    while not bench.calls("destroyed"):
-        pass
+    wait_until(lambda: bench.calls("destroyed"), client.log)
     second, function = enter()
     client.do("join")
     assert second == first and edit in running(client, function)

@@ -1,7 +1,6 @@
 """inspect, extract, diff, check and fix-symbols."""
 
 import json
-import os
 import re
 
 import pytest
@@ -172,7 +171,7 @@ def test_diff_says_when_nvdisasm_is_missing():
         env={"PATH": "/nonexistent", "CUDA_HOME": "/nonexistent"},
     )
     assert "work (sm_121): differs" in done.stdout
-    assert "nvdisasm" in done.stderr or os.path.exists("/usr/local/cuda/bin/nvdisasm")
+    assert "no instruction diff: nvdisasm" in done.stderr
 
 
 @pytest.mark.parametrize(
@@ -181,8 +180,8 @@ def test_diff_says_when_nvdisasm_is_missing():
         (kernel("longer"), "sm_120", ["--arch", "sm_121"], 0, "work replaced (sm_120)"),
         (kernel("longer"), "sm_120", ["--arch", "sm_90"], 1, "-arch=sm_90"),
         (kernel("shorter", signature="float *out"), "sm_120", [], 1, "parameter"),
-        (kernel("longer", "wrok"), "sm_120", [], 1, "work"),
-        (kernel("longer", "wrok"), "sm_120", ["--allow-misses"], 0, "work"),
+        (kernel("longer", "wrok"), "sm_120", [], 1, "did you mean work?"),
+        (kernel("longer", "wrok"), "sm_120", ["--allow-misses"], 0, "did you mean work?"),
     ],
 )
 def test_check_has_a_status_for_ci(bench, source, arch, flags, status, said):
@@ -198,7 +197,7 @@ def test_fix_symbols_changes_only_the_named_entries(tmp_path):
     assert re.search(r"GLOBAL +DEFAULT +\d+ \.nv\.reservedSmem\.cap", run("readelf", "-sW", output))
     cubinshim("fix-symbols", original, ".nv.reservedSmem.cap", "--shndx", "4", "-o", output)
     assert [Elf(output).symbol(f".nv.reservedSmem.{name}").section for name in ("cap", "offset0")] == [4, 0]
-    assert "work" in cubinshim("fix-symbols", original, "work", "-o", output, status=None).stderr
+    assert "no undefined symbol work" in cubinshim("fix-symbols", original, "work", "-o", output, status=1).stderr
 
 
 @pytest.mark.parametrize("command", ["inspect", "check", "doctor"])
@@ -215,9 +214,12 @@ def test_unreadable_input_is_named(tmp_path, bench, command):
         assert done.returncode in (1, 2) and name in done.stdout + done.stderr
 
 
-def test_files_without_gpu_code_say_so():
-    assert "cubinshim" in cubinshim("inspect", BUILD / "cubinshim", status=2).stderr
-    assert "work" in cubinshim("inspect", ptx(module())).stdout
+def test_a_file_without_gpu_code_says_so():
+    assert "no GPU code was found" in cubinshim("inspect", BUILD / "cubinshim", status=2).stderr
+
+
+def test_inspect_lists_the_functions_of_bare_ptx():
+    assert "  function work\n" in cubinshim("inspect", ptx(module())).stdout
 
 
 @pytest.mark.parametrize("shift", range(0, 18, 3))

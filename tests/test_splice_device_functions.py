@@ -157,12 +157,12 @@ def test_one_caller_alone_gets_a_copy_of_its_own(splice):
 
 def test_a_function_that_exists_only_as_copies(refusal):
     message = refusal(cubin(one_file("original")), relocatable(helper("longer")), "--separate")
-    assert "only as copies inside kernels" in message and "work" in message and "second" in message
+    assert "only as copies inside kernels; replace the kernels instead: second, work" in message
 
 
 def test_a_function_that_was_inlined(refusal):
     message = refusal(cubin(helper() + CALLER), relocatable(helper("longer")), "--separate")
-    assert "inlined" in message and "work" in message
+    assert "that was inlined" in message and message.endswith("among: work\n")
 
 
 def test_a_function_that_was_cloned(refusal):
@@ -176,7 +176,7 @@ def test_a_function_that_was_cloned(refusal):
         relocatable(helper("longer"), "sm_90"),
         "--separate",
     )
-    assert "clone" in message and "work" in message
+    assert "made a clone of it for its callers; replace the kernels instead: work" in message
 
 
 def test_a_kernels_register_cap_holds(refusal):

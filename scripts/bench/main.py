@@ -18,7 +18,9 @@ PARTS = {
     "replays": replays.run,
 }
 
-for name, part in PARTS.items():
-    if name in sys.argv[1:] or not sys.argv[1:]:
-        with tempfile.TemporaryDirectory() as scratch:
-            part(Path(scratch))
+if unknown := [name for name in sys.argv[1:] if name not in PARTS]:
+    sys.exit(f"there is no part {unknown[0]}; the parts are {', '.join(PARTS)}")
+
+for name in sys.argv[1:] or PARTS:
+    with tempfile.TemporaryDirectory() as scratch:
+        PARTS[name](Path(scratch))

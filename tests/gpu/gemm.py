@@ -2,14 +2,13 @@
 
 import ctypes
 import json
-import shutil
 import sys
-import time
 from ctypes import byref, c_float, c_size_t, c_void_p
-from pathlib import Path
+
+from scenarios import cuda, deliver
 
 SIZE, HALF, COMPUTE_32F = 256, 2, 68
-cuda, blas = ctypes.CDLL("libcuda.so.1"), ctypes.CDLL("libcublas.so.13")
+blas = ctypes.CDLL("libcublas.so.13")
 
 
 def made(function, *arguments):
@@ -29,10 +28,6 @@ handle = made(blas.cublasCreate_v2)
 a, b, c = (made(cuda.cuMemAlloc_v2, c_size_t(2 * SIZE * SIZE)) for _ in range(3))
 multiply()
 for path in sys.argv[2:]:
-    if path:
-        Path(shutil.copy(path, "draft")).rename("patches/edit.cubin")
-    else:
-        Path("patches/edit.cubin").unlink()
-    time.sleep(1)
+    deliver(path)
     multiply()
 print(json.dumps("done"))

@@ -79,7 +79,7 @@ def test_it_is_dumped_indexed_and_understood(gpu, nvjet):
 
 def test_a_replacement_is_submitted_at_load_live_and_under_ab(gpu, nvjet, edit):
     assert nvjet.name in cubinshim("diff", nvjet.path, edit.path, status=1).stdout
-    assert gemm(gpu, 1, edit.path, "", live=1) == [nvjet.launch, edit.launch, nvjet.launch]
+    assert gemm(gpu, 1, edit.path, "", live=1, report="events") == [nvjet.launch, edit.launch, nvjet.launch]
 
     gpu.patch(edit.path)
     assert gemm(gpu, 1) == [edit.launch]

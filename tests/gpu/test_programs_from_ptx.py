@@ -347,6 +347,16 @@ def test_ptx_that_does_not_compile_fails_as_it_would_have(gpu):
     assert "from PTX, and compiling that failed: ptxas" in gpu.log
 
 
+# The program itself is idle, so the CPU time that passes is the compiler's, however busy the machine is.
+EXITS_WHILE_IT_COMPILES = """
+    get("cuModuleLoad", sys.argv[1].encode())
+    os.rename("slow.fatbin", "patches/slow.fatbin")
+    until = time.process_time() + 2
+    while time.process_time() < until:
+        time.sleep(0.1)
+"""
+
+
 @pytest.mark.chips(121)
 def test_an_exit_while_the_watcher_compiles(gpu):
     """The replacement's PTX gains kernels that would take the driver minutes."""
@@ -359,10 +369,7 @@ def test_an_exit_while_the_watcher_compiles(gpu):
     parts[1].write_text(text)
     images = [f"--image3=kind={kind},sm=75,file={path}" for kind, path in zip(["elf", "ptx"], parts, strict=True)]
     run(tool("fatbinary"), "--64", f"--create={gpu.directory}/slow.fatbin", *images)
-    program_text = (
-        'get("cuModuleLoad", sys.argv[1].encode())\nos.rename("slow.fatbin", "patches/slow.fatbin")\ntime.sleep(3)'
-    )
-    gpu.run(*snippet(program_text, ptx(kernel("original"))), live=1)
+    gpu.run(*snippet(EXITS_WHILE_IT_COMPILES, ptx(kernel("original"))), live=1)
     assert "the program ended first" in gpu.log
 
 
