@@ -4,6 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from support import programs
+from support.bench import Bench
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck)
@@ -24,7 +25,7 @@ def tmp_path(tmp_path_factory):
 
 @pytest.fixture
 def bench(tmp_path):
-    made = programs.Bench(tmp_path)
+    made = Bench(tmp_path)
     yield made
     made.close()
 

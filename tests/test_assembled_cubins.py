@@ -1,15 +1,13 @@
 """Cubins that a library assembles at run time. tests/gpu/test_cublas_kernels.py has the real ones."""
 
-import json
-
 import pytest
 
 from support.assembled import assembled
 from support.elf import Elf, code_id
 from support.kernels import EDITS, STATE, kernel, module, stateful
 from support.oracle import assert_same, refinalized
-from support.programs import cubinshim
-from support.toolkit import assemble, cubin, ptx, relocatable
+from support.programs import cubinshim, functions_in
+from support.toolkit import cubin, cubin_of_cuda_12, relocatable
 
 pytestmark = pytest.mark.portable
 
@@ -19,11 +17,7 @@ ARCHITECTURES = pytest.mark.parametrize("arch", ["sm_90", "sm_121"])
 def compiled(arch):
     """sm_90 in the old ABI, as cuBLAS has it."""
     source = kernel("original")
-    return assemble(ptx(source).read_text(), arch, cuda12=True) if arch == "sm_90" else cubin(source, arch)
-
-
-def functions(path):
-    return json.loads(cubinshim("inspect", "--json", path).stdout)["cubins"][0]["functions"]
+    return cubin_of_cuda_12(source, arch) if arch == "sm_90" else cubin(source, arch)
 
 
 @pytest.fixture
@@ -33,7 +27,7 @@ def target(tmp_path, arch):
 
 @ARCHITECTURES
 def test_it_is_read_and_packed_as_it_was(tmp_path, target, arch):
-    assert functions(target) == functions(compiled(arch))
+    assert functions_in(target) == functions_in(compiled(arch))
     cubinshim("unpack", target, "-o", tmp_path / "parts")
     cubinshim("pack", tmp_path / "parts", "-o", tmp_path / "packed.cubin")
     assert (tmp_path / "packed.cubin").read_bytes() == target.read_bytes()
@@ -70,7 +64,7 @@ def test_the_replacement_brings_its_variables(splice, target, arch):
 @ARCHITECTURES
 def test_an_assembled_replacement(tmp_path, splice, target, arch):
     edit = assembled(cubin(kernel("longer"), arch), tmp_path / "edit.cubin")
-    assert functions(splice(target, edit)) == functions(edit)
+    assert functions_in(splice(target, edit)) == functions_in(edit)
 
 
 @pytest.mark.parametrize("arch", ["sm_121"])

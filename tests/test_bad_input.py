@@ -1,15 +1,14 @@
 """Limits, names that are not words, and what fuzzing found."""
 
-import json
 import resource
 import struct
 
 import pytest
 import yaml
 
-from support.elf import Elf, entries, join_entries
+from support.elf import SHN_ABS, Elf, entries, join_entries
 from support.kernels import kernel, module, stateful
-from support.programs import cubinshim
+from support.programs import cubinshim, functions_in, json_lines
 from support.toolkit import cubin, fatbin
 
 
@@ -90,8 +89,8 @@ def test_names_stay_text(bench, tmp_path, name):
     assert " replaced" in log and log.count("\n") == 1
     for text in [log, cubinshim("inspect", original).stdout, cubinshim("report", tmp_path / "events").stdout]:
         assert "\x1b" not in text and "\x07" not in text
-    events = [json.loads(line) for line in (tmp_path / "events").read_text().splitlines()]
-    (listed,) = json.loads(cubinshim("inspect", original, "--json").stdout)["cubins"][0]["functions"]
+    events = json_lines(tmp_path / "events")
+    (listed,) = functions_in(original)
     assert [event["function"] for event in events if event["event"] == "splice"] == [listed["name"]]
     assert listed["name"] == expected or b"\xff" in name
 
@@ -121,5 +120,5 @@ def test_a_variable_that_lies_in_a_mercury_section(tmp_path):
 def test_code_that_refers_to_an_empty_absolute_symbol(tmp_path):
     elf = Elf(cubin(stateful()))
     at = elf.by_name[".symtab"].offset + 24 * elf.symbol("counter").index + 6
-    elf.put(at, "<H", 0xFFF1).put(at + 2, "<Q", 0).put(at + 10, "<Q", 0).save(tmp_path / "absolute")
+    elf.put(at, "<H", SHN_ABS).put(at + 2, "<Q", 0).put(at + 10, "<Q", 0).save(tmp_path / "absolute")
     assert "code:" in cubinshim("inspect", tmp_path / "absolute", "-f", "work", "--template").stdout

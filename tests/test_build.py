@@ -8,7 +8,7 @@ from support.elf import Elf
 from support.kernels import CALLER, STATE, helper, kernel, module, stateful
 from support.oracle import assert_same, disassembly, instructions, refinalized
 from support.programs import cubinshim
-from support.toolkit import assemble, cubin, gencodes, link, nvcc, ptx, relocatable
+from support.toolkit import assemble, cubin, cubin_of_cuda_12, gencodes, link, nvcc, ptx, relocatable
 
 pytestmark = pytest.mark.plain
 
@@ -128,9 +128,7 @@ def test_a_missing_or_failing_compiler(build):
 
 
 def test_a_cuda_12_target_names_the_toolkit(build):
-    assert (
-        "CUDA 12" in build(kernel("longer"), assemble(ptx(module()).read_text(), "sm_90", cuda12=True), status=1).stderr
-    )
+    assert "CUDA 12" in build(kernel("longer"), cubin_of_cuda_12(module(), "sm_90"), status=1).stderr
 
 
 @pytest.mark.parametrize("arch", ["sm_90", "sm_121"])
@@ -143,7 +141,7 @@ def test_a_program_built_with_rdc_gets_a_patch_for_its_linked_code(build, bench,
     (linked,) = (
         path
         for path in cubinshim("extract", app, "-f", "work", "-o", bench.directory / "code").stdout.split()
-        if path.endswith("cubin") and Elf(Path(path)).bytes[16] == 2
+        if path.endswith("cubin") and not Elf(Path(path)).is_relocatable
     )
     assert "work replaced" in bench.load(linked, TEST_DRIVER_DEVICES=arch[3:]).log
 

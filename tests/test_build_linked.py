@@ -6,13 +6,9 @@ import pytest
 
 from support.elf import Elf
 from support.oracle import assert_same, instructions, refinalized
-from support.toolkit import link, relocatable
+from support.toolkit import linked_files
 
 pytestmark = pytest.mark.plain
-
-
-def program(arch, *sources):
-    return link(arch, *(relocatable(text, arch, name=f"part{i}.cu") for i, text in enumerate(sources)))
 
 
 def kernel(name, body):
@@ -54,7 +50,10 @@ def capsule(path, name):
 def test_a_function_with_offsets_under_another_files_kernel(build, splice, body):
     caller = CONSTANTS + CALLS + kernel("work", "x = step(x, n) + first[n] + weights[n] + total;")
     edited = USES_CONSTANTS + function("step", body)
-    target, relinked = program("sm_120", caller, function("step", "x += n;")), program("sm_120", caller, edited)
+    target, relinked = (
+        linked_files("sm_120", caller, function("step", "x += n;")),
+        linked_files("sm_120", caller, edited),
+    )
     result = splice(target, build(edited, target).output)
     assert instructions(result) == instructions(relinked)
     assert capsule(result, "_Z4stepfi") == capsule(relinked, "_Z4stepfi")
@@ -72,7 +71,7 @@ def jump_tables(path):
 
 def test_a_kernels_jump_table_joins_that_of_another_files_callee(build, splice):
     before, after = (CALLS + kernel("work", f"x = step(x, n); {body}") for body in (SWITCH, OTHER_SWITCH))
-    target, relinked = (program("sm_120", text, function("step", SWITCH)) for text in (before, after))
+    target, relinked = (linked_files("sm_120", text, function("step", SWITCH)) for text in (before, after))
     result = splice(target, build(after, target).output)
     assert capsule(result, "_Z4stepfi") == capsule(target, "_Z4stepfi")
     assert jump_tables(result) == jump_tables(relinked)
@@ -82,7 +81,7 @@ def test_a_kernels_jump_table_joins_that_of_another_files_callee(build, splice):
 def test_a_kernel_newly_calls_a_function_that_was_linked_for_another(build, splice, body):
     other = function("step", body) + kernel("first_caller", "x = step(x, n);")
     edited = CALLS + kernel("work", "x = step(x, n);")
-    target, relinked = program("sm_120", kernel("work", ""), other), program("sm_120", edited, other)
+    target, relinked = linked_files("sm_120", kernel("work", ""), other), linked_files("sm_120", edited, other)
     result = splice(target, build(edited, target).output)
     assert instructions(result) == instructions(relinked)
     assert body != SWITCH or jump_tables(result) == jump_tables(relinked)
@@ -94,7 +93,7 @@ def test_an_unedited_function_with_a_jump_table_keeps_its_address(build, splice)
         return function("step", SWITCH) + kernel("work", choice)
 
     other = CALLS + kernel("compare", "x = *(void **)out == (void *)step;")
-    target, relinked = (program("sm_90", source(factor), other) for factor in (3, 5))
+    target, relinked = (linked_files("sm_90", source(factor), other) for factor in (3, 5))
     assert_same(splice(target, build(source(5), target, original=source(3)).output), relinked)
 
 
@@ -107,7 +106,7 @@ def test_the_original_shows_where_a_kernels_shared_memory_lies(build, splice, ar
         return CALLS + kernel("work", tile("own", size) + f"x = step(x, n) * {factor};")
 
     callee = function("step", tile("theirs", 24))
-    target, relinked = program(arch, work(40, 3), callee), program(arch, work(40, 5), callee)
+    target, relinked = linked_files(arch, work(40, 3), callee), linked_files(arch, work(40, 5), callee)
     done = build(work(40, 5), target, original=work(40, 3))
     assert "reproduce 1 of 1" in done.stderr
     result = splice(target, done.output)
@@ -116,7 +115,7 @@ def test_the_original_shows_where_a_kernels_shared_memory_lies(build, splice, ar
         assert capsule(result, "work") == capsule(relinked, "work")
     else:
         assert "other files" in build(work(41, 5), target, original=work(40, 3), status=1).stderr
-        relinked = program(arch, work(41, 5), callee)
+        relinked = linked_files(arch, work(41, 5), callee)
         assert_same(splice(target, relinked), relinked)
 
 
@@ -131,8 +130,8 @@ FAR = CALLS + kernel("far", "x = step(x + 1, n);")
 
 
 def test_a_function_with_callers_in_its_own_file_and_another(build, splice):
-    target = program("sm_90", own_file(3), FAR)
-    assert_same(splice(target, build(own_file(5), target).output), program("sm_90", own_file(5), FAR))
+    target = linked_files("sm_90", own_file(3), FAR)
+    assert_same(splice(target, build(own_file(5), target).output), linked_files("sm_90", own_file(5), FAR))
 
     # Its own file's kernel was compiled for the old body, whether the source leaves that out or -f does.
     assert "`separate`" in build(function("step", "x = x * 5 + n;"), target, status=1).stderr
@@ -143,7 +142,7 @@ def test_another_file_may_have_known_an_inline_functions_body(build):
     def source(name, factor):
         return "inline " + function("step", f"x = x * {factor} + n;") + kernel(name, "x = step(x, n);")
 
-    target = program("sm_90", source("near", 3), source("far", 3))
+    target = linked_files("sm_90", source("near", 3), source("far", 3))
     assert "`separate`" in build(source("near", 5), target, status=1).stderr
 
 
@@ -152,5 +151,5 @@ def test_a_kernel_with_a_copy_of_the_callee_is_only_half_of_the_edit(build):
     before, after = (
         function("step", body) + kernel("near", "x = step(x, n);") for body in ("x += n;", tile("added", 8))
     )
-    target = program("sm_90", before, CALLS + kernel("far", tile("own", 8) + "x = step(x, n);"))
+    target = linked_files("sm_90", before, CALLS + kernel("far", tile("own", 8) + "x = step(x, n);"))
     assert "shared memory" in build(after, target, "--separate", status=1).stderr

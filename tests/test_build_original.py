@@ -8,7 +8,7 @@ import shutil
 import pytest
 
 from support.oracle import disassembly
-from support.programs import cubinshim, execute
+from support.programs import cubinshim, execute, write_files
 from support.toolkit import cubin, tool
 
 pytestmark = pytest.mark.plain
@@ -187,15 +187,11 @@ void launch(int *out) { work<<<1, 1>>>(out, Gain{2}); plain<<<1, 1>>>(out); }"""
     assert len(replaced(build(edited, cubin(source, "sm_90", *flags), original=source))) == 1
 
 
-def write(directory, files):
-    for name, text in files.items():
-        (directory / name).parent.mkdir(parents=True, exist_ok=True)
-        (directory / name).write_text(text)
-
-
 def test_the_original_is_compiled_once_until_something_that_it_reads_changes(tmp_path):
     source = '#include "value.h"\nextern "C" __global__ void work(int *out) { out[0] = VALUE + 1; }\n'
-    write(tmp_path, {"app.cu": source, "edit.cu": source.replace("+ 1", "+ 2"), "late/value.h": "#define VALUE 4"})
+    write_files(
+        tmp_path, {"app.cu": source, "edit.cu": source.replace("+ 1", "+ 2"), "late/value.h": "#define VALUE 4"}
+    )
     target = cubin(source.replace('#include "value.h"', "#define VALUE 4"))
     (tmp_path / "counting").write_text(f'#!/bin/sh\necho "$1" >> {tmp_path}/runs\nexec {tool("nvcc")} "$@"\n')
     (tmp_path / "counting").chmod(0o755)
@@ -210,9 +206,9 @@ def test_the_original_is_compiled_once_until_something_that_it_reads_changes(tmp
     assert run() == (True, True)
     assert run() == (False, True) and (tmp_path / "runs").read_text().split() == ["-c", "-cubin"]
     assert run("-DOTHER") == (True, True)
-    write(tmp_path, {"late/value.h": "#define VALUE 5"})
+    write_files(tmp_path, {"late/value.h": "#define VALUE 5"})
     assert run() == (True, False)
-    write(tmp_path, {"early/value.h": "#define VALUE 4"})
+    write_files(tmp_path, {"early/value.h": "#define VALUE 4"})
     assert run() == (True, True)
     for entry in (tmp_path / "cache/cubinshim").iterdir():
         assert entry.stat().st_mode & 0o077 == 0
@@ -242,7 +238,7 @@ void run(float *out) { norm<<<1, 1>>>(out); fill<<<1, 1>>>(out); check(!out); wh
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
     root = tmp_path_factory.mktemp("project")
-    write(root, PROJECT)
+    write_files(root, PROJECT)
     for name in PROJECT:
         os.utime(root / name, (1, 1))
     sources = [name for name in PROJECT if name.endswith(".cu")]
@@ -251,7 +247,7 @@ def project(tmp_path_factory):
 
 
 def build_copy(project, copy, files, status=0):
-    write(copy, {"src/norm.cu": PROJECT["src/norm.cu"]} | files)
+    write_files(copy, {"src/norm.cu": PROJECT["src/norm.cu"]} | files)
     words = ["--original", "src/norm.cu", "--against", "app", "-o"]
     return cubinshim(
         "build", copy / "src/norm.cu", *words, copy / "p.cubin", "--", "-Iinclude", cwd=project, status=status
@@ -277,18 +273,18 @@ def test_an_edited_header_names_the_modules_that_keep_the_old_code(project, tmp_
 def test_an_edit_in_place_with_the_original_taken_out_of_the_project(project, tmp_path):
     root = shutil.copytree(project, tmp_path / "project")
     entry = {"directory": str(root), "file": "src/norm.cu", "command": "nvcc -Iinclude -c src/norm.cu"}
-    write(
+    write_files(
         root, {"src/norm.cu": PROJECT["src/norm.cu"].replace("*=", "+="), "compile_commands.json": json.dumps([entry])}
     )
-    write(tmp_path, {"old/norm.cu": PROJECT["src/norm.cu"]})
+    write_files(tmp_path, {"old/norm.cu": PROJECT["src/norm.cu"]})
     words = ["build", "src/norm.cu", "--original", "../old/norm.cu", "--against", "app", "-o", "p.cubin"]
     done = cubinshim(*words, cwd=root)
     assert "reproduce 2 of 2" in done.stderr and "changed after" not in done.stderr and replaced(done) == ["_Z4normPf"]
 
-    write(root, {"src/common.cuh": PROJECT["src/common.cuh"].replace("= 7", "= 8")})
+    write_files(root, {"src/common.cuh": PROJECT["src/common.cuh"].replace("= 7", "= 8")})
     assert "common.cuh changed after the target was made" in cubinshim(*words, cwd=root).stderr
 
-    write(tmp_path, {"old/common.cuh": PROJECT["src/common.cuh"]})
+    write_files(tmp_path, {"old/common.cuh": PROJECT["src/common.cuh"]})
     done = cubinshim(*words, cwd=root)
     assert (
         "the edit is in common.cuh" in done.stderr and "changed after" not in done.stderr and len(replaced(done)) == 2
@@ -302,8 +298,10 @@ def test_a_header_in_a_mirrored_include_directory(project, tmp_path):
 
 def test_an_edited_header_that_the_compiler_passes_by_is_refused(tmp_path):
     source = '#include "sub/outer.h"\nextern "C" __global__ void work(int *out) { out[0] = VALUE; }\n'
-    write(tmp_path / "old", {"a.cu": source, "sub/outer.h": '#include "inner.h"', "sub/inner.h": "#define VALUE 1"})
-    write(tmp_path / "new", {"a.cu": source.replace("[0]", "[1]"), "sub/inner.h": "#define VALUE 2"})
+    write_files(
+        tmp_path / "old", {"a.cu": source, "sub/outer.h": '#include "inner.h"', "sub/inner.h": "#define VALUE 1"}
+    )
+    write_files(tmp_path / "new", {"a.cu": source.replace("[0]", "[1]"), "sub/inner.h": "#define VALUE 2"})
     words = ["build", "new/a.cu", "--original", "old/a.cu", "-o", "p.cubin", "--against"]
     done = cubinshim(*words, cubin(source.replace('#include "sub/outer.h"', "#define VALUE 1")), cwd=tmp_path, status=1)
     assert re.search(r"new/sub/inner.h differs from \S*old/sub/inner.h", done.stderr)

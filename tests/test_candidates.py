@@ -1,6 +1,5 @@
 """Several files for one kernel under A/B."""
 
-import json
 import struct
 from collections import Counter
 
@@ -8,7 +7,7 @@ import pytest
 
 from support.elf import code_id
 from support.kernels import kernel, module
-from support.programs import cubinshim
+from support.programs import cubinshim, report
 from support.toolkit import cubin
 
 MARK = 1234.5
@@ -20,7 +19,7 @@ def candidate(bench, number):
 
 
 def results(bench):
-    return json.loads(cubinshim("report", "--json", bench.directory / "events").stdout)["ab"]
+    return report(bench.directory / "events")["ab"]
 
 
 def test_fifty_are_ranked_overall_and_for_each_shape(bench):

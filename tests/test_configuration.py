@@ -5,6 +5,7 @@ import re
 import pytest
 
 from support.elf import code_id
+from support.errors import INVALID_IMAGE
 from support.kernels import kernel, module
 from support.programs import cubinshim
 from support.toolkit import ROOT, cubin
@@ -96,8 +97,8 @@ def test_an_error_names_the_file_and_line(bench, case):
     "text, settings, result",
     [
         ("tempaltes: []", {}, 0),
-        ("tempaltes: []", {"strict": 1}, 200),
-        ("tempaltes: [\nStrict: yes", {}, 200),
+        ("tempaltes: []", {"strict": 1}, INVALID_IMAGE),
+        ("tempaltes: [\nStrict: yes", {}, INVALID_IMAGE),
         ("strict: true\ntempaltes: []", {"strict": 0}, 0),
         ("", {"log": "loud"}, 0),
     ],

@@ -1,6 +1,5 @@
 """NVIDIA's installed libraries. `make corpus` takes all of them, and `make test` a seeded sample."""
 
-import json
 import os
 import random
 import re
@@ -14,16 +13,15 @@ from pathlib import Path
 
 import pytest
 
-from support.elf import code_id, entries, fatbins_in
+from support.corpus import SEED, WHOLE
+from support.elf import CUBIN_ENTRY, PTX_ENTRY, code_id, entries, fatbins_in
 from support.oracle import assert_same, disassembly, instructions
-from support.programs import BUILD, PROGRAMS, cubinshim, execute
+from support.programs import BUILD, PROGRAMS, cubinshim, execute, json_lines
 from support.simulator import CHIPS, simulated
 from support.toolkit import ROOT, assemble, libraries, run, tool
 
 pytestmark = pytest.mark.plain
 
-WHOLE = "CUBINSHIM_TEST_WHOLE_CORPUS" in os.environ
-SEED = 1
 WITH_PTX = ["libcusparse", "libcusolver", "libcublas"]
 LOADERS = ("libcublas", "libcufft", "libcudnn")
 KERNELS_FROM_EACH = 18 if WHOLE else 2
@@ -88,7 +86,7 @@ def test_cubins_that_libraries_make_at_run_time(tmp_path):
     dump, shipped = tmp_path / "dump", set()
     for workload, sm in product(["gemms", "transforms", "convolutions"], CHIPS) if WHOLE else [("gemms", 90)]:
         loaded_at_run_time(workload, sm, dump)
-    index = [json.loads(line) for line in (dump / "index.jsonl").read_text().splitlines()]
+    index = json_lines(dump / "index.jsonl")
     assert sorted(line["file"] for line in index) == sorted(path.name for path in dump.glob("*.cubin"))
 
     for name in [name for name in libraries() if name.startswith(LOADERS if WHOLE else "libcublas")]:
@@ -115,8 +113,10 @@ def shipped_modules(name, scratch):
     found = [fatbin for fatbin in fatbins_in(libraries()[name].read_bytes()) if len(fatbin) < 600000]
     random.Random(SEED).shuffle(found)
     for number, fatbin in enumerate(found):
-        text_sms = {entry.sm for entry in entries(fatbin) if entry.kind == 1}
-        if sm := max((entry.sm for entry in entries(fatbin) if entry.kind == 2 and entry.sm in text_sms), default=0):
+        text_sms = {entry.sm for entry in entries(fatbin) if entry.kind == PTX_ENTRY}
+        if sm := max(
+            (entry.sm for entry in entries(fatbin) if entry.kind == CUBIN_ENTRY and entry.sm in text_sms), default=0
+        ):
             directory = scratch / str(number)
             directory.mkdir()
             (directory / "shipped.fatbin").write_bytes(fatbin)
@@ -154,7 +154,7 @@ def test_shipped_kernels_edited_in_their_own_ptx(bench, tmp_path, name):
             )
             loaded = bench.load(directory / "shipped.fatbin", "cuLibraryLoadData", TEST_DRIVER_DEVICES=sm)
             (directory / "received").write_bytes(
-                next(e.payload for e in entries(loaded.image.read_bytes()) if (e.kind, e.sm) == (2, sm))
+                next(e.payload for e in entries(loaded.image.read_bytes()) if (e.kind, e.sm) == (CUBIN_ENTRY, sm))
             )
             ours, rebuilt = instructions(directory / "received"), instructions(assemble(edited, f"sm_{sm}"))
             assert code_id(directory / "received", kernel) != code_id(shipped, kernel)

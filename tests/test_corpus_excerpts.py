@@ -1,14 +1,13 @@
 """Excerpts of NVIDIA's shipped kernels on the real driver: a seeded sample, or under `make corpus` a larger one."""
 
 import json
-import os
 import random
 import sys
 
 import pytest
-from test_corpus_symbol_fix import launches_for, without_addresses
 
-from support.elf import entries, fatbins_in, join_entries
+from support.corpus import SEED, WHOLE, launches_for, without_addresses
+from support.elf import CUBIN_ENTRY, entries, fatbins_in, join_entries
 from support.excerpts import code_sections, excerpts
 from support.programs import execute
 from support.simulator import read_launches, simulated
@@ -16,8 +15,7 @@ from support.toolkit import ROOT, libraries, run, tool
 
 pytestmark = pytest.mark.plain
 
-CUBINS = 40 if "CUBINSHIM_TEST_WHOLE_CORPUS" in os.environ else 3
-CUBIN_ENTRY = 2
+CUBINS = 40 if WHOLE else 3
 
 
 def sample(library, arch, directory):
@@ -27,7 +25,7 @@ def sample(library, arch, directory):
         for entry in entries(fatbin)
         if (entry.kind, entry.sm) == (CUBIN_ENTRY, arch)
     ]
-    chosen = random.Random(1).sample(found, min(CUBINS, len(found)))
+    chosen = random.Random(SEED).sample(found, min(CUBINS, len(found)))
     (directory / "sample.fatbin").write_bytes(join_entries([entry.record for entry in chosen]))
     run(tool("cuobjdump"), "-xelf", "all", "sample.fatbin", cwd=directory)
     return sorted(directory.glob("*.cubin"))

@@ -1,16 +1,14 @@
 """The symbol fix on the sm_12x cubins of NVIDIA's libraries, judged by the driver on the simulated GPU."""
 
 import json
-import os
 import random
 import shutil
-import struct
 import sys
 from collections import Counter
-from dataclasses import replace
 
 import pytest
 
+from support.corpus import SEED, WHOLE, launches_for, without_addresses
 from support.elf import Elf
 from support.programs import cubinshim, execute
 from support.simulator import read_launches, simulated
@@ -18,20 +16,13 @@ from support.toolkit import ROOT, libraries
 
 pytestmark = pytest.mark.plain
 
-WHOLE = "CUBINSHIM_TEST_WHOLE_CORPUS" in os.environ
-SEED = 1
 SAMPLED_LIBRARIES, SAMPLED_CUBINS = ["libcublas", "libcurand"], 5
-KERNELS_LAUNCHED = 4  # of each cubin; eager loading has the driver look at the others too
-ET_REL = 1
-REQNTID, CBANK_PARAM_SIZE, CTA_PER_CLUSTER = 0x10, 0x19, 0x3D
 
 
 def needs_linking(path):
     """Whether it calls other files' functions. Given NCCL's such cubin as it is shipped, the driver crashes."""
     elf = Elf(path)
-    return elf.bytes[16] == ET_REL and any(
-        not symbol.section and symbol.name.startswith("_Z") for symbol in elf.symbols()
-    )
+    return elf.is_relocatable and any(not symbol.section and symbol.name.startswith("_Z") for symbol in elf.symbols())
 
 
 def shipped_cubins(name, directory):
@@ -49,38 +40,12 @@ def shipped_cubins(name, directory):
     return {121: [path for path in paths if path not in exact], 120: exact}
 
 
-def launches_for(path):
-    elf = Elf(path)
-    names = [symbol.name for symbol in elf.symbols() if symbol.info & 0xF == 2 and symbol.other & 0x10 and symbol.size]
-    for name in random.Random(SEED).sample(names, min(len(names), KERNELS_LAUNCHED)):
-        attributes = {identifier: value for _, identifier, _, value in elf.attributes(f".nv.info.{name}")}
-        grid, block = (
-            struct.unpack("<3I", attributes[key]) if key in attributes else (1, 1, 1)
-            for key in (CTA_PER_CLUSTER, REQNTID)
-        )
-        relocations = elf.data(f".rela.text.{name}") if f".rela.text.{name}" in elf.by_name else b""
-        yield {
-            "name": name,
-            "grid": grid,
-            "block": block,
-            "parameter_bytes": attributes.get(CBANK_PARAM_SIZE, 0),
-            "relocated": [offset for offset, _, _ in struct.iter_unpack("<QQq", relocations)],
-        }
-
-
-def without_addresses(launch, kernel):
-    """The loader writes addresses into linked code, and they differ from process to process."""
-    code = bytearray(launch.code)
-    for offset in kernel["relocated"]:
-        code[offset : offset + 16] = bytes(16)
-    return replace(launch, code=bytes(code), code_name=kernel["name"])
-
-
 def submit(sm, plan, directory):
     """The driver's answers, and the launches. A context's stack only grows, so each plan gets a process of its own."""
     directory.mkdir()
     (directory / "plan").write_text(json.dumps(plan))
     program = [sys.executable, ROOT / "tests/clients/launch_cubins.py", directory / "plan"]
+    # Eager loading has the driver look at the kernels that are not launched too.
     done = execute(*simulated(sm, *program, log=directory, execute=False), env={"CUDA_MODULE_LOADING": "EAGER"})
     assert done.returncode == 0, done.stderr
     answers = json.loads(done.stdout)

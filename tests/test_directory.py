@@ -7,12 +7,13 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import pytest
 
+from support.bench import code_of, let_files_settle, next_load
 from support.elf import code_id
+from support.errors import INVALID_IMAGE
 from support.kernels import kernel, module
 from support.programs import PROGRAMS, SHIM, execute, preload
 from support.toolkit import ROOT, cubin, fatbin, run, tool
@@ -21,30 +22,21 @@ as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can give files
 NOBODY = 65534
 
 
-def next_load(client):
-    client.do("load", path=cubin(module()))
-    return code_id(client.bench.image())
-
-
-def body(name):
-    return code_id(cubin(kernel(name)))
-
-
 @pytest.mark.portable
 @pytest.mark.parametrize("crowd", [0, 40])
 def test_each_load_sees_the_directory_as_it_is(bench, crowd):
     for number in range(crowd):
         bench.patch(cubin(kernel("shorter", name="elsewhere")), f"{number}.cubin")
     client = bench.start()
-    assert next_load(client) == body("original")
+    assert next_load(client) == code_of("original")
     path = bench.patch(cubin(kernel("longer")), "Edit.CUBIN")
-    assert next_load(client) == body("longer")
+    assert next_load(client) == code_of("longer")
     for factor in range(3, 9):
         same_size = cubin(kernel(f"out[i] = in[i] * {factor};"))
         path.write_bytes(same_size.read_bytes())
         assert next_load(client) == code_id(same_size)
     path.unlink()
-    assert next_load(client) == body("original")
+    assert next_load(client) == code_of("original")
     assert client.do("threads") == (2 if os.environ.get("CUBINSHIM_TEST_EMULATOR") else 1)
 
 
@@ -54,10 +46,9 @@ def crowd_in(bench):
 
 
 def load_until_nothing_is_new(client):
-    """Files are read again for as long as their time stamps could hide a change."""
-    time.sleep(0.03)
+    let_files_settle()
     for _ in range(3):
-        assert next_load(client) == body("original")
+        assert next_load(client) == code_of("original")
 
 
 @pytest.mark.parametrize("way", ["its name", "a later hard link", "a mapping", "a symbolic link", "a link to a link"])
@@ -80,7 +71,7 @@ def test_a_file_among_many_is_overwritten_and_only_then_matches(bench, tmp_path,
             memory[:] = new
     else:
         (path if way == "its name" else outside).write_bytes(new)
-    assert next_load(client) == body("longer")
+    assert next_load(client) == code_of("longer")
 
 
 @pytest.mark.plain
@@ -89,7 +80,7 @@ def test_a_file_among_many_is_overwritten_without_inotify(bench):
     client = bench.start(LD_PRELOAD=preload(SHIM, PROGRAMS / "breaks_files.so"))
     load_until_nothing_is_new(client)
     path.write_bytes(cubin(kernel("longer")).read_bytes())
-    assert next_load(client) == body("longer")
+    assert next_load(client) == code_of("longer")
 
 
 @pytest.mark.plain
@@ -105,7 +96,7 @@ def test_a_file_among_many_is_overwritten_in_a_host_that(bench, habit, loads):
 def test_a_large_file_that_is_of_no_use_is_not_kept(bench, start, read_whole):
     os.truncate(bench.patch(cubin(kernel("longer")).read_bytes()[:start], "junk.cubin"), 64 << 20)
     client = bench.start()
-    assert next_load(client) == body("original") and "junk.cubin: not used" in client.log()
+    assert next_load(client) == code_of("original") and "junk.cubin: not used" in client.log()
     status = Path(f"/proc/{client.process.pid}/status").read_text()
     now, peak = (int(re.search(key + r":\s*(\d+) kB", status)[1]) >> 10 for key in ("VmRSS", "VmHWM"))
     assert now < 32 and (read_whole or peak < 32)
@@ -128,28 +119,28 @@ def test_half_written_files_and_backups_never_apply(bench):
     client = bench.start()
     for size in [0, 10, 64, len(whole) // 2, len(whole) - 300, len(whole) - 1]:
         bench.patch(whole[:size])
-        assert next_load(client) == body("original")
+        assert next_load(client) == code_of("original")
     bench.patch(whole[: len(whole) // 2].ljust(len(whole), b"\0"))
-    assert next_load(client) == body("original")
+    assert next_load(client) == code_of("original")
     bench.patch(fatbin(kernel("longer"), ["sm_121"]).read_bytes()[:-8])
-    assert next_load(client) == body("original")
+    assert next_load(client) == code_of("original")
     assert "edit.cubin: work not replaced: the file is cut short" in client.log()
     bench.patch(whole)
-    assert next_load(client) == body("longer")
+    assert next_load(client) == code_of("longer")
 
 
 def test_under_strict_a_torn_file_fails_only_the_load_that_it_is_for(bench):
     bench.patch(cubin(kernel("longer")).read_bytes()[:2000])
-    assert bench.load(cubin(module()), strict=1).result == 200
+    assert bench.load(cubin(module()), strict=1).result == INVALID_IMAGE
     assert bench.load(cubin(kernel("original", name="other")), strict=1).result == 0
 
 
 def test_the_directory_is_deleted_recreated_and_swapped(bench, tmp_path):
     bench.patch(cubin(kernel("longer")))
     client = bench.start()
-    assert next_load(client) == body("longer")
+    assert next_load(client) == code_of("longer")
     shutil.rmtree(bench.patches)
-    assert next_load(client) == next_load(client) == body("original")
+    assert next_load(client) == next_load(client) == code_of("original")
     assert client.log().count("No such file or directory") == 1
     bench.patches.mkdir()
     (bench.patches / "edit.cubin").symlink_to("..data/edit.cubin")
@@ -158,7 +149,7 @@ def test_the_directory_is_deleted_recreated_and_swapped(bench, tmp_path):
         shutil.copy(cubin(kernel(edit)), bench.patches / f"..{edit}/edit.cubin")
         (bench.patches / "..next").symlink_to(f"..{edit}")
         (bench.patches / "..next").rename(bench.patches / "..data")
-        assert next_load(client) == body(edit)
+        assert next_load(client) == code_of(edit)
 
 
 @pytest.mark.plain
@@ -168,10 +159,10 @@ def test_without_inotify_and_with_a_file_cut_while_it_is_read(bench):
     function = client.function(cubin(module()))
     path = bench.patch(cubin(kernel("longer")))
     client.wait_for("swapped live")
-    assert client.launch(function).launch == body("longer")
+    assert client.launch(function).launch == code_of("longer")
     client.finish()
     loaded = bench.load(cubin(module()), TRUNCATE_WHILE_READ=path, **breaks)
-    assert code_id(loaded.image) == body("original") and "changed while it was being read" in loaded.log
+    assert code_id(loaded.image) == code_of("original") and "changed while it was being read" in loaded.log
 
 
 @as_root
@@ -194,7 +185,7 @@ def test_trust(bench, subject, owner, mode, directory_owner, directory_mode, tru
         os.chown(path, user, -1)
         path.chmod(bits)
     loaded = bench.load(cubin(module()))
-    assert code_id(loaded.image) == body("longer" if trusted else "original")
+    assert code_id(loaded.image) == code_of("longer" if trusted else "original")
     assert ("not trusted" in loaded.log) != trusted
 
 
@@ -208,12 +199,12 @@ def test_trust_follows_the_directory(bench, tmp_path, subject):
     directory = files[subject].parent
     for path in (files[subject], directory):
         os.chown(path, NOBODY, -1)
-    time.sleep(0.03)
+    let_files_settle()
     client = bench.start(config=files["cubinshim.yaml"])
     for owner, mode, trusted in [(NOBODY, 0o755, 1), (NOBODY, 0o777, 0), (NOBODY, 0o755, 1), (0, 0o755, 0)]:
         os.chown(directory, owner, -1)
         directory.chmod(mode)
-        assert next_load(client) == body("longer" if trusted else "original")
+        assert next_load(client) == code_of("longer" if trusted else "original")
     assert "not trusted" in client.log()
 
 

@@ -15,7 +15,17 @@ from support.kernels import kernel, module
 from support.oracle import describe, disassembly, frames_point_at_their_cies, refinalized
 from support.programs import PROGRAMS, cubinshim, execute
 from support.simulator import read_launches, simulated
-from support.toolkit import ROOT, assemble, cubin, fatbin, link, ptx, real_driver, relocatable, run, tool
+from support.toolkit import (
+    ROOT,
+    cubin,
+    cubin_of_cuda_12,
+    fatbin,
+    link,
+    real_driver,
+    relocatable,
+    run,
+    tool,
+)
 
 STATE = """
 #include <cstdio>
@@ -48,7 +58,7 @@ def build(text, arch, kind=""):
     if kind == "linked":
         return link(arch, relocatable(text, arch))
     if kind == "CUDA 12":
-        return assemble(ptx(text).read_text(), arch, cuda12=True)
+        return cubin_of_cuda_12(text, arch)
     return cubin(text, arch, *kind.split())
 
 

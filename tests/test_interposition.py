@@ -7,6 +7,7 @@ import pytest
 
 from support import toolkit
 from support.elf import code_id
+from support.errors import LAUNCH_OUT_OF_RESOURCES
 from support.kernels import kernel, module
 from support.programs import BUILD, PROGRAMS, SHIM, execute, preload
 from support.simulator import simulated
@@ -36,7 +37,10 @@ def test_every_call_by_every_route(bench, route):
     for launch in ["cuLaunchKernel", "cuLaunchKernelEx", "cuLaunchCooperativeKernel"]:
         for suffix in ["", "_ptsz"]:
             assert client.launch(function, call=launch + suffix).call == launch + suffix
-            assert client.ask("launch", call=launch + suffix, function=function, block=next(blocks)).result == 701
+            assert (
+                client.ask("launch", call=launch + suffix, function=function, block=next(blocks)).result
+                == LAUNCH_OUT_OF_RESOURCES
+            )
     assert client.finish().count("its launch failed") == 6
 
 

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from support.bench import code_of
 from support.elf import Elf, code_id
 from support.kernels import CALLER, STATE, helper, kernel, module, stateful
 from support.toolkit import cubin, fatbin, link, relocatable
@@ -13,10 +14,6 @@ LAUNCHES = [
     for call in ("cuLaunchKernel", "cuLaunchKernelEx", "cuLaunchCooperativeKernel")
     for suffix in ("", "_ptsz")
 ]
-
-
-def body(name):
-    return code_id(cubin(kernel(name)))
 
 
 def swap(client, source, name="edit.cubin"):
@@ -52,14 +49,14 @@ def test_add_change_and_delete_by_every_call_and_handle(bench):
     def running():
         return {client.launch(handle, call=call).launch for handle in handles for call in LAUNCHES}
 
-    assert running() == {body("original")}
+    assert running() == {code_of("original")}
     for step, edit in enumerate(["shorter", "barriers"], 1):
         bench.patch(cubin(kernel(edit)))
         client.wait_for("swapped live", 4 * step)
-        assert running() == {body(edit)}
+        assert running() == {code_of(edit)}
     (bench.patches / "edit.cubin").unlink()
     client.wait_for("reverted to the program's own code", 4)
-    assert running() == {body("original")} and bench.calls("launch")[-1].module == bench.calls("launch")[35].module
+    assert running() == {code_of("original")} and bench.calls("launch")[-1].module == bench.calls("launch")[35].module
 
 
 def test_a_file_that_was_there_at_the_start_can_be_reverted(bench):
@@ -68,7 +65,7 @@ def test_a_file_that_was_there_at_the_start_can_be_reverted(bench):
     function = client.function(cubin(module()))
     first = client.launch(function)
     revert(client)
-    assert (first.launch, client.launch(function).launch) == (body("longer"), body("original"))
+    assert (first.launch, client.launch(function).launch) == (code_of("longer"), code_of("original"))
     swap(client, cubin(kernel("longer")))
     assert client.launch(function).module == first.module
 
@@ -84,14 +81,14 @@ def test_a_torn_or_refused_file_or_configuration_changes_nothing(bench):
     ]:
         bench.patch(contents)
         client.wait_for(reason)
-        assert client.launch(function).launch == body("longer")
+        assert client.launch(function).launch == code_of("longer")
     bench.patch(cubin(kernel("longer")))
     bench.configure("tempaltes:")
     client.wait_for("unknown key")
-    assert client.launch(function).launch == body("longer")
+    assert client.launch(function).launch == code_of("longer")
     bench.configure("templates: [{replacement: edit.cubin, functions: other}]")
     client.wait_for("reverted")
-    assert client.launch(function).launch == body("original")
+    assert client.launch(function).launch == code_of("original")
 
 
 @pytest.mark.parametrize("end", ["destroy_context", "detach_context", "destroy_green"])
@@ -103,11 +100,11 @@ def test_several_contexts_and_devices(bench, end):
     swap(client, fatbin(kernel("longer"), ["sm_90", "sm_121"]))
     here, there = client.launch(function), client.launch(function, stream=first_stream)
     assert (here.device, here.launch) == (1, code_id(cubin(kernel("longer"), "sm_90")))
-    assert (there.device, there.launch) == (0, body("longer"))
+    assert (there.device, there.launch) == (0, code_of("longer"))
 
     client.do(end, context=second)
     assert client.do("new_context", device=0) == second, "the handle comes back for another device"
-    assert client.launch(function).launch == body("longer")
+    assert client.launch(function).launch == code_of("longer")
     client.do("unload", library=client.library)
     assert sorted(call.module for call in bench.calls("cuModuleUnload")) == [
         there.module,
@@ -125,7 +122,7 @@ def test_the_end_of_a_primary_context(bench, end):
         client.launch(client.function(cubin(module())), count=20)
         client.launch(function, count=20)
         client.do(end)
-    assert [call.launch for call in bench.calls("launch")].count(body("longer")) == 40
+    assert [call.launch for call in bench.calls("launch")].count(code_of("longer")) == 40
 
 
 def test_attributes_set_before_and_after_a_swap(bench):
@@ -138,12 +135,12 @@ def test_attributes_set_before_and_after_a_swap(bench):
     client.do("function_banks", function=function, value=1)
     swap(client, cubin(kernel("longer")))
     first = client.launch(handle, shared=65000)
-    assert (first.launch, first.dynamic_limit, first.cache) == (body("longer"), 70000, 2)
+    assert (first.launch, first.dynamic_limit, first.cache) == (code_of("longer"), 70000, 2)
     assert bench.calls("cuFuncSetSharedMemConfig")[-1].module == first.module
     client.do("kernel_attribute", kernel=handle, attribute=9, value=50)
     client.do("function_cache", function=function, value=3)
     second = client.launch(function)
-    assert (second.launch, second.carve_out, second.cache) == (body("longer"), 50, 3)
+    assert (second.launch, second.carve_out, second.cache) == (code_of("longer"), 50, 3)
 
 
 @pytest.mark.parametrize("owner", ["module", "library"])
@@ -231,10 +228,10 @@ def test_several_kernels_must_be_independent(bench):
     function = client.function(cubin(module()))
     bench.patch(cubin(module("longer", after="shorter")))
     client.wait_for("set `independent`", 2)
-    assert client.launch(function).launch == body("original")
+    assert client.launch(function).launch == code_of("original")
     bench.configure("templates: [{replacement: edit.cubin, independent: true}]")
     client.wait_for("swapped live", 2)
-    assert client.launch(function).launch == body("longer")
+    assert client.launch(function).launch == code_of("longer")
 
 
 def test_an_edit_of_the_replacements_own_data(bench):
@@ -285,7 +282,7 @@ def test_a_second_kernel_that_shows_in_a_later_module(bench, mode):
     if mode == "live":
         edit.unlink()
     client.wait_for("set `independent`", 2)
-    assert {client.launch(first).launch for _ in range(8)} == {body("longer" if mode == "live" else "original")}
+    assert {client.launch(first).launch for _ in range(8)} == {code_of("longer" if mode == "live" else "original")}
 
 
 def test_one_file_for_a_kernel_and_one_for_its_callee(bench):
@@ -315,9 +312,9 @@ def test_lower_occupancy(bench, why):
         "attribute": {"call": "cuLaunchKernelEx", "attribute": 2},
     }.get(why, {})
     swap(client, cubin(kernel("shorter")))
-    assert client.launch(function, **words).launch == body("shorter")
+    assert client.launch(function, **words).launch == code_of("shorter")
     swap(client, cubin(kernel("more registers")))
-    assert client.launch(function, **words).launch == body("more registers" if why is None else "original")
+    assert client.launch(function, **words).launch == code_of("more registers" if why is None else "original")
     assert ("its occupancy is lower" in client.log()) == (why is not None)
 
 
@@ -345,19 +342,19 @@ def test_a_load_that_runs_out_of_memory_is_tried_again(bench):
     function = client.function(cubin(module()))
     bench.patch(cubin(kernel("longer")))
     client.wait_for("swapped live")
-    assert client.launch(function).launch == body("longer") and "not swapped yet" in client.log()
+    assert client.launch(function).launch == code_of("longer") and "not swapped yet" in client.log()
 
 
 @pytest.mark.parametrize(
     "rejected, message", [("TEST_DRIVER_REJECT", "its load with"), ("TEST_DRIVER_REJECT_LAUNCH", "its launch with")]
 )
 def test_the_original_runs_if_the_driver_rejects_a_variant(bench, rejected, message):
-    client = bench.start(live=1, **{rejected: body("longer")})
+    client = bench.start(live=1, **{rejected: code_of("longer")})
     function = client.function(cubin(module()))
     bench.patch(cubin(kernel("longer")))
     client.wait_for("edit.cubin: work")
     client.launch(function, count=5)
-    assert [call.launch for call in bench.calls("launch")] == [body("original")] * 5
+    assert [call.launch for call in bench.calls("launch")] == [code_of("original")] * 5
     assert ("swapped live" in client.log()) == (rejected == "TEST_DRIVER_REJECT_LAUNCH")
     assert client.log().count(f"not swapped: the driver answered {message}") == 1
 
@@ -368,7 +365,8 @@ def test_an_attribute_that_the_variant_cannot_take(bench):
     client.do("function_attribute", function=function, attribute=8, value=99 * 1024)
     swap(client, cubin(kernel("shared memory")))
     assert (
-        client.launch(function).launch == body("original") and "an attribute that the program had set" in client.log()
+        client.launch(function).launch == code_of("original")
+        and "an attribute that the program had set" in client.log()
     )
 
 

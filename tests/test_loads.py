@@ -1,14 +1,14 @@
 """What the driver receives, and what the user is told."""
 
-import json
 import stat
 
 import pytest
 
-from support.elf import Elf, code_id, entries, join_entries
+from support.elf import CUBIN_ENTRY, Elf, code_id, entries, join_entries
+from support.errors import FILE_NOT_FOUND, INVALID_IMAGE, INVALID_VALUE, NOT_FOUND, NOT_PERMITTED, UNKNOWN
 from support.kernels import kernel, module
 from support.oracle import assert_same, disassembly
-from support.programs import cubinshim
+from support.programs import functions_in, json_lines, report
 from support.toolkit import cubin, fatbin, ptx
 
 pytestmark = pytest.mark.portable
@@ -44,8 +44,8 @@ def test_what_we_cannot_read_is_for_the_driver_to_judge(bench, tmp_path):
     damaged = Elf(cubin(module()))
     damaged.put(damaged.by_name[".nv.info.work"].offset + 2, "<H", 0xFFF0)
     images = {
-        "junk": (b"\x01\x02junk", 200),
-        "empty": (b"", 200),
+        "junk": (b"\x01\x02junk", INVALID_IMAGE),
+        "empty": (b"", INVALID_IMAGE),
         "damaged": (damaged.bytes, 0),
         "commented": (b"/* first */\n" + ptx(kernel("original", name="other")).read_bytes(), 0),
     }
@@ -55,8 +55,8 @@ def test_what_we_cannot_read_is_for_the_driver_to_judge(bench, tmp_path):
         answer = client.ask("load", path=tmp_path / name)
         assert (answer.result, answer.pointer) == (code, bench.calls("image")[-1].pointer)
         assert client.ask("load", call="cuModuleLoad", path=tmp_path / name).result == code
-    assert client.ask("load", call="cuModuleLoad", path=tmp_path / "missing").result == 301
-    assert client.ask("load", call="cuLibraryLoadFromFile", path=cubin(module()), preserve=1).result == 1
+    assert client.ask("load", call="cuModuleLoad", path=tmp_path / "missing").result == FILE_NOT_FOUND
+    assert client.ask("load", call="cuLibraryLoadFromFile", path=cubin(module()), preserve=1).result == INVALID_VALUE
 
 
 def mixed_fatbin(tmp_path):
@@ -82,7 +82,7 @@ def test_fatbins(bench, tmp_path, device, sm, wrapper):
     call = bench.calls("image")[-1]
     assert (call.wrapper, call.wrapper_extra != 0) == (wrapper, wrapper == 2)
     for old, new in zip(entries(original.read_bytes()), entries(bench.image().read_bytes()), strict=True):
-        if old.sm == sm and old.kind == 2:
+        if old.sm == sm and old.kind == CUBIN_ENTRY:
             (tmp_path / "entry.cubin").write_bytes(new.payload)
             assert_same(tmp_path / "entry.cubin", cubin(module("jump table"), f"sm_{sm}"))
         else:
@@ -112,7 +112,7 @@ def test_a_rejected_splice_falls_back(bench, call, lazy):
     assert (answer.log, answer.log_size) == ("log of 200", 10)
     assert "CUDA_ERROR_INVALID_IMAGE; the original was loaded instead" in client.finish()
     strict = bench.load(cubin(module()), call, strict=1, **rejects)
-    assert strict.result == 200 and "under `strict` the load fails" in strict.log
+    assert strict.result == INVALID_IMAGE and "under `strict` the load fails" in strict.log
 
 
 def test_strict_fails_on_a_refusal_and_not_on_a_miss(bench):
@@ -120,7 +120,7 @@ def test_strict_fails_on_a_refusal_and_not_on_a_miss(bench):
     assert bench.load(cubin(module()), strict="Yes").result == 0
     bench.patch(cubin(kernel("shorter", signature="float *out")))
     assert bench.load(cubin(module())).image.read_bytes() == cubin(module()).read_bytes()
-    assert bench.load(cubin(module()), strict=1).result == 200 and not bench.calls("image")
+    assert bench.load(cubin(module()), strict=1).result == INVALID_IMAGE and not bench.calls("image")
 
 
 def test_a_rewritten_image_lives_until_its_unload(bench):
@@ -129,8 +129,8 @@ def test_a_rewritten_image_lives_until_its_unload(bench):
     client = bench.start(MALLOC_PERTURB_=165, TEST_DRIVER_FAIL_CALL="cuLibraryUnload", TEST_DRIVER_FAIL_NUMBER=1)
     client.kernel(fatbin(module(), ["sm_121"]))
     library = client.library
-    assert client.ask("unload", module=client.do("get_module", library=library)).result == 800
-    assert client.ask("unload", library=library).result == 999
+    assert client.ask("unload", module=client.do("get_module", library=library)).result == NOT_PERMITTED
+    assert client.ask("unload", library=library).result == UNKNOWN
     client.do("unload", module=client.do("load", path=cubin(module())))
     client.do("unload", library=library)
 
@@ -167,11 +167,11 @@ def test_the_dump(bench, tmp_path):
     image = fatbin(module(), ["sm_90", "sm_120", "sm_121"], "--compress-mode=size")
     for _ in range(2):
         bench.load(image, "cuModuleLoad", dump=dump)
-    index = [json.loads(line) for line in (dump / "index.jsonl").read_text().splitlines()]
+    index = json_lines(dump / "index.jsonl")
     assert sorted(line["arch"] for line in index) == ["sm_120", "sm_121"] and len(list(dump.iterdir())) == 3
     for line in index:
         assert_same(dump / line["file"], cubin(module(), line["arch"]))
-        inspected = json.loads(cubinshim("inspect", dump / line["file"], "--json").stdout)["cubins"][0]["functions"]
+        inspected = functions_in(dump / line["file"])
         assert line["functions"] == [{"name": f["name"], "code": f["code"]} for f in inspected] and line[
             "library"
         ] == str(image)
@@ -185,7 +185,7 @@ def test_the_event_file_and_the_log_file(bench, tmp_path):
     client.do("load", path=cubin(module()))
     assert client.finish() == ""
     path = tmp_path / f"logs/events.{client.process.pid}.jsonl"
-    events = [json.loads(line) for line in path.read_text().splitlines()]
+    events = json_lines(path)
     assert [event["event"] for event in events] == ["start", "refusal", "splice", "load", "miss"]
     assert (
         events[2]["after"]["size"] == Elf(bench.image()).by_name[".text.work"].size
@@ -201,7 +201,7 @@ def test_repeats_are_capped_and_still_counted(bench, tmp_path):
     bench.patch(cubin(kernel("longer")))
     done = bench.run("hosts", "many_loads", cubin(module()), 56, report=tmp_path / "events", TEST_DRIVER_LOG=None)
     assert done.stderr.count("work replaced") == 16 and len((tmp_path / "events").read_text().splitlines()) < 50
-    functions = json.loads(cubinshim("report", "--json", tmp_path / "events").stdout)["functions"]
+    functions = report(tmp_path / "events")["functions"]
     assert [(f["loads"], f["events"][0]["times"]) for f in functions if f["function"] == "work"] == [(256, 256)]
 
 
@@ -211,6 +211,6 @@ def test_any_late_failure_of_a_splice_falls_back(bench):
         cubin(module()),
         TEST_DRIVER_FAIL_CALL="cuModuleGetFunction",
         TEST_DRIVER_FAIL_NUMBER=1,
-        TEST_DRIVER_FAIL_CODE=500,
+        TEST_DRIVER_FAIL_CODE=NOT_FOUND,
     )
     assert code_id(loaded.image) == code_id(cubin(module())) and "the original was loaded instead" in loaded.log

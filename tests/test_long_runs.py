@@ -1,7 +1,6 @@
 """Contexts that come and go, long edit loops, and the rules of a load in every mode."""
 
 import itertools
-import json
 import re
 import shutil
 import struct
@@ -10,10 +9,10 @@ from pathlib import Path
 import pytest
 
 from support.elf import Elf, code_id, entries, join_entries
+from support.errors import INVALID_IMAGE
 from support.kernels import kernel, module
-from support.programs import PROGRAMS, execute
+from support.programs import PROGRAMS, execute, json_lines, wait_until
 from support.toolkit import cubin, fatbin
-from support.programs import wait_until
 
 MODES = {"at load": {}, "live": {"live": 1}, "ab": {"ab": 1}}
 every_mode = pytest.mark.parametrize("mode", MODES.values(), ids=MODES)
@@ -124,7 +123,7 @@ def test_every_swap_is_told_with_its_version(bench):
         client.wait_for("swapped live", number)
         assert running(client, function) == {code_id(version(number % 2))}
     told = re.findall(r"swapped live \(version (\w+), change (\d+)\)", client.finish())
-    events = [json.loads(line) for line in (bench.directory / "events").read_text().splitlines()]
+    events = json_lines(bench.directory / "events")
     assert told == [(event["file_hash"], str(event["change"])) for event in events if event["event"] == "swap"]
     assert len({hashed for hashed, _ in told}) == 2 and len(set(told)) == 40
     loaded = len(bench.calls("image")) - len(bench.calls("cuModuleUnload"))
@@ -187,7 +186,7 @@ def test_code_that_the_driver_rejects(bench, mode, lazy):
     assert running(client, client.function(cubin(module()))) == {code_id(cubin(module()))}
     assert "CUDA_ERROR_INVALID_IMAGE" in client.finish() and "replaced (" not in client.log()
     strict = bench.load(cubin(module()), strict=1, **settings)
-    assert (strict.result, strict.handle) == (200, 0) and "`strict`" in strict.log
+    assert (strict.result, strict.handle) == (INVALID_IMAGE, 0) and "`strict`" in strict.log
     assert len([call for call in bench.calls("image") if not call.result]) == len(bench.calls("cuModuleUnload"))
 
 
@@ -198,7 +197,7 @@ def test_strict_fails_on_a_refusal_and_not_on_a_miss(bench, mode):
     bench.patch(cubin(kernel("shorter", signature="float *out")))
     assert bench.load(cubin(module()), **mode).result == 0
     strict = bench.load(cubin(module()), strict=1, **mode)
-    assert strict.result == 200 and "keep the parameter list" in strict.log
+    assert strict.result == INVALID_IMAGE and "keep the parameter list" in strict.log
 
 
 @pytest.mark.parametrize("mode", [*MODES, "late"])
@@ -224,7 +223,9 @@ def test_a_limit_that_stops_a_splice_is_named(bench, mode):
     (crowded := bench.directory / "crowded.fatbin").write_bytes(join_entries([entry.record] * 4097))
     lax, strict = (bench.load(crowded, strict=strict, **mode) for strict in (0, 1))
     first, last = lax.log.splitlines()
-    assert (lax.result, strict.result) == (0, 200) and all("limit" in text for text in (first, last, strict.log))
+    assert (lax.result, strict.result) == (0, INVALID_IMAGE) and all(
+        "limit" in text for text in (first, last, strict.log)
+    )
     assert "edit.cubin never applied" in last and "no function named" not in last
 
 

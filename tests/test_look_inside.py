@@ -1,6 +1,5 @@
 """inspect, extract, diff, check and fix-symbols."""
 
-import json
 import re
 
 import pytest
@@ -8,7 +7,7 @@ import pytest
 from support.elf import Elf, fatbins_in
 from support.kernels import kernel, module
 from support.oracle import resources
-from support.programs import BUILD, cubinshim
+from support.programs import BUILD, cubinshim, inspect
 from support.toolkit import assemble, cubin, fatbin, gencodes, libraries, nvcc, ptx, run, tool
 
 ARCHITECTURES = ["sm_90", "sm_120", "compute_120"]
@@ -17,10 +16,6 @@ TEMPLATED = "template <int N> __global__ void scale(float *out, double by) { out
 
 def program(source=None):
     return nvcc((source or module()) + "int main() {}", *gencodes(ARCHITECTURES), output="app")
-
-
-def inspect(*arguments):
-    return json.loads(cubinshim("inspect", *arguments, "--json").stdout)
 
 
 @pytest.mark.parametrize("body", ["more registers", "stack frame", "shared memory"])

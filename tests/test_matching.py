@@ -1,6 +1,5 @@
 """The matching rules, on code as people write it."""
 
-import json
 import re
 
 import pytest
@@ -8,14 +7,12 @@ import pytest
 from support.elf import Elf, code_id, entries
 from support.kernels import CALLER, helper, kernel, module
 from support.oracle import assert_same, describe, disassembly
-from support.programs import cubinshim
+from support.programs import functions_in
 from support.toolkit import assemble, cubin, fatbin, gencodes, link, nvcc, relocatable
 
 
 def kernels_of(path):
-    return {
-        s.name: Elf(path).data(f".text.{s.name}") for s in Elf(path).symbols() if s.other & 0x10 and s.info & 0xF == 2
-    }
+    return {s.name: Elf(path).data(f".text.{s.name}") for s in Elf(path).symbols() if s.is_kernel}
 
 
 def follow_the_advice(bench, image, **settings):
@@ -198,9 +195,7 @@ def test_a_plain_name_with_a_second_body_needs_a_pin(bench):
 
 
 def hashes(path):
-    return {
-        f["name"]: f["code"] for f in json.loads(cubinshim("inspect", path, "--json").stdout)["cubins"][0]["functions"]
-    }
+    return {f["name"]: f["code"] for f in functions_in(path)}
 
 
 def replaced(log):

@@ -8,7 +8,7 @@ from support.elf import Elf
 from support.kernels import CALLER, helper, kernel, module, stateful
 from support.oracle import disassembly, resources
 from support.programs import cubinshim
-from support.toolkit import assemble, cubin, link, ptx, relocatable, run, tool
+from support.toolkit import cubin, cubin_of_cuda_12, link, relocatable, run, tool
 
 
 class Unpacked:
@@ -44,7 +44,7 @@ class Unpacked:
         lambda: cubin(module(), "sm_100a", "-G"),
         lambda: relocatable(helper("printf")),
         lambda: link("sm_121", relocatable(CALLER), relocatable(helper())),
-        lambda: assemble(ptx(module()).read_text(), "sm_90", cuda12=True),
+        lambda: cubin_of_cuda_12(module(), "sm_90"),
     ],
 )
 def test_untouched_it_is_byte_exact(tmp_path, make):

@@ -1,19 +1,13 @@
 """What --arch and -f pick, in each command."""
 
-import json
-
 import pytest
 
 from support.elf import Elf
 from support.kernels import kernel, module
-from support.programs import cubinshim
+from support.programs import cubinshim, inspect
 from support.toolkit import cubin, fatbin
 
 ORIGINAL = kernel("original")
-
-
-def inspect(*arguments):
-    return json.loads(cubinshim("inspect", *arguments, "--json").stdout)
 
 
 def directory_of(path, *files):

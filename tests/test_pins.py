@@ -1,13 +1,12 @@
 """Pins tell apart bodies whose .text is the same, and edits whose kernel changed its mangled name are not lost."""
 
-import json
-
 import pytest
 
+from support.bench import WITH_PTX_COMPILER
 from support.elf import Elf
 from support.kernels import kernel
-from support.programs import PROGRAMS, cubinshim
-from support.toolkit import cubin, fatbin, link, real_driver, relocatable
+from support.programs import cubinshim, functions_in
+from support.toolkit import cubin, fatbin, link, relocatable
 
 # Each kernel's parameter is `o`, and @ is where its twins differ.
 TWINS = {
@@ -30,8 +29,7 @@ def twins(digit):
 
 
 def pins(path):
-    (found,) = json.loads(cubinshim("inspect", path, "--json").stdout)["cubins"]
-    return {function["name"]: function["pin"] for function in found["functions"] if function["kernel"]}
+    return {function["name"]: function["pin"] for function in functions_in(path) if function["kernel"]}
 
 
 BUILDS = {
@@ -91,12 +89,11 @@ def test_only_the_pinned_twin_is_replaced(bench, way):
 
 @pytest.mark.plain
 def test_twins_that_run_from_ptx(bench, tmp_path):
-    driver = {"LD_LIBRARY_PATH": f"{PROGRAMS / 'driver'}:{real_driver()}"}
     mine, twin = (fatbin(reporter(stage), ["compute_75"]) for stage in "AB")
-    bench.load(mine, dump=tmp_path / "dump", **driver)
+    bench.load(mine, dump=tmp_path / "dump", **WITH_PTX_COMPILER)
     bench.patch(fatbin(reporter("A", 1), ["compute_75"]), "replacement.cubin")
     bench.configure(cubinshim("inspect", tmp_path / "dump", "--template").stdout)
-    assert replaced_in(bench, twin, mine, **driver)[0] == [False, True]
+    assert replaced_in(bench, twin, mine, **WITH_PTX_COMPILER)[0] == [False, True]
 
 
 def test_a_code_hash_alone_does_not_replace_a_second_body(bench):

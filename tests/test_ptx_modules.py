@@ -2,13 +2,11 @@
 
 import pytest
 
+from support.bench import WITH_PTX_COMPILER
 from support.elf import Elf, code_id, entries
 from support.kernels import kernel, module
 from support.programs import PROGRAMS, cubinshim
-from support.toolkit import cubin, fatbin, nvcc, ptx, real_driver, run, tool
-
-# The test driver, with the PTX compiler of the real one.
-COMPILER = {"LD_LIBRARY_PATH": f"{PROGRAMS / 'driver'}:{real_driver()}"}
+from support.toolkit import cubin, fatbin, nvcc, ptx, run, tool
 
 
 def plain_nvcc(source):
@@ -17,7 +15,7 @@ def plain_nvcc(source):
 
 def test_a_fatbin_gains_a_cubin_for_each_kind_of_device(bench, tmp_path):
     bench.patch(plain_nvcc(kernel("jump table")))
-    loaded = bench.load(plain_nvcc(module()), TEST_DRIVER_DEVICES="121,90", **COMPILER)
+    loaded = bench.load(plain_nvcc(module()), TEST_DRIVER_DEVICES="121,90", **WITH_PTX_COMPILER)
     received = list(entries(loaded.image.read_bytes()))
     own = list(entries(plain_nvcc(module()).read_bytes()))
     assert [entry for entry in received if entry.sm == 75] == own and len(received) == len(own) + 2
@@ -31,11 +29,11 @@ def test_a_fatbin_gains_a_cubin_for_each_kind_of_device(bench, tmp_path):
 
 def test_bare_ptx_serves_one_kind_of_device(bench):
     bench.patch(plain_nvcc(kernel("longer")))
-    assert "CUDA_VISIBLE_DEVICES" in bench.load(ptx(module()), TEST_DRIVER_DEVICES="121,90", **COMPILER).log
+    assert "CUDA_VISIBLE_DEVICES" in bench.load(ptx(module()), TEST_DRIVER_DEVICES="121,90", **WITH_PTX_COMPILER).log
 
 
 def test_live_swaps(bench):
-    client = bench.start(live=1, dump="dump", **COMPILER)
+    client = bench.start(live=1, dump="dump", **WITH_PTX_COMPILER)
     function = client.kernel(fatbin(module(), ["compute_75"]))
     for number, edit in enumerate(["longer", "shorter"]):
         path = bench.patch(cubin(kernel(edit)))
@@ -62,4 +60,4 @@ def test_a_damaged_ptx_note_is_refused(bench, tmp_path, size):
     built = Elf(tmp_path / "edit.cubin")
     second_owner = built.bytes.rindex(b"cubinshim\0", 0, built.bytes.index(b".version"))
     bench.patch(built.put(second_owner - 8, "<I", size).bytes)
-    assert "damaged; build it again" in bench.load(plain_nvcc(module()), **COMPILER).log
+    assert "damaged; build it again" in bench.load(plain_nvcc(module()), **WITH_PTX_COMPILER).log

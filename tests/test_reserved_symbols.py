@@ -2,7 +2,8 @@
 
 import pytest
 
-from support.elf import Elf, code_id, entries
+from support.elf import SHN_ABS, Elf, code_id, entries
+from support.errors import INVALID_IMAGE, NOT_FOUND
 from support.kernels import kernel, module
 from support.oracle import describe, refinalized
 from support.programs import cubinshim
@@ -13,7 +14,6 @@ pytestmark = pytest.mark.portable
 REFUSING = {"TEST_DRIVER_RESERVED_SYMBOLS": 1, "dir": None}
 RESERVED = [".nv.reservedSmem.offset0", ".nv.reservedSmem.cap"]
 HOME = ".nv.shared.reserved.0"
-SHN_ABS = 0xFFF1
 
 
 def assert_fixed(fixed, original):
@@ -33,24 +33,24 @@ def test_auto_retries_once(bench, call):
         answer = client.ask("load", call=call, path=cubin(module()))
         assert answer.result == 0 and answer.log == ("" if call == "cuModuleLoad" else "log of 200")
         assert_fixed(bench.image().read_bytes(), cubin(module()))
-    assert [call.result for call in bench.calls("image")] == [500, 0, 500, 0]
+    assert [call.result for call in bench.calls("image")] == [NOT_FOUND, 0, NOT_FOUND, 0]
     assert "retried with the reserved shared-memory symbols defined: it loaded" in client.finish()
 
 
 def test_auto_leaves_alone_what_loads_and_other_devices(bench):
     assert bench.load(cubin(module()), dir=None).image.read_bytes() == cubin(module()).read_bytes()
-    assert bench.load(cubin(module(), "sm_100"), TEST_DRIVER_DEVICES=100, **REFUSING).result == 500
+    assert bench.load(cubin(module(), "sm_100"), TEST_DRIVER_DEVICES=100, **REFUSING).result == NOT_FOUND
     assert len(bench.calls("image")) == 1
 
 
 def test_a_retry_that_fails_keeps_the_first_error(bench):
     loaded = bench.load(cubin(module()), TEST_DRIVER_REJECT=code_id(cubin(module())), **REFUSING)
-    assert loaded.result == 500 and [call.result for call in bench.calls("image")] == [500, 200]
+    assert loaded.result == NOT_FOUND and [call.result for call in bench.calls("image")] == [NOT_FOUND, INVALID_IMAGE]
     assert "CUDA_ERROR_INVALID_IMAGE" in loaded.log
 
 
 def test_never(bench):
-    assert bench.load(cubin(module()), fix_smem="never", **REFUSING).result == 500
+    assert bench.load(cubin(module()), fix_smem="never", **REFUSING).result == NOT_FOUND
     assert len(bench.calls("image")) == 1
 
 
@@ -77,13 +77,13 @@ def test_a_late_refusal_is_explained(bench, call):
     client = bench.start(TEST_DRIVER_LAZY=1, **REFUSING)
     client.do("load", path=cubin(kernel("original", name="first")))
     handle = client.do("load", call=call, path=cubin(module()))
-    assert client.ask("get_function", module=handle, name="no_such_kernel").result == 500 and client.log() == ""
-    assert client.ask("get_function", module=handle, name="work").result == 500
+    assert client.ask("get_function", module=handle, name="no_such_kernel").result == NOT_FOUND and client.log() == ""
+    assert client.ask("get_function", module=handle, name="work").result == NOT_FOUND
     assert (
         "for work, which its module defines" in client.log()
         and "CUDA_MODULE_LOADING=EAGER, or `fix_smem: always`" in client.log()
     )
-    assert client.ask("launch", function=client.kernel(cubin(module()))).result == 500
+    assert client.ask("launch", function=client.kernel(cubin(module()))).result == NOT_FOUND
     assert "its launch returned CUDA_ERROR_NOT_FOUND" in client.log()
 
 

@@ -8,18 +8,14 @@ import time
 
 import pytest
 
+from support.bench import let_files_settle, next_load
 from support.elf import code_id
+from support.errors import INVALID_IMAGE
 from support.kernels import kernel, module
 from support.programs import SHIM, cubinshim, preload, wait_until
 from support.toolkit import ROOT, cubin, run
 
-INVALID_IMAGE = 200
 EXCLUDING = "templates:\n  - replacement: edit.cubin\n    code: 0123456789abcdef\n"
-
-
-def next_load(client):
-    client.do("load", path=cubin(module()))
-    return code_id(client.bench.image())
 
 
 def scaled(factor):
@@ -185,7 +181,7 @@ def test_a_passing_error_changes_nothing(bench, faults, call, error, ending):
 @pytest.mark.parametrize("call, error, ending", [*PASSING, ("dlopen", 0, "libelf.so.1")])
 def test_a_passing_error_at_the_first_load(bench, faults, call, error, ending, strict):
     pin_to_a_reference(bench)
-    time.sleep(0.03)  # or it would be read again merely for being new
+    let_files_settle()
     with faults(call, error, ending):
         client = bench.start(strict=strict, **faults.variables)
         assert client.ask("load", path=cubin(module())).result == INVALID_IMAGE * strict

@@ -7,13 +7,13 @@ import subprocess
 
 import pytest
 
-from support.programs import PATIENCE, clean_environment
+from support.errors import ILLEGAL_ADDRESS, ILLEGAL_INSTRUCTION, LAUNCH_FAILED, MISALIGNED_ADDRESS
+from support.programs import PATIENCE, clean_environment, json_lines
 from support.simulator import CHIPS, LAUNCHER, needs_x86_64, read_launches, simulated
 from support.toolkit import gencodes, nvcc
 
 pytestmark = pytest.mark.plain
 BOTH_LAYOUTS = pytest.mark.parametrize("sm", [90, 121])  # of launch descriptors
-ILLEGAL_ADDRESS, ILLEGAL_INSTRUCTION, MISALIGNED_ADDRESS, LAUNCH_FAILED = 700, 715, 716, 719
 BARRIER_0, BARRIER_4 = ((0x7B1D | number << 54).to_bytes(8, "little") for number in (0, 4))  # BAR.SYNC
 STOPPED = os.EX_SOFTWARE
 
@@ -136,10 +136,6 @@ def printed(done):
     return json.loads(done.stdout)
 
 
-def records(log):
-    return [json.loads(line) for line in (log / "launches.jsonl").read_text().splitlines()]
-
-
 @pytest.mark.parametrize("sm", CHIPS)
 def test_a_kernel_runs_and_is_logged(sm, tmp_path):
     log = tmp_path / "not" / "there"
@@ -154,7 +150,7 @@ def test_a_kernel_runs_and_is_logged(sm, tmp_path):
 @pytest.mark.parametrize("execute", [True, False])
 def test_the_drivers_copy_works_and_is_marked(sm, execute, tmp_path):
     assert printed(run(sm, "copies", log=tmp_path, execute=execute)) == [0, 1, 2, 0, 0]
-    assert [record["driver"] for record in records(tmp_path)] == [True, False]
+    assert [record["driver"] for record in json_lines(tmp_path / "launches.jsonl")] == [True, False]
 
 
 def test_without_execution_nothing_is_computed_and_nothing_faults():

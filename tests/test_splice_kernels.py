@@ -5,7 +5,7 @@ import pytest
 from support.elf import Elf
 from support.kernels import EDITS, kernel, module
 from support.oracle import assert_same, describe, disassembly, refinalized, resources
-from support.toolkit import assemble, cubin, link, ptx, relocatable
+from support.toolkit import assemble, cubin, cubin_of_cuda_12, link, relocatable
 
 pytestmark = pytest.mark.portable
 
@@ -70,7 +70,7 @@ def test_other_architectures(splice, arch):
 @pytest.mark.parametrize("edit", ["jump table", "float division", "barriers", "shared memory"])
 def test_cubins_from_cuda_12(splice, arch, edit):
     def compiled(source):
-        return assemble(ptx(source).read_text(), arch, cuda12=True)
+        return cubin_of_cuda_12(source, arch)
 
     assert Elf(compiled(module())).bytes[8] == (8 if arch == "sm_100" else 7)
     assert_same(splice(compiled(module()), compiled(kernel(edit))), compiled(module(edit)))

@@ -6,13 +6,9 @@ import pytest
 
 from support.elf import Elf
 from support.oracle import assert_same, refinalized
-from support.toolkit import assemble, cubin, link, relocatable
+from support.toolkit import assemble, cubin, link, linked_files, relocatable
 
 pytestmark = pytest.mark.portable
-
-
-def program(arch, *sources, flags=()):
-    return link(arch, *(relocatable(text, arch, *flags, name=f"part{i}.cu") for i, text in enumerate(sources)))
 
 
 # ---- Calls through pointers ----
@@ -37,35 +33,35 @@ NEEDY = TILE.replace("@", "48") + "x = x * 1.2345678912345 + blockIdx.z;"
 
 @pytest.mark.parametrize("arch", ["sm_80", "sm_120"])
 def test_a_kernel_keeps_what_the_callees_of_its_pointers_need(splice, arch):
-    target, edited = program(arch, pointer_user(), pointer_maker(NEEDY)), pointer_user(factor=3)
-    for replacement in (relocatable(edited, arch), program(arch, edited)):
-        assert_same(splice(target, replacement), program(arch, edited, pointer_maker(NEEDY)))
+    target, edited = linked_files(arch, pointer_user(), pointer_maker(NEEDY)), pointer_user(factor=3)
+    for replacement in (relocatable(edited, arch), linked_files(arch, edited)):
+        assert_same(splice(target, replacement), linked_files(arch, edited, pointer_maker(NEEDY)))
 
 
 def test_a_kernels_literals_keep_their_place_beside_its_callees(splice):
     before, after = (pointer_user(f"x = x * 3.14159265358979 + {term};") for term in (1, 2))
-    result = splice(program("sm_80", before, pointer_maker(NEEDY)), relocatable(after, "sm_80"))
-    assert_same(result, program("sm_80", after, pointer_maker(NEEDY)))
+    result = splice(linked_files("sm_80", before, pointer_maker(NEEDY)), relocatable(after, "sm_80"))
+    assert_same(result, linked_files("sm_80", after, pointer_maker(NEEDY)))
 
 
 @pytest.mark.parametrize("arch", ["sm_80", "sm_120"])
 def test_two_users_of_shared_memory_must_be_linked_together(splice, refusal, arch):
     before, after = pointer_user(TILE.replace("@", "8")), pointer_user(TILE.replace("@", "80"))
-    target, relinked = program(arch, before, pointer_maker(NEEDY)), program(arch, after, pointer_maker(NEEDY))
-    assert "link the edit with the program's other files" in refusal(target, program(arch, after))
+    target, relinked = linked_files(arch, before, pointer_maker(NEEDY)), linked_files(arch, after, pointer_maker(NEEDY))
+    assert "link the edit with the program's other files" in refusal(target, linked_files(arch, after))
     assert_same(splice(target, relinked), relinked)
 
     # A callee with no shared memory is no obstacle.
     plain = pointer_maker("x += n;")
-    assert_same(splice(program(arch, before, plain), program(arch, after)), program(arch, after, plain))
+    assert_same(splice(linked_files(arch, before, plain), linked_files(arch, after)), linked_files(arch, after, plain))
 
 
 @pytest.mark.parametrize("arch", ["sm_80", "sm_120"])
 def test_a_kernel_that_stays_follows_the_functions_whose_address_is_taken(splice, refusal, arch):
     one, two = pointer_maker("x += n;"), pointer_maker("x += n;", NEEDY)
-    target, relinked = program(arch, pointer_user(), one), program(arch, pointer_user(), two)
+    target, relinked = linked_files(arch, pointer_user(), one), linked_files(arch, pointer_user(), two)
     assert_same(splice(target, relinked, "-f", "make"), relinked)
-    assert "linked for another layout" in refusal(target, program(arch, two))
+    assert "linked for another layout" in refusal(target, linked_files(arch, two))
     if arch == "sm_80":
         assert_same(splice(target, relocatable(two, arch)), relinked)
     else:
@@ -82,13 +78,15 @@ def test_a_function_that_was_only_called_becomes_a_pointer(splice):
         )
 
     result = splice(
-        program("sm_80", pointer_user(), callee, maker("")), relocatable(maker("*step = old_step;"), "sm_80")
+        linked_files("sm_80", pointer_user(), callee, maker("")), relocatable(maker("*step = old_step;"), "sm_80")
     )
-    assert_same(result, program("sm_80", pointer_user(), callee, maker("*step = old_step;")), r"nv\.info")
+    assert_same(result, linked_files("sm_80", pointer_user(), callee, maker("*step = old_step;")), r"nv\.info")
 
 
 def test_a_function_whose_address_is_taken_is_not_copied(refusal):
-    target = program("sm_90", pointer_user(), pointer_maker("x += n;") + POINTER + "__device__ Step first = step0;")
+    target = linked_files(
+        "sm_90", pointer_user(), pointer_maker("x += n;") + POINTER + "__device__ Step first = step0;"
+    )
     edited = pointer_maker("x -= n;").replace("step[0]", "step[1]")
     assert "takes the address of _Z5step0di" in refusal(target, relocatable(edited, "sm_90"), "-f", "make")
 
@@ -167,8 +165,10 @@ def test_a_kernel_lists_the_kernels_that_its_callees_name(splice):
             __device__ void *pick() {{ return (void *){child}; }}"""
 
     caller = '__device__ void *pick(); extern "C" __global__ void work(void **out) { *out = pick(); }'
-    result = splice(program("sm_90", caller, source("first")), relocatable(source("second"), "sm_90"), "--separate")
-    assert_same(result, program("sm_90", caller, source("second")), r"nv\.info\.work")
+    result = splice(
+        linked_files("sm_90", caller, source("first")), relocatable(source("second"), "sm_90"), "--separate"
+    )
+    assert_same(result, linked_files("sm_90", caller, source("second")), r"nv\.info\.work")
 
 
 # ---- Statics ----
@@ -199,9 +199,9 @@ def statics_used(path, function):
 @pytest.mark.parametrize("arch", ["sm_90", "sm_120"])
 def test_a_new_static_is_not_another_files(splice, arch):
     first, other, edited = counting("first", 0, ""), counting("other", USES), counting("work", uses(arch))
-    target = program(arch, first, counting("work", 1, ""), other)
+    target = linked_files(arch, first, counting("work", 1, ""), other)
     # The last has the other file's name.
-    replacements = [program(arch, first, edited, other), relocatable(edited, arch, name="part2.cu")]
+    replacements = [linked_files(arch, first, edited, other), relocatable(edited, arch, name="part2.cu")]
     for replacement in replacements:
         result = splice(target, replacement)
         assert len(statics_used(result, "work") - statics_used(result, "other")) == 3
@@ -212,7 +212,7 @@ def test_a_new_static_is_not_another_files(splice, arch):
 def test_a_part_of_a_file_finds_that_files_statics(splice, arch, flags):
     """Under any name, though only its sibling used them, and again in the result."""
     own = counting("sibling", USES) + counting("work", 1, "")
-    result = program(arch, counting("before", USES), own, counting("after", USES), flags=flags)
+    result = linked_files(arch, counting("before", USES), own, counting("after", USES), flags=flags)
     for factor in (2, 3):
         result = splice(
             result, relocatable(counting("work", f"{factor} * ({uses(arch)})"), arch, *flags, name="mine.cu")
@@ -226,7 +226,7 @@ def test_a_file_of_templates_is_told_by_hints_that_agree(splice, refusal):
         return f"""{declarations} template <int N> __global__ void work(int *out) {{ *out = {value}; }}
             template __global__ void work<1>(int *);"""
 
-    target = program("sm_90", source(1, ""), counting("other", USES))
+    target = linked_files("sm_90", source(1, ""), counting("other", USES))
     assert "could be any of several" in refusal(target, relocatable(source("counter++"), "sm_90", name="part1.cu"))
     result = splice(target, relocatable(source("counter++"), "sm_90", name="mine.cu"))
     assert len(statics_used(result, "_Z4workILi1EEvPi") - statics_used(result, "other")) == 1
@@ -235,9 +235,9 @@ def test_a_file_of_templates_is_told_by_hints_that_agree(splice, refusal):
 def test_an_inline_function_from_another_file_is_no_edit(splice):
     inline = "inline __device__ int bump(int *p) { return atomicAdd(p, 1); }"
     other, edited = counting("other", "bump(out)", inline), counting("work", "bump(out) * 3", inline)
-    target = program("sm_90", other, counting("work", "bump(out) * 5", inline), flags=["-G"])
+    target = linked_files("sm_90", other, counting("work", "bump(out) * 5", inline), flags=["-G"])
     result = splice(target, relocatable(edited, "sm_90", "-G"))
-    assert_same(result, program("sm_90", other, edited, flags=["-G"]), r"^\.text|callgraph")
+    assert_same(result, linked_files("sm_90", other, edited, flags=["-G"]), r"^\.text|callgraph")
 
 
 # ---- The wait of a dependent launch ----
@@ -275,5 +275,5 @@ def test_an_empty_string_is_a_string_like_any_other(splice):
         return "#include <cstdio>\n" + counting("work", "+".join(f'printf("{text}")' for text in texts), "")
 
     for before, after in [(["ab"], [""]), ([""], ["ab", ""])]:
-        result = splice(program("sm_90", source(*before)), relocatable(source(*after), "sm_90"))
-        assert_same(result, program("sm_90", source(*after)), r"text")
+        result = splice(linked_files("sm_90", source(*before)), relocatable(source(*after), "sm_90"))
+        assert_same(result, linked_files("sm_90", source(*after)), r"text")

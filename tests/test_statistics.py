@@ -6,7 +6,7 @@ import math
 import pytest
 from scipy import optimize, stats
 
-from support.programs import PROGRAMS, cubinshim, execute
+from support.programs import PROGRAMS, execute, report
 
 RUNS = 1000
 pytestmark = pytest.mark.plain
@@ -60,7 +60,7 @@ def test_the_interval_is_fiellers(tmp_path):
     sums = [float(terms.sum()) for terms in (a, b, a * a, a * b, b * b)]
     shape = {"grid": [1, 1, 1], "launches": 400, "timed": 400, "samples": 400, "sums": sums}
     (tmp_path / "events").write_text(json.dumps({"v": 1, "event": "ab", "function": "k", "shapes": [shape]}))
-    (result,) = json.loads(cubinshim("report", "--json", tmp_path / "events").stdout)["ab"]
+    (result,) = report(tmp_path / "events")["ab"]
 
     def excess(ratio):
         unseen = 2 * 2 * math.sqrt(ratio * a.sum() * b.sum()) / 400

@@ -6,11 +6,12 @@ import struct
 
 import pytest
 
+from support.bench import WITH_PTX_COMPILER
 from support.elf import Elf
 from support.kernels import kernel, module
 from support.oracle import instructions
-from support.programs import PROGRAMS, cubinshim
-from support.toolkit import cubin, fatbin, link, ptx, real_driver, relocatable
+from support.programs import cubinshim, report
+from support.toolkit import cubin, fatbin, link, ptx, relocatable
 
 EVENTS_1 = """\
 {"v":1,"event":"start","pid":7,"settings":{"ab":"true"},"program":"./app","version":"0.1.0","host":"node","time_ms":1}
@@ -88,8 +89,8 @@ def with_notes(tmp_path, path, *notes):
 
 def test_events_1(tmp_path):
     (tmp_path / "events").write_text(EVENTS_1)
-    report = json.loads(cubinshim("report", "--json", tmp_path / "events").stdout)
-    (ab,), (profile,) = report["ab"], report["profile"]
+    results = report(tmp_path / "events")
+    (ab,), (profile,) = results["ab"], results["profile"]
     assert (ab["verdict"], ab["ratio"], ab["launches"]) == ("slower", pytest.approx(2, abs=1e-4), 600)
     assert (profile["function"], profile["code"], profile["total_us"]) == ("work", "00000000000000aa", 9000)
 
@@ -103,7 +104,7 @@ def test_events_1_with_sums(tmp_path):
     event = {"v": 1, "event": "ab", "function": "work", "code": "aa", "reach": "bb", "file": "e.cubin", "began_us": 9}
     event |= {"candidates": 3, "stopped": True, "graph": graph, "shapes": [shape]}
     (tmp_path / "events").write_text(json.dumps(event))
-    (ab,) = json.loads(cubinshim("report", "--json", tmp_path / "events").stdout)["ab"]
+    (ab,) = report(tmp_path / "events")["ab"]
     assert (ab["verdict"], ab["ratio"], ab["original_median_us"]) == ("faster", 0.5, 20)
     assert (ab["reach"], ab["candidates"], ab["stopped"]) == ("bb", 3, True)
     assert (ab["graph"]["original_us"], ab["graph"]["gain_us"]) == pytest.approx((100, 10))
@@ -176,7 +177,7 @@ def test_note_2(bench, tmp_path):
     """Its PTX is what runs, with its options, and not its cubin."""
     stored = bytes(16) + b"-maxrregcount=40\0" + ptx(kernel("more registers")).read_bytes()
     bench.patch(with_notes(tmp_path, cubin(kernel("shorter")), (1, b'{functions: ["work"]}'), (2, stored)))
-    loaded = bench.load(fatbin(module(), ["compute_75"]), LD_LIBRARY_PATH=f"{PROGRAMS / 'driver'}:{real_driver()}")
+    loaded = bench.load(fatbin(module(), ["compute_75"]), **WITH_PTX_COMPILER)
     assert "work replaced" in loaded.log and "-> 40 registers" in loaded.log
 
 

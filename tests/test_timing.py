@@ -1,6 +1,5 @@
 """A/B and the profile, on the test driver's simulated clock."""
 
-import json
 import signal
 from collections import Counter
 
@@ -8,12 +7,8 @@ import pytest
 
 from support.elf import code_id
 from support.kernels import kernel, module
-from support.programs import cubinshim, wait_until
+from support.programs import cubinshim, functions_in, report, wait_until
 from support.toolkit import cubin
-
-
-def report(*paths):
-    return json.loads(cubinshim("report", "--json", *paths).stdout)
 
 
 def compare(bench, scale, launches, words=None, **settings):
@@ -158,10 +153,7 @@ def test_the_profile(bench):
     summary, _, first, second = (line.split() for line in client.finish().splitlines())
     assert summary[2:5] == ["2", "kernels,", "430"]
     assert (first[2], first[-1], second[2], second[-1]) == ("400", "after", "30", "work")
-    inspected = {
-        f["name"]: f
-        for f in json.loads(cubinshim("inspect", "--json", cubin(module())).stdout)["cubins"][0]["functions"]
-    }
+    inspected = {f["name"]: f for f in functions_in(cubin(module()))}
     after, work = report(bench.directory / "events")["profile"]
     assert work["total_us"] == pytest.approx(inspected["work"]["size"] / 16 * 15 * (1 + 4), rel=1e-3)
     assert (after["code"], after["library"]) == (inspected["after"]["code"], str(cubin(module())))

@@ -8,12 +8,8 @@ import pytest
 
 from support.elf import code_id
 from support.kernels import kernel, module, stateful
-from support.programs import PROGRAMS, cubinshim, execute, wait_until
+from support.programs import PROGRAMS, execute, report, wait_until
 from support.toolkit import cubin
-
-
-def report(*paths):
-    return json.loads(cubinshim("report", "--json", *paths).stdout)
 
 
 @pytest.fixture

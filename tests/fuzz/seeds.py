@@ -8,11 +8,12 @@ import zipfile
 from pathlib import Path
 
 from support.assembled import assembled
+from support.bench import Bench
 from support.elf import Elf
 from support.kernels import CALLER, helper, kernel, stateful
-from support.programs import PROGRAMS, Bench, cubinshim
+from support.programs import PROGRAMS, cubinshim
 from support.records import RECORD_1
-from support.toolkit import ROOT, assemble, cubin, fatbin, link, ptx, relocatable
+from support.toolkit import ROOT, cubin, cubin_of_cuda_12, fatbin, link, ptx, relocatable
 
 
 def parts(*pieces):
@@ -62,7 +63,7 @@ def seeds(scratch):
     pairs.append((assembled(cubin(kernel("original")), Path(scratch, "assembled")), cubin(stateful())))
     cubins = [
         *(path for pair in pairs for path in pair),
-        assemble(ptx(kernel("shorter")).read_text(), "sm_80", cuda12=True),
+        cubin_of_cuda_12(kernel("shorter"), "sm_80"),
     ]
     modes = ["none", "speed", "size"]
     fatbins = [

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support.programs import PATIENCE, SHIM, clean_environment
+from support.programs import PATIENCE, SHIM, clean_environment, report
 from support.simulator import read_launches, simulated
 
 SCENARIOS = Path(__file__).with_name("scenarios.py")
@@ -44,8 +44,8 @@ class Gpu:
         variables |= {"LD_PRELOAD": SHIM, "CUBINSHIM_DIR": self.patches} if shim else {}
         variables |= {f"CUBINSHIM_{key.upper()}" if key.islower() else key: value for key, value in settings.items()}
         if self.simulated:
-            self.record = Path(tempfile.mkdtemp(prefix="submitted-", dir=self.directory))
-            command = simulated(self.sm, *command, log=self.record, execute=execute)
+            self.submitted = Path(tempfile.mkdtemp(prefix="submitted-", dir=self.directory))
+            command = simulated(self.sm, *command, log=self.submitted, execute=execute)
         done = subprocess.run(
             list(map(str, command)),
             env={key: str(value) for key, value in variables.items() if value is not None},
@@ -72,11 +72,14 @@ class Gpu:
     def scenario(self, *arguments, **settings):
         return self.run(sys.executable, SCENARIOS, *arguments, **settings)
 
+    def report(self, events="events"):
+        return report(self.directory / events)
+
     @property
     def launches(self):
         """What the last program submitted."""
         self.needs_simulator()
-        return read_launches(self.record)
+        return read_launches(self.submitted)
 
     def needs_hardware(self, reason):
         if self.simulated:

@@ -1,13 +1,12 @@
 """Takes the commands out of the manual's pages, and runs them as a reader would."""
 
-import json
 import os
 import re
 import shlex
 import sys
 from typing import NamedTuple
 
-from support.programs import BUILD, execute
+from support.programs import BUILD, execute, json_lines
 from support.toolkit import ROOT, SEARCH_PATH
 
 READERS_PATH = os.pathsep.join([str(BUILD), SEARCH_PATH])
@@ -83,7 +82,7 @@ def profile_line(gpu, part):
     ((handle, name, details),) = re.findall(rf"% .*s  (\w{{8}})  (.*{part}.*)\n((?:cubinshim: {{9}}.*\n)*)", gpu.log)
     found = {"handle": handle, "name": name} | dict(re.findall(r"(\w+) +(\S+)\n", details))
     for index in gpu.directory.glob("dump/index.jsonl"):
-        for module in map(json.loads, index.read_text().splitlines()):
+        for module in json_lines(index):
             for function in module["functions"]:
                 if function["code"].startswith(handle):
                     found |= {"name": function["name"], "dump": gpu.directory / "dump" / module["file"]}

@@ -59,9 +59,14 @@ class Work:
         )
 
 
-def swaps():
+def events():
+    """Those that the shim has finished writing."""
     lines = REPORT.read_text().splitlines(keepends=True) if REPORT.exists() else []
-    return sum(json.loads(line)["event"] in ("swap", "revert", "refusal") for line in lines if line.endswith("\n"))
+    return [json.loads(line) for line in lines if line.endswith("\n")]
+
+
+def swaps():
+    return sum(event["event"] in ("swap", "revert", "refusal") for event in events())
 
 
 def deliver(path, name="edit.cubin"):

@@ -12,8 +12,8 @@ import pytest
 from support.assembled import assembled
 from support.elf import Elf
 from support.kernels import CALLER, EDITS, helper, kernel, module, stateful
-from support.programs import cubinshim
-from support.toolkit import ROOT, assemble, cubin, link, ptx, relocatable
+from support.programs import cubinshim, functions_in, json_lines
+from support.toolkit import ROOT, cubin, cubin_of_cuda_12, link, relocatable
 
 pytestmark = pytest.mark.chips(90, 100, 121)
 
@@ -37,7 +37,7 @@ def nvjet(gpu):
     """Found as a user finds it: in the profile, which names its dump."""
     gpu.needs_simulator()
     (launch,) = gemm(gpu, 1, profile=1, dump="dump", report="profile.jsonl")
-    (row,) = json.loads(cubinshim("report", "--json", gpu.directory / "profile.jsonl").stdout)["profile"]
+    (row,) = gpu.report("profile.jsonl")["profile"]
     assert row["function"].startswith("nvjet_")
     return SimpleNamespace(name=row["function"], code=row["code"], path=gpu.directory / row["dump"], launch=launch)
 
@@ -51,7 +51,7 @@ def edit(gpu, nvjet):
     )
     cubinshim("build", source, "--against", nvjet.path, "-o", path := gpu.directory / "edit.cubin")
 
-    (described,) = json.loads(cubinshim("inspect", "--json", path).stdout)["cubins"][0]["functions"]
+    (described,) = functions_in(path)
     size = described["parameters"][0]["size"]
     call = {"name": nvjet.name, "grid": [1, 1, 1], "block": nvjet.launch.block, "parameter_bytes": size}
     (gpu.directory / "plan").write_text(json.dumps([{"path": str(path), "kernels": [call]}]))
@@ -64,7 +64,7 @@ def edit(gpu, nvjet):
 
 
 def test_it_is_dumped_indexed_and_understood(gpu, nvjet):
-    index = map(json.loads, (gpu.directory / "dump/index.jsonl").read_text().splitlines())
+    index = json_lines(gpu.directory / "dump/index.jsonl")
     assert [line["functions"] for line in index if line["file"] == nvjet.path.name] == [
         [{"name": nvjet.name, "code": nvjet.code}]
     ]
@@ -87,7 +87,7 @@ def test_a_replacement_is_submitted_at_load_live_and_under_ab(gpu, nvjet, edit):
 
     launches = gemm(gpu, 40, ab=1, report="ab.jsonl")
     assert set(launches) == {nvjet.launch, edit.launch} and launches.count(edit.launch) >= 15
-    (result,) = json.loads(cubinshim("report", "--json", gpu.directory / "ab.jsonl").stdout)["ab"]
+    (result,) = gpu.report("ab.jsonl")["ab"]
     assert (result["function"], result["code"]) == (nvjet.name, nvjet.code)
 
 
@@ -116,7 +116,7 @@ def test_spliced_into_such_a_cubin_a_kernel_computes_as_rebuilt(gpu, source):
         lambda arch: link(arch, relocatable(CALLER, arch), relocatable(helper("float division"), arch)),
         lambda arch: cubin("#include <cstdio>\n" + module('printf("%d", n);'), arch),
         lambda arch: cubin(module("stack frame"), arch, "-G"),
-        lambda arch: assemble(ptx(module("shared memory")).read_text(), arch, cuda12=True),
+        lambda arch: cubin_of_cuda_12(module("shared memory"), arch),
     ],
     ids=["linked", "printf", "debug", "CUDA 12"],
 )

@@ -1,6 +1,5 @@
 """Swaps, profile and A/B inside CUDA graphs, by what the kernels compute."""
 
-import json
 import textwrap
 from collections import Counter
 
@@ -8,7 +7,6 @@ import pytest
 from snippets import snippet
 
 from support.kernels import kernel, module
-from support.programs import cubinshim
 from support.toolkit import cubin
 
 pytestmark = pytest.mark.chips(121)
@@ -36,12 +34,8 @@ def run(gpu, script, sources=None, **settings):
     return answer
 
 
-def report(gpu):
-    return json.loads(cubinshim("report", "--json", gpu.directory / "events").stdout)
-
-
 def counts(gpu):
-    return {row["function"]: row["launches"] for row in report(gpu)["profile"]}
+    return {row["function"]: row["launches"] for row in gpu.report()["profile"]}
 
 
 GRAPHS = {
@@ -82,7 +76,7 @@ def test_a_swap_and_a_revert_under_profile(gpu, graph, library):
     script = textwrap.dedent(GRAPHS[graph]) + SWAP_AND_REVERT
     assert run(gpu, script, live=1, profile=1, LIBRARY=library) == [ORIGINAL] * 2 + [EDITED] * 2 + [ORIGINAL] * 2
     assert counts(gpu) == {"before": 6, "work": 6, "after": 6}
-    assert all(row["timed"] and row["total_us"] > 0 for row in report(gpu)["profile"])
+    assert all(row["timed"] and row["total_us"] > 0 for row in gpu.report()["profile"])
     assert "CUDA graph" not in gpu.log and not gpu.driver_errors
 
 
@@ -340,7 +334,7 @@ def test_a_verdict_on_a_kernel_with_a_fiftieth_of_its_graphs_time(gpu, factor):
     gpu.patch(cubin(spinning(int(rounds * factor)), gpu.arch))
     script = 'p.repeat(instantiate(p.capture(*["before"] * 3, "work", *["before"] * 4)), 300)'
     run(gpu, script, [spinning(rounds) + spinning(7 * rounds, "before")], ab=1, profile=1)
-    (result,), profile = report(gpu)["ab"], {row["function"]: row for row in report(gpu)["profile"]}
+    (result,), profile = gpu.report()["ab"], {row["function"]: row for row in gpu.report()["profile"]}
     print(result, profile, gpu.log)
     assert result["verdict"] in (["faster"] if factor < 1 else ["same", "inconclusive"])
     assert result["launches"] == 300 and result["ratio"] == pytest.approx(factor, rel=0.2)
@@ -365,4 +359,4 @@ def test_ranks_run_the_same_arm_and_are_merged(gpu):
     """
     first, second = (run(gpu, script, ab=1, RANK=rank) for rank in range(2))
     assert first[10:] == second[10:] and len(set(map(tuple, first))) == 4
-    assert [result["launches"] for result in report(gpu)["ab"]] == [2 * (60 + 50)]
+    assert [result["launches"] for result in gpu.report()["ab"]] == [2 * (60 + 50)]

@@ -1,11 +1,8 @@
 """Each goes as far as the simulated GPU can, and then names what is left for a real one."""
 
-import json
-
 from snippets import snippet
 
 from support.kernels import kernel, module
-from support.programs import cubinshim
 from support.toolkit import cubin
 
 MATRIX_PRODUCT = """
@@ -32,7 +29,7 @@ LAUNCHES = 'work = get("cuModuleGetFunction", get("cuModuleLoad", sys.argv[1].en
 
 def test_the_profile_is_in_real_time(gpu):
     gpu.run(*snippet(LAUNCHES, cubin(kernel(WAITS_2_MS), gpu.arch)), execute=False, profile=1, report="events")
-    (row,) = json.loads(cubinshim("report", "--json", gpu.directory / "events").stdout)["profile"]
+    (row,) = gpu.report()["profile"]
     assert row["launches"] == 20
     gpu.needs_hardware("that profiled times are real ones")
     assert row["total_us"] >= 20 * 1950

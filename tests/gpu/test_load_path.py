@@ -1,23 +1,17 @@
 """The shim and the driver agree on what runs and on why a call fails, and the shim stays out of the host's way."""
 
-import json
 import re
 
 import pytest
 from applications import application
+from loading import ALLOCATES_TENSOR_MEMORY, relabelled
 from snippets import snippet
 
-from support.elf import Elf, entries, join_entries
+from support.elf import entries, join_entries
+from support.errors import INVALID_CONTEXT, NOT_FOUND
 from support.kernels import CALLER, STATE, kernel, module, stateful
 from support.programs import cubinshim
 from support.toolkit import cubin, fatbin, libraries, nvcc, ptx, relocatable
-
-INVALID_CONTEXT, NOT_FOUND = 201, 500
-
-
-def report(gpu, kind):
-    return json.loads(cubinshim("report", "--json", gpu.directory / "events").stdout)[kind]
-
 
 # ---- the dynamic loader's lock ----
 
@@ -81,7 +75,7 @@ def family_and_plain(gpu, order):
 def test_a_family_entry_runs_before_a_plain_one(gpu, order):
     plain, family = family_and_plain(gpu, order)
     assert gpu.scenario("once", "both", profile=1, report="events")[0] == 3
-    assert report(gpu, "profile")[0]["code"] in cubinshim("inspect", family).stdout
+    assert gpu.report()["profile"][0]["code"] in cubinshim("inspect", family).stdout
 
     (gpu.directory / "edit.cu").write_text(kernel("shorter"))
     for target, value in [(family, 1), (plain, 3)]:
@@ -104,7 +98,7 @@ FFT = """
 def test_cufft_is_profiled_and_compared(gpu, length):
     command = snippet(FFT, libraries()["libcufft"], length)
     gpu.run(*command, execute=False, profile=1, dump="dump", report="events")
-    profile = report(gpu, "profile")
+    profile = gpu.report()["profile"]
     assert not gpu.simulated or sum(row["launches"] for row in profile) == len(gpu.launches)
     row = next(row for row in profile if "_fft" in row["function"])
     assert row["launches"] % 60 == 0 and row["total_us"] > 0
@@ -113,7 +107,7 @@ def test_cufft_is_profiled_and_compared(gpu, length):
     cubinshim("build", "stub.cu", "--against", row["dump"], "-o", "patches/edit.cubin", cwd=gpu.directory)
     originals = set(gpu.launches) if gpu.simulated else None
     gpu.run(*command, execute=False, ab=1, report="events")
-    assert report(gpu, "ab")[0]["launches"] == row["launches"] and "not swapped" not in gpu.log
+    assert gpu.report()["ab"][0]["launches"] == row["launches"] and "not swapped" not in gpu.log
     assert not gpu.simulated or sum(launch not in originals for launch in gpu.launches) == row["launches"] // 2
 
 
@@ -148,7 +142,7 @@ def test_any_stray_handle_is_profiled_and_swapped(gpu, kind):
         )
         == 0
     )
-    assert [row["launches"] for row in report(gpu, "profile") + report(gpu, "ab")] == [10, 10]
+    assert [row["launches"] for row in gpu.report()["profile"] + gpu.report()["ab"]] == [10, 10]
     assert "code unknown" not in gpu.log and (not gpu.simulated or len(set(gpu.launches)) == 2)
 
 
@@ -252,9 +246,6 @@ def test_a_500_on_unlinked_code_is_not_put_down_to_the_reserved_symbols(gpu):
     assert "reserved" not in gpu.log and ("link it" in gpu.log or gpu.sm // 10 != 12)
 
 
-TENSOR_MEMORY = """
-    __shared__ unsigned slot;
-    asm volatile("tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [%0], 32;" :: "r"((unsigned)__cvta_generic_to_shared(&slot)));"""
 KERNEL = 'get("cuLibraryGetKernel", load_library(image), b"work")'
 
 
@@ -272,7 +263,7 @@ KERNEL = 'get("cuLibraryGetKernel", load_library(image), b"work")'
 )
 def test_a_500_on_tcgen05_is_explained_as_that(gpu, failing, settings):
     gpu.needs_simulator()
-    image = Elf(cubin(kernel(TENSOR_MEMORY), "sm_100a")).put(49, "<B", gpu.sm).save(gpu.directory / "relabelled.cubin")
+    image = relabelled(gpu, ALLOCATES_TENSOR_MEMORY)
     assert gpu.run(*snippet(f"image = read(sys.argv[1])\nanswer = {failing}", image), **settings) == NOT_FOUND
     assert "because work uses tcgen05 instructions, which sm_121 lacks" in gpu.log
     assert "retried" not in gpu.log and "late refusal" not in gpu.log

@@ -8,7 +8,7 @@ import pytest
 from manual import Step, follow, follow_at_home, profile_line, recipe, steps
 from submitted import assert_replaced
 
-from support.programs import BUILD, execute
+from support.programs import BUILD, execute, write_files
 from support.toolkit import ROOT, libraries, nvcc, tool
 
 APP, EDITED = ((ROOT / "examples" / name).read_text() for name in ("app.cu", "edited.cu"))
@@ -95,9 +95,7 @@ def test_an_nvcc_program(gpu, native):
 def make_as_cmake_would(gpu):
     """Gives the source of the kernels."""
     root, source = gpu.directory / "tensor", gpu.directory / "tensor/src/cuda/scale.cu"
-    for name, text in (LIBRARY | {"build/includes_CUDA.rsp": f"-I{root}/src/../include"}).items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text(text)
+    write_files(root, LIBRARY | {"build/includes_CUDA.rsp": f"-I{root}/src/../include"})
     arch = f"{gpu.sm}a" if gpu.sm >= 90 else gpu.sm
     command = (
         f"{tool('nvcc')} -forward-unknown-to-host-compiler -DTENSOR_BIAS=1 --options-file includes_CUDA.rsp -O3 -DNDEBUG "

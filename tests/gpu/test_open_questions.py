@@ -2,13 +2,11 @@
 
 import pytest
 from applications import application
+from loading import ACCEPTED, lazy_and_eager
 
 from support.elf import Elf, entries, join_entries
 from support.kernels import kernel, module
 from support.toolkit import cubin, fatbin
-
-LOADING = pytest.mark.parametrize("loading", ["LAZY", "EAGER"])
-CALLS = ["cuModuleLoadData", "cuModuleGetFunction", "cuLibraryLoadData", "cuLibraryGetKernel", "cuKernelGetFunction"]
 
 
 def test_the_runtime_loads_through_a_hooked_call(gpu):
@@ -22,21 +20,21 @@ def test_a_look_up_gives_the_exported_address(gpu, shim):
     assert gpu.scenario("pointers", shim=shim) is True
 
 
-@LOADING
+@lazy_and_eager
 def test_a_corrupt_cubin_fails_at_the_load(gpu, loading):
     """So the shim can still go back to the program's own image."""
     sound = cubin(module(), gpu.arch)
     elf = Elf(sound)
     corrupt = elf.put(elf.by_name[".nv.info.work"].offset, "<Q", 2**64 - 1).save(gpu.directory / "corrupt.cubin")
-    assert gpu.scenario("stages", sound, shim=False, CUDA_MODULE_LOADING=loading) == dict.fromkeys(CALLS, 0)
+    assert gpu.scenario("stages", sound, shim=False, CUDA_MODULE_LOADING=loading) == ACCEPTED
     answers = gpu.scenario("stages", corrupt, shim=False, CUDA_MODULE_LOADING=loading)
     assert [call for call, result in answers.items() if result] == ["cuModuleLoadData", "cuLibraryLoadData"]
 
 
-@LOADING
+@lazy_and_eager
 def test_the_buffer_is_not_read_after_the_load(gpu, loading):
     answers = gpu.scenario("stages", cubin(module(), gpu.arch), "spoil", shim=False, CUDA_MODULE_LOADING=loading)
-    assert answers == dict.fromkeys(CALLS, 0)
+    assert answers == ACCEPTED
 
 
 @pytest.mark.parametrize("order", [1, -1])

@@ -5,6 +5,7 @@ import textwrap
 import pytest
 from snippets import snippet
 
+from support.errors import INVALID_VALUE
 from support.kernels import kernel
 from support.toolkit import cubin, nvcc
 
@@ -71,7 +72,7 @@ def test_a_launch_that_the_driver_would_refuse_still_fails(gpu):
     shapes = (0, 64), (4, 2048), (4, 64)
     answer = [launch(p.function("work"), grid, block) for grid, block in shapes]
     """
-    assert run(gpu, script, "grid: 1, block: 128") == [1, 1, 0]
+    assert run(gpu, script, "grid: 1, block: 128") == [INVALID_VALUE, INVALID_VALUE, 0]
 
 
 def test_a_graph_from_before_the_module_is_updated_to_it(gpu):

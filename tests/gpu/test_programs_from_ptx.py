@@ -1,6 +1,5 @@
 """Programs that the driver compiles, as it does those of a plain `nvcc app.cu`."""
 
-import json
 import shutil
 from dataclasses import replace
 
@@ -8,6 +7,7 @@ import pytest
 from snippets import snippet
 
 from support.elf import Elf
+from support.errors import INVALID_PTX
 from support.kernels import kernel
 from support.programs import BUILD, cubinshim
 from support.simulator import CHIPS
@@ -155,7 +155,7 @@ def test_new_state_leaves_the_neighbours_alone(gpu, body, declarations):
 @pytest.mark.chips(*CHIPS)
 def test_the_dump_the_profile_and_the_pin_describe_what_ran(gpu):
     gpu.run(program(source(), "-maxrregcount=40"), dump="dump", profile=1, report="events")
-    profile = json.loads(cubinshim("report", "--json", gpu.directory / "events").stdout)["profile"]
+    profile = gpu.report()["profile"]
     rows = {row["function"]: row for row in profile}
     for name, launch in zip(["work", "divide", "big"], gpu.launches, strict=True):
         dumped = Elf(gpu.directory / rows[name]["dump"])
@@ -180,7 +180,7 @@ def test_live_swap_and_an_a_a_control(gpu, older):
 
     assert "A/A control" in build(gpu, source(), "-f", "work", *nvcc_flags)
     control = outcome(gpu, app, 32, 60, ab=1, report="events")
-    (result,) = json.loads(cubinshim("report", "--json", gpu.directory / "events").stdout)["ab"]
+    (result,) = gpu.report()["ab"]
     assert control[0] == BEFORE and result["control"] and result["launches"] == 60 and "not swapped" not in gpu.log
     assert not gpu.simulated or set(control[1]) == set(before[1])
 
@@ -343,7 +343,7 @@ def test_the_loads_own_jit_options(gpu, options):
 def test_ptx_that_does_not_compile_fails_as_it_would_have(gpu):
     gpu.patch(cubin(kernel("shorter"), gpu.arch))
     (gpu.directory / "bad.ptx").write_text(ptx(source()).read_text().replace("ret;", "nonsense;"))
-    assert gpu.run(*snippet('answer = cuda.cuModuleLoad(byref(c_void_p()), b"bad.ptx")')) == 218
+    assert gpu.run(*snippet('answer = cuda.cuModuleLoad(byref(c_void_p()), b"bad.ptx")')) == INVALID_PTX
     assert "from PTX, and compiling that failed: ptxas" in gpu.log
 
 

@@ -1,23 +1,15 @@
 """What NVIDIA's loader makes of the symbol fix (docs/gb10.md)."""
 
 import pytest
+from loading import ACCEPTED, ALLOCATES_TENSOR_MEMORY, lazy_and_eager, relabelled
 
-from support.elf import Elf
+from support.errors import INVALID_IMAGE, NOT_FOUND
 from support.kernels import kernel, module
 from support.programs import cubinshim
 from support.toolkit import cubin, fatbin, link, relocatable
 
 pytestmark = pytest.mark.chips(121)
 
-LOADING = pytest.mark.parametrize("loading", ["LAZY", "EAGER"])
-INVALID_IMAGE, NOT_FOUND = 200, 500
-ACCEPTED = dict.fromkeys(
-    ["cuModuleLoadData", "cuModuleGetFunction", "cuLibraryLoadData", "cuLibraryGetKernel", "cuKernelGetFunction"], 0
-)
-ALLOCATES_TENSOR_MEMORY = """
-    __shared__ unsigned slot;
-    unsigned at = __cvta_generic_to_shared(&slot);
-    asm volatile("tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [%0], 32;" :: "r"(at));"""
 SOURCE = module("shared memory")
 
 
@@ -40,7 +32,7 @@ def fixed(gpu, image, *flags):
     return output
 
 
-@LOADING
+@lazy_and_eager
 @pytest.mark.parametrize(
     "make",
     [
@@ -57,7 +49,7 @@ def test_a_fixed_file_loads_and_launches_as_the_original(gpu, make, loading):
     assert outcome(gpu, fixed(gpu, original), **settings) == outcome(gpu, original, **settings)
 
 
-@LOADING
+@lazy_and_eager
 def test_always(gpu, loading):
     original, settings = cubin(SOURCE, gpu.arch), {"fix_smem": "always", "CUDA_MODULE_LOADING": loading}
     assert gpu.scenario("stages", original, **settings) == ACCEPTED
@@ -68,7 +60,7 @@ def test_always(gpu, loading):
     assert outcome(gpu, original, **settings) == outcome(gpu, original, shim=False)
 
 
-@LOADING
+@lazy_and_eager
 def test_always_on_top_of_a_splice(gpu, loading):
     rebuilt = outcome(gpu, cubin(module("shared memory", after="original"), gpu.arch), shim=False)
     gpu.patch(cubin(kernel("shared memory"), gpu.arch))
@@ -85,11 +77,8 @@ def test_shn_abs_is_refused_until_it_is_mended(gpu):
 
 
 def test_the_500_on_tcgen05_does_not_come_from_the_symbols(gpu):
-    def relabelled(body):
-        return Elf(cubin(kernel(body), "sm_100a")).put(49, "<B", gpu.sm).save(gpu.directory / "relabelled.cubin")
-
     gpu.needs_simulator()
-    assert gpu.scenario("stages", relabelled("shared memory"), shim=False) == ACCEPTED
-    for image in (tensor := relabelled(ALLOCATES_TENSOR_MEMORY), fixed(gpu, tensor)):
+    assert gpu.scenario("stages", relabelled(gpu, "shared memory"), shim=False) == ACCEPTED
+    for image in (tensor := relabelled(gpu, ALLOCATES_TENSOR_MEMORY), fixed(gpu, tensor)):
         answers = gpu.scenario("stages", image, shim=False, CUDA_MODULE_LOADING="LAZY")
         assert (answers["cuModuleLoadData"], answers["cuKernelGetFunction"]) == (NOT_FOUND, NOT_FOUND)

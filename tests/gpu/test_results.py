@@ -2,12 +2,11 @@
 
 import pytest
 from applications import application
+from loading import lazy_and_eager
 
 from support.kernels import CALLER, EDITS, HELPERS, STATE, helper, kernel, module, stateful
 from support.programs import cubinshim
 from support.toolkit import cubin, fatbin, link, relocatable
-
-LOADING = pytest.mark.parametrize("loading", ["LAZY", "EAGER"])
 
 
 def compare_on_the_driver(gpu, original, rebuilt, **settings):
@@ -17,14 +16,14 @@ def compare_on_the_driver(gpu, original, rebuilt, **settings):
     assert str(spliced) == str(expected) != str(before)
 
 
-@LOADING
+@lazy_and_eager
 @pytest.mark.parametrize("edit", EDITS)
 def test_driver_api(gpu, edit, loading):
     gpu.patch(cubin(kernel(edit), gpu.arch))
     compare_on_the_driver(gpu, cubin(module(), gpu.arch), cubin(module(edit), gpu.arch), CUDA_MODULE_LOADING=loading)
 
 
-@LOADING
+@lazy_and_eager
 @pytest.mark.parametrize("edit", EDITS)
 def test_runtime_api(gpu, edit, loading):
     original, rebuilt = (application(module(body), f"-arch={gpu.arch}") for body in ("original", edit))

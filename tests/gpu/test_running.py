@@ -1,23 +1,17 @@
 """Swaps and timing beside captures, programmatic launches, forks and ending contexts."""
 
-import json
 import sys
 
 import pytest
 from snippets import snippet
 
 from support.kernels import STATE, kernel, module, stateful
-from support.programs import cubinshim
 from support.toolkit import cubin, nvcc
 
 WORK = """
 from scenarios import Work, deliver
 work = Work(sys.argv[1])
 """
-
-
-def report(gpu):
-    return json.loads(cubinshim("report", "--json", gpu.directory / "events").stdout)
 
 
 @pytest.mark.parametrize("ending", ["cuStreamDestroy_v2", "cuStreamEndCapture"])
@@ -37,7 +31,7 @@ answer = work.read()
 """
     images = cubin(module(), gpu.arch), cubin(kernel("shorter"), gpu.arch)
     assert set(gpu.run(*snippet(WORK + script, *images, ending), live=1, profile=1, report="events")) == {1}
-    assert [(row["launches"], row["timed"]) for row in report(gpu)["profile"]] == [(1, 1)]
+    assert [(row["launches"], row["timed"]) for row in gpu.report()["profile"]] == [(1, 1)]
 
 
 @pytest.mark.chips(121)
@@ -96,7 +90,7 @@ process.join()
 print(process.exitcode)
 """
     assert gpu.run(sys.executable, "-c", script, cubin(module(), gpu.arch), profile=1, report="events") == 0
-    assert [(row["launches"], row["timed"], row["provisional"]) for row in report(gpu)["profile"]] == [(5, 5, False)]
+    assert [(row["launches"], row["timed"], row["provisional"]) for row in gpu.report()["profile"]] == [(5, 5, False)]
 
 
 def test_second_modules_are_unloaded_and_contexts_end_while_kernels_run(gpu):
@@ -115,5 +109,5 @@ for number in range(24):
 """
     images = cubin(stateful(), gpu.arch), cubin(STATE + kernel("out[i] = counter + 1234.5f;"), gpu.arch)
     results = gpu.run(*snippet(WORK + script, *images), live=1, profile=1, report="events", CUDA_LOG_FILE="driver.log")
-    assert results == [1000 + number for number in range(24)] and report(gpu)["profile"][0]["timed"] == 24
+    assert results == [1000 + number for number in range(24)] and gpu.report()["profile"][0]["timed"] == 24
     assert "[E]" not in (gpu.directory / "driver.log").read_text()

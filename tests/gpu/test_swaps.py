@@ -1,12 +1,9 @@
 """Live swap and A/B."""
 
-import json
-
 import pytest
 from snippets import snippet
 
 from support.kernels import STATE, kernel, module, stateful
-from support.programs import cubinshim
 from support.toolkit import cubin, fatbin, link, relocatable
 
 
@@ -97,7 +94,7 @@ def test_verdicts(gpu, factor, verdicts):
     )
     gpu.patch(edited)
     gpu.scenario("loop", original, launches, ab=1, report="events")
-    (result,) = json.loads(cubinshim("report", "--json", gpu.directory / "events").stdout)["ab"]
+    (result,) = gpu.report()["ab"]
     print(result)
     assert result["verdict"] in verdicts and result["launches"] == launches
     assert result["interval"][0] <= result["ratio"] <= result["interval"][1]

@@ -2,16 +2,15 @@
 
 import struct
 
-from support.elf import Elf
+from support.elf import FRAME_SIZE, MIN_STACK_SIZE, PARAM_CBANK, REGCOUNT, Elf
 
-REGCOUNT, MIN_STACK_SIZE, FRAME_SIZE, PARAM_CBANK = 0x2F, 0x12, 0x11, 0x0A
 BANK_SYMBOL, KERNEL_SYMBOL = 1, 2
 TEXT, BANK, INFO, OWN_INFO, SECTION_NAMES, SYMBOL_NAMES, SYMBOLS, DATA = range(1, 9)
-MERCURY, PLAIN_SASS = 0x2, 0x4
+HAS_MERCURY, PLAIN_SASS = 0x2, 0x4
 
 
 def records(elf, section, symbol, wanted):
-    """With `symbol` for the first word of those that name one."""
+    """The section's attributes that name a symbol, changed to name `symbol`; and the others too if they are `wanted`."""
     for at, identifier, form, value in elf.attributes(section):
         record = bytes(elf.bytes[at : at + 4 + (len(value) if form == 4 else 0)])
         if identifier in (REGCOUNT, MIN_STACK_SIZE, FRAME_SIZE, PARAM_CBANK):
@@ -59,7 +58,7 @@ def assembled(source, output, with_data=False):
         file += contents
 
     (flags,) = struct.unpack_from("<I", file, 48)
-    flags = flags if file[8] == 7 else flags & 0xFFFFFF & ~MERCURY | PLAIN_SASS
+    flags = flags if file[8] == 7 else flags & 0xFFFFFF & ~HAS_MERCURY | PLAIN_SASS
     struct.pack_into("<QQIHHHHHH", file, 32, 0, len(file), flags, 64, 0, 0, 64, len(headers), SECTION_NAMES)
     output.write_bytes(file + b"".join(headers[index] for index in sorted(headers)))
     return output

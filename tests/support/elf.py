@@ -4,10 +4,25 @@ import struct
 from collections import namedtuple
 
 Section = namedtuple("Section", "index name type flags offset size link info header_at")
-Symbol = namedtuple("Symbol", "index name info other section value size at")
 Entry = namedtuple("Entry", "kind sm flags record payload")
 
-MERCURY = 0x10000000
+# Section flags and types
+WRITABLE, LOADED, EXECUTABLE, INFO_LINK, MERCURY = 0x1, 0x2, 0x4, 0x40, 0x10000000
+RELA, NOBITS = 4, 8
+CAPSULE, MERCURY_RELA, MERCURY_INFO, MERCURY_SYMTAB = 0x70000016, 0x70000082, 0x70000083, 0x70000085
+# Attributes in .nv.info
+PARAM_CBANK, EXTERNS, REQNTID, FRAME_SIZE, MIN_STACK_SIZE = 0x0A, 0x0F, 0x10, 0x11, 0x12
+CBANK_PARAM_SIZE, MAX_STACK_SIZE, REGCOUNT, CTA_PER_CLUSTER = 0x19, 0x23, 0x2F, 0x3D
+GEN_ERRBAR_AT_EXIT, MERCURY_ISA_VERSION = 0x53, 0x5F
+
+ET_REL, STT_FUNC, STO_KERNEL, SHN_ABS = 1, 2, 0x10, 0xFFF1
+PTX_ENTRY, CUBIN_ENTRY = 1, 2
+
+
+class Symbol(namedtuple("Symbol", "index name info other section value size at")):
+    @property
+    def is_kernel(self):
+        return self.info & 0xF == STT_FUNC and bool(self.other & STO_KERNEL)
 
 
 class Elf:
@@ -22,6 +37,10 @@ class Elf:
             for i, h in enumerate(raw)
         ]
         self.by_name = {section.name: section for section in self.sections}
+
+    @property
+    def is_relocatable(self):
+        return self.bytes[16] == ET_REL
 
     def string(self, at):
         return self.bytes[at : self.bytes.index(0, at)].decode("latin-1")

@@ -6,7 +6,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from support.elf import MERCURY, Elf
+from support.elf import (
+    CAPSULE,
+    EXECUTABLE,
+    INFO_LINK,
+    LOADED,
+    MERCURY,
+    MERCURY_RELA,
+    NOBITS,
+    PARAM_CBANK,
+    RELA,
+    WRITABLE,
+    Elf,
+)
 from support.kernels import kernel
 from support.toolkit import cached, cubin, run, tool
 
@@ -16,10 +28,7 @@ FILLER = "filler00000"
 FILLER_BODY = "float v = in[i];\n#pragma unroll\nfor (int j = 0; j < 1400; j++) v = v * v + (j + 0.5f);\nout[i] = v;"
 FFMA_IMMEDIATE = 0x423
 SECTION_HEADER, SEGMENT, SYMBOL, RELOCATION = map(struct.Struct, ["<IIQQQQIIQQ", "<IIQQQQQQ", "<IBBHQQ", "<QIIq"])
-RELA, NOBITS, MERCURY_RELA, CAPSULE = 4, 8, 0x70000082, 0x70000016
-WRITABLE, LOADED, EXECUTABLE, INFO_LINK = 0x1, 0x2, 0x4, 0x40
 SECTION_FLAGS = {4: LOADED, 5: LOADED | EXECUTABLE, 6: LOADED | WRITABLE}  # by their segment's
-PARAM_CBANK = 0x0A
 
 
 def with_table(body: str = "original", arch: str = "sm_121", size: int = SIZE) -> Path:

@@ -5,23 +5,37 @@ import struct
 import tempfile
 from pathlib import Path
 
-from support.elf import MERCURY, Elf
+from support.elf import (
+    CAPSULE,
+    EXECUTABLE,
+    EXTERNS,
+    FRAME_SIZE,
+    GEN_ERRBAR_AT_EXIT,
+    INFO_LINK,
+    MAX_STACK_SIZE,
+    MERCURY,
+    MERCURY_INFO,
+    MERCURY_ISA_VERSION,
+    MERCURY_RELA,
+    MERCURY_SYMTAB,
+    MIN_STACK_SIZE,
+    REGCOUNT,
+    Elf,
+)
 from support.toolkit import run, tool
 
 # Their sizes and order follow from the rest, or describe the compiler's run.
 UNDESCRIBED = re.compile(
     r"strtab|symtab|\.note\.|nv\.global|nv_debug|debug_(?!frame)|nv\.compat|nv\.rel\.action|merc\.nv\.shared\.reserved"
 )
-EXECUTABLE, INFO_LINK = 0x4, 0x40
-CAPSULE, MERCURY_RELA, MERCURY_INFO, MERCURY_SYMTAB = 0x70000016, 0x70000082, 0x70000083, 0x70000085
-EXTERNS, FRAME_SIZE, MIN_STACK_SIZE, MAX_STACK_SIZE, REGCOUNT = 0x0F, 0x11, 0x12, 0x23, 0x2F
-GEN_ERRBAR_AT_EXIT, MERCURY_ISA_VERSION = 0x53, 0x5F
+# Symbols that a splice may leave behind, since nothing uses them any more.
 UNUSED_WHEN_LEFT = re.compile(
     r"reservedSmem\.cap|reservedSMEM_offset_0_alias|^\(null\)$|^$|^\$str|^__unnamed_|^__cudart_|^(vprintf|__assertfail)$"
 )
 
 
 def stable(text):
+    """Without the numbers and hashes in names that differ from one build to the next."""
     text = re.sub(r"\$__internal_\d+_", "$__internal_", text)
     text = re.sub(r"\$copy\d+", "", text)
     text = re.sub(r"(\$___Z\w+?)__\d+", r"\1", text)
@@ -154,10 +168,13 @@ def describe(path, only=None):
 
 
 def frames_point_at_their_cies(path):
-    """Not so in nvlink's own output for sm_90. Before linking, relocations hold the pointers."""
+    """Whether each unwind record points at the common entry (CIE) before it.
+
+    That is not so in nvlink's own output for sm_90. Before linking, relocations hold the pointers.
+    """
     elf, right = Elf(path), True
     for name in (".debug_frame", ".nv.merc.debug_frame"):
-        data, at, cie = elf.data(name) if name in elf.by_name and elf.bytes[16] == 2 else b"", 0, None
+        data, at, cie = elf.data(name) if name in elf.by_name and not elf.is_relocatable else b"", 0, None
         while at < len(data):
             length, pointer = struct.unpack_from("<QQ", data, at + 4)
             cie = at if pointer == 2**64 - 1 else cie
@@ -188,7 +205,7 @@ def disassembly(path):
 
 
 def instructions(path):
-    """Likewise, without the encodings and the scheduling that only they show."""
+    """The disassembly without the encodings and the scheduling that only they show."""
     return {
         name: ([word for word in words if not re.fullmatch(r"0x\w{16}", word)], usage)
         for name, (words, usage) in disassembly(path).items()

@@ -4,13 +4,10 @@ import contextlib
 import fcntl
 import json
 import os
-import select
-import shutil
 import struct
 import subprocess
 import termios
 import time
-from types import SimpleNamespace
 
 from support import toolkit
 
@@ -74,6 +71,30 @@ def cubinshim(*arguments, status=0, **options):
     return done
 
 
+def report(*event_files):
+    return json.loads(cubinshim("report", "--json", *event_files).stdout)
+
+
+def inspect(*arguments):
+    return json.loads(cubinshim("inspect", "--json", *arguments).stdout)
+
+
+def functions_in(path):
+    """What `inspect` says of each function of a file with one cubin."""
+    (cubin,) = inspect(path)["cubins"]
+    return cubin["functions"]
+
+
+def json_lines(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def write_files(directory, texts):
+    for name, text in texts.items():
+        (directory / name).parent.mkdir(parents=True, exist_ok=True)
+        (directory / name).write_text(text)
+
+
 def preload(*libraries):
     return ":".join(map(str, filter(None, [SANITIZER, *libraries])))
 
@@ -84,131 +105,3 @@ def wait_until(condition, explain=lambda: ""):
         assert time.monotonic() < deadline, f"it never happened\n{explain()}"
         time.sleep(0.005)
     return result
-
-
-class Bench:
-    """A directory of replacements, the test driver's record, and programs that run under the shim between them."""
-
-    def __init__(self, directory):
-        self.directory = directory
-        self.patches = directory / "patches"
-        self.record = directory / "driver"
-        self.patches.mkdir()
-        self.record.mkdir()
-        self.clients = []
-
-    def patch(self, source, name="edit.cubin"):
-        draft = self.directory / "draft"
-        draft.write_bytes(source if isinstance(source, bytes | bytearray) else source.read_bytes())
-        return draft.rename(self.patches / name)
-
-    def configure(self, text):
-        return self.patch(text.encode(), "cubinshim.yaml")
-
-    def variables(self, settings):
-        """Lower-case settings are the shim's, upper-case ones the driver's or anyone's. None unsets."""
-        variables = {
-            "LD_PRELOAD": preload(SHIM),
-            "LD_LIBRARY_PATH": PROGRAMS / "driver",
-            "CUBINSHIM_DIR": self.patches,
-            "TEST_DRIVER_LOG": self.record,
-        }
-        variables |= {f"CUBINSHIM_{key.upper()}" if key.islower() else key: value for key, value in settings.items()}
-        return {key: value for key, value in variables.items() if value is not None}
-
-    def start(self, route="look-up-v2", **settings):
-        self.clients.append(Client(self, route, settings))
-        return self.clients[-1]
-
-    def run(self, program, *arguments, **settings):
-        done = execute(PROGRAMS / program, *arguments, env=self.variables(settings), cwd=self.directory)
-        assert done.returncode == 0 and "violation" not in done.stderr, f"exit status {done.returncode}\n{done.stderr}"
-        return done
-
-    def load(self, image, call="cuModuleLoadData", **settings):
-        """One load in a process of its own. Gives the answer, the image that the driver kept, and the messages."""
-        shutil.rmtree(self.record)
-        self.record.mkdir()
-        client = self.start(**settings)
-        answer = client.ask("load", call=call, path=image)
-        log = client.finish()
-        return SimpleNamespace(**vars(answer) | {"image": self.image() if answer.result == 0 else None, "log": log})
-
-    def calls(self, having="call"):
-        path = self.record / "calls.jsonl"
-        text = path.read_text() if path.exists() else ""
-        records = [json.loads(line) for line in text.split("\n")[:-1]]
-        return [SimpleNamespace(**record) for record in records if having in record or record["call"] == having]
-
-    def image(self, position=-1):
-        return self.record / self.calls("image")[position].image
-
-    def close(self):
-        for client in self.clients:
-            if client.process.returncode is None:
-                client.finish()
-
-
-class Client:
-    """tests/clients/client.c, with a context on the first device."""
-
-    def __init__(self, bench, route, settings):
-        self.bench = bench
-        self.errors = bench.directory / f"stderr-{len(bench.clients)}"
-        words, environment = command_line(
-            [PROGRAMS / ("client-linked" if route == "linked" else "client"), route], bench.variables(settings)
-        )
-        with self.errors.open("w") as errors:
-            self.process = subprocess.Popen(
-                words,
-                env=environment,
-                cwd=bench.directory,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=errors,
-                text=True,
-            )
-        self.context = self.ask("new_context").handle
-
-    def ask(self, command, **words):
-        print(command, *(f"{key}={value}" for key, value in words.items()), file=self.process.stdin, flush=True)
-        assert select.select([self.process.stdout], [], [], PATIENCE)[0], f"the program hangs:\n{self.log()}"
-        line = self.process.stdout.readline()
-        assert line, f"the program died:\n{self.log()}"
-        answer = SimpleNamespace(**json.loads(line))
-        assert answer.errno_kept
-        return answer
-
-    def do(self, command, **words):
-        answer = self.ask(command, **words)
-        assert answer.result == 0, f"{command} returned {answer.result}\n{self.log()}"
-        return answer.handle
-
-    def function(self, image, name="work"):
-        self.module = self.do("load", path=image)
-        return self.do("get_function", module=self.module, name=name)
-
-    def kernel(self, image, name="work"):
-        self.library = self.do(
-            "load", call="cuLibraryLoadData", path=image, preserve=1, wrapper=int(image.suffix == ".fatbin")
-        )
-        return self.do("get_kernel", library=self.library, name=name)
-
-    def launch(self, function, **words):
-        """Gives the driver's record of it."""
-        self.do("launch", function=function, **words)
-        return self.bench.calls("launch")[-1]
-
-    def log(self):
-        return self.errors.read_text(errors="replace")
-
-    def wait_for(self, text, times=1):
-        wait_until(lambda: self.log().count(text) >= times or self.process.poll() is not None, self.log)
-        assert self.log().count(text) >= times, self.log()
-
-    def finish(self):
-        self.process.communicate(timeout=PATIENCE)
-        assert self.process.returncode == 0 and "violation" not in self.log() and "Sanitizer" not in self.log(), (
-            self.log()
-        )
-        return self.log()

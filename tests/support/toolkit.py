@@ -92,8 +92,13 @@ def link(arch, *cubins):
     return cached("linked.cubin", inputs, lambda path: run(tool("nvlink"), f"-arch={arch}", *cubins, "-o", path))
 
 
+def linked_files(arch, *sources, flags=()):
+    """Each source is a file with a name of its own, since the names of statics depend on it."""
+    return link(arch, *(relocatable(text, arch, *flags, name=f"part{i}.cu") for i, text in enumerate(sources)))
+
+
 def assemble(text, arch, *flags, cuda12=False):
-    """With CUDA 12's ptxas, which writes the old ELF ABI up to sm_90."""
+    """From PTX. `cuda12` takes CUDA 12's ptxas, which writes the old ELF ABI up to sm_90."""
     ptxas = wheel_file("cuda_nvcc/bin/ptxas") if cuda12 else tool("ptxas")
     text = text.replace(".version 9.0", ".version 8.8") if cuda12 else text
 
@@ -102,6 +107,10 @@ def assemble(text, arch, *flags, cuda12=False):
         run(ptxas, f"-arch={arch}", *flags, path.with_suffix(".ptx"), "-o", path)
 
     return cached("module.cubin", (text, arch, flags, cuda12), make)
+
+
+def cubin_of_cuda_12(source, arch):
+    return assemble(ptx(source).read_text(), arch, cuda12=True)
 
 
 def real_driver():

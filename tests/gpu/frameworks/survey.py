@@ -1,6 +1,5 @@
 """Holds what the shim says of a program against what the simulated GPU was given."""
 
-import json
 import sys
 from collections import Counter
 
@@ -17,7 +16,7 @@ def script(gpu, text, name="model.py"):
 def survey(gpu, *command, **settings):
     """Gives the program's profile. Each launch must be in it, with its shape, and with its code in the dump."""
     gpu.run(*command, dump="dump", profile=1, report="events", **settings)
-    profile = json.loads(cubinshim("report", "--json", gpu.directory / "events").stdout)["profile"]
+    profile = gpu.report()["profile"]
     assert profile
     for kernel in profile:
         assert kernel.get("dump"), f"{kernel['function']} is not in the dump"

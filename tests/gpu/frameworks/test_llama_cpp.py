@@ -1,6 +1,5 @@
 """conda-forge's llama.cpp, on a small model of random weights. Its kernels are beyond the interpreter."""
 
-import json
 import os
 import sysconfig
 
@@ -9,7 +8,7 @@ from replays import manifests
 from submitted import assert_replaced
 from survey import build_stub, survey
 
-from support.programs import PATIENCE, cubinshim
+from support.programs import PATIENCE
 from support.toolkit import TOOLS
 
 BENCH = TOOLS / "llama.cpp/bin/llama-bench"
@@ -68,7 +67,7 @@ def test_llama_cpp(gpu, model):
     assert gpu.simulated or "the replacement ran" in gpu.output
 
     assert gpu.attempt(*command, ab=1, report="compared", **settings) == 0, gpu.log
-    (result,) = json.loads(cubinshim("report", "--json", gpu.directory / "compared").stdout)["ab"]
+    (result,) = gpu.report("compared")["ab"]
     assert result["launches"] == norm["launches"] and result["graph"]["launches"] > TOKENS / 2, "it decodes in graphs"
     assert result["verdict"] != "inconclusive" and "CUDA graph" not in gpu.log
 

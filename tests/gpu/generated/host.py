@@ -13,18 +13,13 @@ import time
 from ctypes import byref, c_size_t, c_uint, c_void_p
 from pathlib import Path
 
-from scenarios import PATIENCE, REPORT, call, get
+from scenarios import PATIENCE, call, events, get
 
 from generated.program import DYNAMIC_SHARED_BYTES, THREADS
 
 ROUNDS = (1, 2)  # the kernels' parameter `n`. The second round sees what the first left in variables.
 LIMIT_STACK_SIZE, ATTRIBUTE_LOCAL_SIZE = 0, 3
 PATCHES = Path("patches")
-
-
-def events():
-    lines = REPORT.read_text().splitlines(keepends=True) if REPORT.exists() else []
-    return [json.loads(line) for line in lines if line.endswith("\n")]
 
 
 def offer(directory):

@@ -12,7 +12,7 @@ from support.elf import Elf
 from support.programs import BUILD, PATIENCE, clean_environment
 from support.toolkit import tool
 
-OBJECT_TYPES, FUNCTION_TYPE, IS_KERNEL = (1, 13), 2, 0x10
+OBJECT_TYPES = (1, 13)
 
 
 class Failed(Exception):
@@ -64,7 +64,7 @@ class Module:
             home = re.search(r"_\d_([abc])_cu_", symbol.name)
             name = re.findall(r"(?:kernel|twin)[abc]?_\d+_(?:ILi\dE)?|var[abc]?_\d+_(?=E?$)", symbol.name)
             label = f"{home[1] if home else file}:{name[-1] if name else ''}"
-            if symbol.info & 0xF == FUNCTION_TYPE and symbol.other & IS_KERNEL:
+            if symbol.is_kernel:
                 kernels[label] = symbol.name
             elif symbol.info & 0xF in OBJECT_TYPES and symbol.section and ":var" in label:
                 variables[label] = symbol.name
