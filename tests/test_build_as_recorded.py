@@ -1,4 +1,4 @@
-"""build compiles an edit as the program's own source was compiled, and drops no part of it unsaid."""
+"""build compiles an edit as the program's own source was compiled, and names any part of it that it leaves out."""
 
 import json
 import re
@@ -209,34 +209,9 @@ def test_flags_come_from_compile_commands(tmp_path, splice, form):
 
     edited = CONFIGURED.replace("* GAIN", "* GAIN * 7")
     rebuilt, target = compile_with(edited), compile_with(CONFIGURED)
-    words = [
-        "ccache",
-        str(tool("nvcc")),
-        "-forward-unknown-to-host-compiler",
-        "--options-file",
-        "includes.rsp",
-        "@more.rsp",
-        *flags,
-    ]
-    words += [
-        "-O3",
-        "-g",
-        "-fPIC",
-        "-Werror",
-        "all-warnings",
-        "-Xcompiler=-Wall",
-        "-MD",
-        "-MT",
-        "k.o",
-        "-MF",
-        "k.o.d",
-        "-x",
-        "cu",
-        "-c",
-        "../src/k.cu",
-        "-o",
-        "k.o",
-    ]
+    before_flags = "-forward-unknown-to-host-compiler --options-file includes.rsp @more.rsp"
+    after_flags = "-O3 -g -fPIC -Werror all-warnings -Xcompiler=-Wall -MD -MT k.o -MF k.o.d -x cu -c ../src/k.cu -o k.o"
+    words = ["ccache", str(tool("nvcc")), *before_flags.split(), *flags, *after_flags.split()]
     entry = {"directory": str(place), "file": "../src/k.cu", form: words if form == "arguments" else shlex.join(words)}
     (place / "compile_commands.json").write_text(
         json.dumps([{"directory": "/", "file": "k.c", "command": "cc k.c"}, entry])

@@ -1,4 +1,4 @@
-"""build takes finished code, and every route heeds what Triton's cache says of a launch."""
+"""build takes compiled code too. For Triton's, build, splice and check read its launch from the files beside it."""
 
 import json
 import shutil

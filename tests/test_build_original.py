@@ -121,7 +121,10 @@ def test_a_lambda_for_both_sides_may_change_unless_the_host_calls_it(build, call
         original=original,
         status=status,
     )
-    assert "changes the host's code" in done.stderr if status else len(replaced(done)) == 3
+    if status:
+        assert "changes the host's code" in done.stderr
+    else:
+        assert len(replaced(done)) == 3
 
 
 SELF_ENROLLING = """#include <cassert>
@@ -146,7 +149,10 @@ def test_an_anonymous_namespace_may_get_another_name(build, old, new, status):
     edited = SELF_ENROLLING.replace("v + 1", "v + 2").replace(old, new)
     target = cubin(SELF_ENROLLING, "sm_121", "--extended-lambda")
     done = build(edited, target, "--", "--extended-lambda", original=SELF_ENROLLING, status=status)
-    assert "changes the host's code" in done.stderr if status else len(replaced(done)) == 1
+    if status:
+        assert "changes the host's code" in done.stderr
+    else:
+        assert len(replaced(done)) == 1
 
 
 CHECKED = """#include <cassert>

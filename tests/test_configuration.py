@@ -46,10 +46,10 @@ AS_SAVED = {
 }
 
 
-@pytest.mark.parametrize("variant", AS_SAVED)
-def test_files_as_people_save_them(bench, variant):
+@pytest.mark.parametrize("form", AS_SAVED)
+def test_files_as_people_save_them(bench, form):
     clean = check(bench, CLEAN).stdout
-    assert check(bench, AS_SAVED[variant]).stdout == clean and "work replaced" in clean and "after" not in clean
+    assert check(bench, AS_SAVED[form]).stdout == clean and "work replaced" in clean and "after" not in clean
 
 
 @pytest.mark.parametrize("digits", ["0000000000000012", "1234567890123456", "12345678901234e5"])

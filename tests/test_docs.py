@@ -20,11 +20,8 @@ def test_options_docs_and_sample_agree():
         r"^\| `(CUBINSHIM_\w+)` \|(?: `(\w+)`)? \| `--([\w-]+)`", (DOCS / "configuration.md").read_text(), re.M
     )
     assert table == OPTIONS and len(OPTIONS) > 10
-    sample, page, flags = (
-        (ROOT / "config/cubinshim.yaml").read_text(),
-        run("man", "-l", DOCS / "cubinshim.1"),
-        cubinshim("run", "--help").stdout,
-    )
+    sample = (ROOT / "config/cubinshim.yaml").read_text()
+    page, flags = run("man", "-l", DOCS / "cubinshim.1"), cubinshim("run", "--help").stdout
     for variable, key, flag in OPTIONS:
         assert variable in page and f"--{flag} " in flags and (not key or re.search(rf"^(# )?{key}:", sample, re.M))
 

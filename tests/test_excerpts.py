@@ -205,10 +205,7 @@ def test_a_module_that_the_driver_compiles(tmp_path):
 
 
 def test_an_assembled_kernel(tmp_path):
-    program, edit = (
-        assembled(cubin(kernel("original")), tmp_path / "nvjet.cubin"),
-        cubin(kernel("longer")),
-    )
+    program, edit = assembled(cubin(kernel("original")), tmp_path / "nvjet.cubin"), cubin(kernel("longer"))
     assert excerpt(tmp_path, 121, program).path.read_bytes() == program.read_bytes()
     assert disassembly(excerpt(tmp_path, 121, program, edit).path) == disassembly(edit)
 

@@ -27,13 +27,13 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_a_fatbin(tmp_path, case):
+def test_a_fatbin_is_past_a_limit_or_malformed(tmp_path, case):
     change, said = CASES[case]
     (tmp_path / "image").write_bytes(change(fatbin(module(), ["sm_121"], "--compress-mode=size").read_bytes()))
     assert execute(PROGRAMS / "past_limit", tmp_path / "image").stdout.startswith(said)
 
 
-def test_a_file(tmp_path):
+def test_a_file_is_past_the_limit(tmp_path):
     (tmp_path / "image").touch()
     os.truncate(tmp_path / "image", 2 << 30)
     said = execute(PROGRAMS / "past_limit", tmp_path / "image").stdout

@@ -5,13 +5,12 @@ import sys
 
 import pytest
 
-from support import toolkit
 from support.elf import code_id
 from support.errors import LAUNCH_OUT_OF_RESOURCES
 from support.kernels import kernel, module
 from support.programs import BUILD, PROGRAMS, SHIM, execute, preload
 from support.simulator import simulated
-from support.toolkit import cubin, libraries, nvcc, run
+from support.toolkit import ROOT, cubin, libraries, nvcc, run
 
 LOADS = [
     "cuModuleLoad",
@@ -21,7 +20,8 @@ LOADS = [
     "cuLibraryLoadData",
     "cuLibraryLoadFromFile",
 ]
-HOOKED = re.findall(r'X\((cu\w+),\s*\\?\s*"(\w+)"', (toolkit.ROOT / "shim/hooks/hooks.h").read_text())
+# Each row of the table of hooks: the exported symbol, the name that a look-up gives, and its first CUDA version.
+HOOKED = re.findall(r'X\((cu\w+),\s*\\?\s*"(\w+)",\s*(\d+)', (ROOT / "shim/hooks/hooks.h").read_text())
 
 
 @pytest.mark.portable
@@ -37,10 +37,8 @@ def test_every_call_by_every_route(bench, route):
     for launch in ["cuLaunchKernel", "cuLaunchKernelEx", "cuLaunchCooperativeKernel"]:
         for suffix in ["", "_ptsz"]:
             assert client.launch(function, call=launch + suffix).call == launch + suffix
-            assert (
-                client.ask("launch", call=launch + suffix, function=function, block=next(blocks)).result
-                == LAUNCH_OUT_OF_RESOURCES
-            )
+            too_wide = client.ask("launch", call=launch + suffix, function=function, block=next(blocks))
+            assert too_wide.result == LAUNCH_OUT_OF_RESOURCES
     assert client.finish().count("its launch failed") == 6
 
 
@@ -120,7 +118,7 @@ def test_the_exports_are_the_table_dlsym_and_exit():
     symbols = [line.split() for line in run("readelf", "--dyn-syms", "-W", SHIM).splitlines()]
     exported = {row[7] for row in symbols if len(row) >= 8 and row[3] == "FUNC" and row[6] != "UND"}
     oldest = "2.17" if "AArch64" in run("readelf", "-h", SHIM) else "2.2.5"
-    assert exported == {symbol for symbol, _ in HOOKED} | {
+    assert exported == {symbol for symbol, _, _ in HOOKED} | {
         f"dlsym@GLIBC_{oldest}",
         "dlsym@@GLIBC_2.34",
         "_exit",
@@ -164,25 +162,22 @@ def hooks_given(done):
 
 @pytest.mark.plain
 def test_each_version_of_each_call_keeps_its_symbol():
-    names = sorted({name for _, name in HOOKED} | {"cuDeviceGet", "cuGraphAddNode"})
+    names = sorted({name for _, name, _ in HOOKED} | {"cuDeviceGet", "cuGraphAddNode"})
     without, under = (
         done.stdout.splitlines() for done in with_and_without(PROGRAMS / "look_ups", "sweep", "libcuda.so.1", *names)
     )
     assert [line.split()[:6] for line in without] == [line.split()[:6] for line in under]
-    assert {line.split()[5] for line in under if line.endswith("libcubinshim.so")} == {symbol for symbol, _ in HOOKED}
+    assert {line.split()[5] for line in under if line.endswith("libcubinshim.so")} == {
+        symbol for symbol, _, _ in HOOKED
+    }
 
 
 @pytest.mark.plain
 def test_the_tables_versions_are_the_drivers():
-    rows = re.findall(r'X\((cu\w+),\s*\\?\s*"(\w+)",\s*(\d+)', (toolkit.ROOT / "shim/hooks/hooks.h").read_text())
-    lines = [
-        line.split()
-        for line in with_and_without(PROGRAMS / "look_ups", "sweep", "libcuda.so.1", *{row[1] for row in rows})[
-            0
-        ].stdout.splitlines()
-    ]
-    assert {symbol: min(int(line[1]) for line in lines if line[5] == symbol) for symbol, _, _ in rows} == {
-        symbol: int(first) for symbol, _, first in rows
+    without, _ = with_and_without(PROGRAMS / "look_ups", "sweep", "libcuda.so.1", *{name for _, name, _ in HOOKED})
+    lines = [line.split() for line in without.stdout.splitlines()]
+    assert {symbol: min(int(line[1]) for line in lines if line[5] == symbol) for symbol, _, _ in HOOKED} == {
+        symbol: int(first) for symbol, _, first in HOOKED
     }
 
 

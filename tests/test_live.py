@@ -50,13 +50,14 @@ def test_add_change_and_delete_by_every_call_and_handle(bench):
         return {client.launch(handle, call=call).launch for handle in handles for call in LAUNCHES}
 
     assert running() == {code_of("original")}
+    programs_own_module = bench.calls("launch")[-1].module
     for step, edit in enumerate(["shorter", "barriers"], 1):
         bench.patch(cubin(kernel(edit)))
         client.wait_for("swapped live", 4 * step)
         assert running() == {code_of(edit)}
     (bench.patches / "edit.cubin").unlink()
     client.wait_for("reverted to the program's own code", 4)
-    assert running() == {code_of("original")} and bench.calls("launch")[-1].module == bench.calls("launch")[35].module
+    assert running() == {code_of("original")} and bench.calls("launch")[-1].module == programs_own_module
 
 
 def test_a_file_that_was_there_at_the_start_can_be_reverted(bench):
@@ -144,7 +145,7 @@ def test_attributes_set_before_and_after_a_swap(bench):
 
 
 @pytest.mark.parametrize("owner", ["module", "library"])
-def test_the_variant_shares_the_programs_state(bench, owner):
+def test_the_second_module_shares_the_programs_state(bench, owner):
     declarations = "#include <cstdio>\n" + STATE + "__device__ int own; __device__ int *pointer = &counter;"
     client = bench.start(live=1)
     function = (client.function if owner == "module" else client.kernel)(cubin(stateful()))
@@ -157,15 +158,14 @@ def test_the_variant_shares_the_programs_state(bench, owner):
     client.do("set_variable", name="scale", value=12, **where)
     assert client.launch(function).constant == 12
 
-    variant = Elf(bench.image())
-    assert variant.contents(variant.symbol("pointer")) == addresses[0].to_bytes(8, "little")
-    assert variant.by_name[".rela.nv.constant4"].size == variant.by_name[".nv.merc.rela.nv.constant.pic"].size == 24 * 4
-    assert [name for name in variant.by_name if name.startswith(".text.")] == [".text.work"]
+    second = Elf(bench.image())
+    assert second.contents(second.symbol("pointer")) == addresses[0].to_bytes(8, "little")
+    assert second.by_name[".rela.nv.constant4"].size == second.by_name[".nv.merc.rela.nv.constant.pic"].size == 24 * 4
+    assert [name for name in second.by_name if name.startswith(".text.")] == [".text.work"]
 
     assert client.launch(function, stream=client.do("new_stream")).launch == code_id(cubin(stateful()))
-    assert "can follow on one stream only" in client.log() and client.launch(function).launch == code_id(
-        cubin(stateful())
-    )
+    assert "can follow on one stream only" in client.log()
+    assert client.launch(function).launch == code_id(cubin(stateful()))
 
 
 POINTERS = "__device__ __noinline__ float f(float x) { return x + 1; } __device__ __noinline__ float g(float x) { return x * 3; } __device__ float (*pick[2])(float) = {f, g};"
@@ -302,7 +302,7 @@ def test_one_file_for_a_kernel_and_one_for_its_callee(bench):
 
 
 @pytest.mark.parametrize("why", ["cooperative", "attribute", *range(5), None])
-def test_lower_occupancy(bench, why):
+def test_lower_occupancy_is_refused_where_the_program_may_rely_on_it(bench, why):
     client = bench.start(live=1)
     function = client.kernel(cubin(module()))
     if isinstance(why, int):
@@ -348,7 +348,7 @@ def test_a_load_that_runs_out_of_memory_is_tried_again(bench):
 @pytest.mark.parametrize(
     "rejected, message", [("TEST_DRIVER_REJECT", "its load with"), ("TEST_DRIVER_REJECT_LAUNCH", "its launch with")]
 )
-def test_the_original_runs_if_the_driver_rejects_a_variant(bench, rejected, message):
+def test_the_original_runs_if_the_driver_rejects_the_second_module(bench, rejected, message):
     client = bench.start(live=1, **{rejected: code_of("longer")})
     function = client.function(cubin(module()))
     bench.patch(cubin(kernel("longer")))
@@ -359,7 +359,7 @@ def test_the_original_runs_if_the_driver_rejects_a_variant(bench, rejected, mess
     assert client.log().count(f"not swapped: the driver answered {message}") == 1
 
 
-def test_an_attribute_that_the_variant_cannot_take(bench):
+def test_an_attribute_that_the_replacement_cannot_take(bench):
     client = bench.start(live=1)
     function = client.function(cubin(module()))
     client.do("function_attribute", function=function, attribute=8, value=99 * 1024)

@@ -172,9 +172,8 @@ def test_the_dump(bench, tmp_path):
     for line in index:
         assert_same(dump / line["file"], cubin(module(), line["arch"]))
         inspected = functions_in(dump / line["file"])
-        assert line["functions"] == [{"name": f["name"], "code": f["code"]} for f in inspected] and line[
-            "library"
-        ] == str(image)
+        assert line["functions"] == [{"name": f["name"], "code": f["code"]} for f in inspected]
+        assert line["library"] == str(image)
     assert all(stat.S_IMODE(path.stat().st_mode) & 0o077 == 0 for path in [dump, *dump.iterdir()])
 
 

@@ -1,4 +1,4 @@
-"""Contexts that come and go, long edit loops, and the rules of a load in every mode."""
+"""What happens to a program that runs for long: contexts come and go, files change many times, a process is killed."""
 
 import itertools
 import re
@@ -8,19 +8,13 @@ from pathlib import Path
 
 import pytest
 
-from support.elf import Elf, code_id, entries, join_entries
-from support.errors import INVALID_IMAGE
+from support.bench import MODES, running
+from support.elf import code_id
 from support.kernels import kernel, module
-from support.programs import PROGRAMS, execute, json_lines, wait_until
-from support.toolkit import cubin, fatbin
+from support.programs import json_lines, wait_until
+from support.toolkit import cubin
 
-MODES = {"at load": {}, "live": {"live": 1}, "ab": {"ab": 1}}
 every_mode = pytest.mark.parametrize("mode", MODES.values(), ids=MODES)
-
-
-def running(client, function):
-    client.launch(function, count=2)
-    return {call.launch for call in client.bench.calls("launch")[-2:]}
 
 
 def version(number, name="work"):
@@ -61,7 +55,10 @@ def test_a_context_that_survives(bench, how):
     for _ in range(2):
         client.do("use_context", context=(context := client.do("retain_primary")))
     function = client.function(cubin(module()))
-    assert client.ask("destroy_context", context=context).result if "fails" in how else not client.do("release_primary")
+    if how == "an end that fails":
+        assert client.ask("destroy_context", context=context).result
+    else:
+        client.do("release_primary")
     edit = bench.patch(cubin(kernel("longer")))
     client.wait_for("swapped live")
     assert running(client, function) == {code_id(edit)}
@@ -148,7 +145,10 @@ def test_the_advice_on_several_kernels_works(bench, change):
     edit = bench.patch(cubin(module("longer", after="shorter")))
     client = bench.start(live=1)
     function = client.function(cubin(module()))
-    bench.patch(cubin(module("shorter", after="longer"))) if change == "edit" else edit.unlink()
+    if change == "edit":
+        bench.patch(cubin(module("shorter", after="longer")))
+    else:
+        edit.unlink()
     client.wait_for("set `independent`", 2)
     assert running(client, function) == {code_id(cubin(kernel("longer")))}
     bench.configure("templates: [{replacement: edit.cubin, independent: true}]")
@@ -177,58 +177,6 @@ def test_three_files_share_a_variable_in_any_order(bench, mode, at_load):
         client.finish()
 
 
-@every_mode
-@pytest.mark.parametrize("lazy", [None, 1])
-def test_code_that_the_driver_rejects(bench, mode, lazy):
-    edit = bench.patch(cubin(kernel("longer")))
-    settings = {"TEST_DRIVER_REJECT": code_id(edit), "TEST_DRIVER_LAZY": lazy} | mode
-    client = bench.start(**settings)
-    assert running(client, client.function(cubin(module()))) == {code_id(cubin(module()))}
-    assert "CUDA_ERROR_INVALID_IMAGE" in client.finish() and "replaced (" not in client.log()
-    strict = bench.load(cubin(module()), strict=1, **settings)
-    assert (strict.result, strict.handle) == (INVALID_IMAGE, 0) and "`strict`" in strict.log
-    assert len([call for call in bench.calls("image") if not call.result]) == len(bench.calls("cuModuleUnload"))
-
-
-@every_mode
-def test_strict_fails_on_a_refusal_and_not_on_a_miss(bench, mode):
-    bench.patch(cubin(kernel("longer", name="elsewhere")), "miss.cubin")
-    assert bench.load(cubin(module()), strict=1, **mode).result == 0
-    bench.patch(cubin(kernel("shorter", signature="float *out")))
-    assert bench.load(cubin(module()), **mode).result == 0
-    strict = bench.load(cubin(module()), strict=1, **mode)
-    assert strict.result == INVALID_IMAGE and "keep the parameter list" in strict.log
-
-
-@pytest.mark.parametrize("mode", [*MODES, "late"])
-@pytest.mark.parametrize("policy", ["auto", "always"])
-def test_the_reserved_symbols(bench, mode, policy):
-    source = cubin(kernel("shared memory"))
-    assert Elf(source).symbol(".nv.reservedSmem.offset0").section == 0
-    if mode != "late":
-        bench.patch(source)
-    client = bench.start(fix_smem=policy, TEST_DRIVER_RESERVED_SYMBOLS=1, **MODES.get(mode, {"live": 1}))
-    function = client.function(cubin(module()))
-    if mode == "late":
-        bench.patch(source)
-        client.wait_for("swapped live")
-    assert code_id(source) in running(client, function)
-    assert any(call.result for call in bench.calls("image")) == (policy == "auto")
-
-
-@every_mode
-def test_a_limit_that_stops_a_splice_is_named(bench, mode):
-    bench.patch(cubin(kernel("longer")))
-    (entry,) = entries(fatbin(kernel("original"), ["sm_121"], "--compress-mode=size").read_bytes())
-    (crowded := bench.directory / "crowded.fatbin").write_bytes(join_entries([entry.record] * 4097))
-    lax, strict = (bench.load(crowded, strict=strict, **mode) for strict in (0, 1))
-    first, last = lax.log.splitlines()
-    assert (lax.result, strict.result) == (0, INVALID_IMAGE) and all(
-        "limit" in text for text in (first, last, strict.log)
-    )
-    assert "edit.cubin never applied" in last and "no function named" not in last
-
-
 @pytest.mark.parametrize("left", [0, 60], ids=["no line", "half a line"])
 def test_a_dump_whose_process_was_killed_is_completed(bench, left):
     index = bench.directory / "dump/index.jsonl"
@@ -238,39 +186,3 @@ def test_a_dump_whose_process_was_killed_is_completed(bench, left):
     for _ in range(2):
         bench.load(cubin(module()), dump="dump")
     assert index.read_text() == (line[:left] + "\n" if left else "") + line
-
-
-DECISIONS = {
-    # loaded, running, planned (a "!" is tied), flags: step
-    "0 0 0": "keep",
-    "0 0 1": "swap",
-    "0 1 2": "swap",
-    "0 1 0": "restore",
-    "1 1 0": "swap",
-    "1 0 1": "restore",
-    "1 2 1 borrows": "swap",
-    "0 1 0 unusable": "keep",
-    "0 0 1!": "refuse",
-    "1 1! 0": "refuse",
-    "1 1! 2": "refuse",
-    "1 1! 1!": "keep",
-    "0 0 1! alternates": "refuse",
-    "0 1! 1! alternates": "stop",
-    "0 1! 0 alternates unusable": "stop",
-    "0 1! 2! alternates": "stop",
-    "0 1! 2 alternates": "swap",
-    "0 1! 0 alternates": "restore",
-}
-HISTORIES = {
-    "loads published": "loaded running",
-    "published loads loads": "waiting running running",
-    "fails published loads": "refused refused refused",
-    "loads fails published": "loaded refused refused",
-    "published fails loads fails": "waiting waiting running running",
-}
-
-
-@pytest.mark.portable
-@pytest.mark.parametrize("kind, table", [("step", DECISIONS), ("states", HISTORIES)])
-def test_the_tables_of_decisions(kind, table):
-    assert {row: execute(PROGRAMS / "decisions", kind, *row.split()).stdout.strip() for row in table} == table

@@ -36,11 +36,11 @@ STYLES = {
 }
 
 
-@pytest.mark.parametrize("compile", [cubin, relocatable])
+@pytest.mark.parametrize("compiled", [cubin, relocatable])
 @pytest.mark.parametrize("style", STYLES)
-def test_names_that_change_from_build_to_build(bench, style, compile):
-    original = compile(STYLES[style].replace("@", "3"))
-    edited = compile(STYLES[style].replace("@", "77"), name="my_edited_copy.cu")
+def test_names_that_change_from_build_to_build(bench, style, compiled):
+    original = compiled(STYLES[style].replace("@", "3"))
+    edited = compiled(STYLES[style].replace("@", "77"), name="my_edited_copy.cu")
     bench.patch(edited)
     advice, loaded = follow_the_advice(bench, original)
     assert "static or in an anonymous namespace" in advice

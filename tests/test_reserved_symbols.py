@@ -49,7 +49,7 @@ def test_a_retry_that_fails_keeps_the_first_error(bench):
     assert "CUDA_ERROR_INVALID_IMAGE" in loaded.log
 
 
-def test_never(bench):
+def test_never_does_not_retry(bench):
     assert bench.load(cubin(module()), fix_smem="never", **REFUSING).result == NOT_FOUND
     assert len(bench.calls("image")) == 1
 
@@ -60,7 +60,8 @@ def test_always_inside_a_fatbin(bench):
     client.do("load", call="cuLibraryLoadData", path=original, wrapper=1, preserve=1)
     assert len(bench.calls("image")) == 1
     for old, new in zip(entries(original.read_bytes()), entries(bench.image().read_bytes()), strict=True):
-        assert_fixed(new.payload, old.payload) if old.sm == 120 else None
+        if old.sm == 120:
+            assert_fixed(new.payload, old.payload)
         assert (new == old) == (old.sm == 100)
 
 
@@ -87,7 +88,7 @@ def test_a_late_refusal_is_explained(bench, call):
     assert "its launch returned CUDA_ERROR_NOT_FOUND" in client.log()
 
 
-def test_offline(tmp_path):
+def test_offline_the_symbols_change_and_the_code_stays(tmp_path):
     for original in (cubin(module()), link("sm_121", relocatable(module()))):
         done = cubinshim("fix-symbols", original, "-o", tmp_path / "fixed.cubin")
         assert sorted(line.split()[0] for line in done.stdout.splitlines()) == sorted(RESERVED)

@@ -155,8 +155,8 @@ def test_padding_keeps_declarations_after_what_they_point_to(splice, tmp_path):
 @pytest.mark.plain
 def test_padded_files_keep_their_constants_apart(splice, tmp_path):
     target, names = program("sm_121"), ("first", "second")
-    source = (TABLE + STATE + kernel("out[i] = NAME_table[n] + scale[i];", "NAME")).replace
-    files = [build(tmp_path, source("NAME", name), target, name) for name in names]
+    source = TABLE + STATE + kernel("out[i] = NAME_table[n] + scale[i];", "NAME")
+    files = [build(tmp_path, source.replace("NAME", name), target, name) for name in names]
     for order in files, files[::-1]:
         result = Elf(splice(splice(target, order[0]), order[1]))
         for name, built in zip(names, map(Elf, files), strict=True):
@@ -181,8 +181,8 @@ def test_built_files_with_constants_that_could_not_move(splice, tmp_path, flags)
     """One load takes `bias` and the new constant next to it; under -G the code takes their addresses."""
     names = ("first", "second")
     target = cubin(STATE + KEPT + "".join(kernel("", name) for name in names), "sm_121", *flags)
-    source = (STATE + "__constant__ int NAME_gain = 3;" + kernel("out[i] = bias * NAME_gain;", "NAME")).replace
-    files = [build(tmp_path, source("NAME", name), target, name, "--", *flags) for name in names]
+    source = STATE + "__constant__ int NAME_gain = 3;" + kernel("out[i] = bias * NAME_gain;", "NAME")
+    files = [build(tmp_path, source.replace("NAME", name), target, name, "--", *flags) for name in names]
     for order in files, files[::-1]:
         result = Elf(splice(splice(target, order[0]), order[1]))
         for name, built in zip(names, map(Elf, files), strict=True):

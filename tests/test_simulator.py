@@ -337,7 +337,5 @@ int main(int argc, char **) {
 @pytest.mark.parametrize("arguments, said", [(["array"], "CUDA arrays"), ([], "launches from the device")])
 def test_what_is_not_simulated_stops_the_run_and_gives_no_wrong_answer(arguments, said):
     words = simulated(90, nvcc(BEYOND_THE_SIMULATOR, "-arch=sm_90", output="app"), *arguments)
-    done = subprocess.run(
-        list(map(str, words)), env=clean_environment(), capture_output=True, text=True, timeout=PATIENCE
-    )
+    done = start(*words)
     assert done.returncode == STOPPED and said in done.stderr

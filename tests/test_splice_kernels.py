@@ -2,10 +2,10 @@
 
 import pytest
 
-from support.elf import Elf
+from support.elf import Elf, code_id
 from support.kernels import EDITS, kernel, module
 from support.oracle import assert_same, describe, disassembly, refinalized, resources
-from support.toolkit import assemble, cubin, cubin_of_cuda_12, link, relocatable
+from support.toolkit import assemble, cubin, cubin_of_cuda_12, link, relocatable, run
 
 pytestmark = pytest.mark.portable
 
@@ -39,9 +39,8 @@ def test_the_edits_are_what_their_names_say():
         and usage("stack frame")["STACK"] >= 192
         and usage("shared memory")["SHARED"] >= 2560
     )
-    assert "INDIRECT_BRANCH_TARGETS" in str(parts("jump table")[".nv.info.work"]) and ".nv.constant2.work" in parts(
-        "jump table"
-    )
+    assert "INDIRECT_BRANCH_TARGETS" in str(parts("jump table")[".nv.info.work"])
+    assert ".nv.constant2.work" in parts("jump table")
     assert sum("slowpath" in str(row) and ".text.work" in row for row in parts("float division")[".symtab"]) == 1
     assert "EIATTR_NUM_BARRIERS Format: EIFMT_BVAL Value: 0x4" in str(parts("barriers")[".nv.info.work"])
 
@@ -224,3 +223,17 @@ def test_content_that_is_not_understood(refusal, tmp_path, damage):
     }[damage]
     message = refusal(cubin(module()), elf.put(at, "<B", value).save(tmp_path / "odd.cubin"))
     assert "not understood" in message or "is not the program's" in message
+
+
+def many_kernels(numbers, value):
+    entry = ".visible .entry k{}(.param .u64 out) {{ .reg .u64 at; ld.param.u64 at, [out]; st.global.u32 [at], {}; ret; }}\n"
+    return ".version 9.0\n.target sm_75\n.address_size 64\n" + "".join(entry.format(i, value) for i in numbers)
+
+
+@pytest.mark.plain
+def test_extended_section_numbering(splice):
+    target, edit = assemble(many_kernels(range(13200), 1), "sm_121"), assemble(many_kernels([7], 2), "sm_121")
+    result = splice(target, edit)
+    assert len(Elf(result).sections) > 0xFF00 and code_id(result, "k7") == code_id(edit, "k7")
+    for name, expected in [("k7", edit), ("k13199", target), ("k0", target)]:
+        assert run("cuobjdump", "-sass", "-fun", name, result) == run("cuobjdump", "-sass", "-fun", name, expected)

@@ -44,9 +44,8 @@ def test_verdicts(bench, scale, verdict):
         False,
         6000,
     )
-    assert result["interval"][0] < result["ratio"] < result["interval"][1] and result["ratio"] == pytest.approx(
-        scale, rel=0.01
-    )
+    assert result["interval"][0] < result["ratio"] < result["interval"][1]
+    assert result["ratio"] == pytest.approx(scale, rel=0.01)
     assert sorted(shape["grid"][0] for shape in result["shapes"]) == [1, 4, 7]
     assert all(
         shape["ratio"] == pytest.approx(scale, rel=0.02) and 1980 < shape["timed"] < 2000 for shape in result["shapes"]

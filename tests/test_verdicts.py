@@ -68,7 +68,8 @@ def test_the_log_and_report_agree_over_contexts_and_processes(bench, start):
     client.do("launch", function=function, count=2000, us="1000,1200")
     client.do("new_context")
     client.do("launch", function=client.function(cubin(module())), count=2000, us="10,5")
-    (together,) = report(bench.directory / "both")["ab"] if (log := client.finish()) else ()
+    log = client.finish()
+    (together,) = report(bench.directory / "both")["ab"]
     assert logged(log) == reported(together) and together["ratio"] == pytest.approx(1205 / 1010, rel=0.01)
 
     for name, times in [("first", "1000,1200"), ("second", "10,5")]:
@@ -86,9 +87,8 @@ def test_two_bodies_with_one_name_are_two_results(bench, start):
     client.do("launch", function=client.function(cubin(kernel("shorter"))), count=400, us="80,40")
     assert client.finish().count("A/B: edit.cubin: work") == 2
     results = report(bench.directory / "events")["ab"]
-    assert [result["verdict"] for result in results] == ["slower", "faster"] and results[0]["code"] != results[1][
-        "code"
-    ]
+    assert [result["verdict"] for result in results] == ["slower", "faster"]
+    assert results[0]["code"] != results[1]["code"]
 
 
 def test_launches_that_the_replacement_cannot_take_leave_it_open(bench):

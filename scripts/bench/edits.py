@@ -39,7 +39,7 @@ def wall_and_cpu(command: Command, environment: Environment) -> tuple[float, flo
     return wall, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
-def measure(name: str, source: str, place: Path) -> None:
+def edit_rows(name: str, source: str, place: Path) -> None:
     place.mkdir()
     original, edit, target = place / "app.cu", place / "edit.cu", place / "app.o"
     original.write_text(source.replace("GAIN", "2"))
@@ -60,5 +60,5 @@ def measure(name: str, source: str, place: Path) -> None:
 
 
 def run(scratch: Path) -> None:
-    measure("a file of one small kernel", SMALL, scratch / "small")
-    measure("a file with ten CUB kernels", WITH_TEMPLATES, scratch / "templates")
+    edit_rows("a file of one small kernel", SMALL, scratch / "small")
+    edit_rows("a file with ten CUB kernels", WITH_TEMPLATES, scratch / "templates")

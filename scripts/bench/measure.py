@@ -13,6 +13,7 @@ Command = list[object]
 
 
 def row(work: str, value: float, relation: str, bar: float | None, unit: str) -> None:
+    """Prints a figure beside the bar that it should meet, if it has one."""
     if bar is None:
         print(f"{work:<62}{value:>10.2f}         {unit}", flush=True)
         return
@@ -50,7 +51,7 @@ def time_and_peak(command: Command, environment: Environment) -> tuple[float, fl
         return took, float(peak.read())
 
 
-def profile(command: Command, environment: Environment) -> str:
+def callgrind(command: Command, environment: Environment) -> str:
     """Callgrind's record of the main thread."""
     with tempfile.TemporaryDirectory() as scratch:
         options = [

@@ -8,8 +8,8 @@ from measure import (
     Command,
     Environment,
     all_instructions,
+    callgrind,
     figures,
-    profile,
     row,
     shim_instructions,
     time_and_peak,
@@ -36,7 +36,8 @@ def directory(path: Path, count: int, name: str = "absent0000") -> dict[str, obj
 
 def per_call(what: str, environment: Environment, count: Callable[[str], int]) -> float:
     few, many = (
-        count(profile([HOST, what, toolkit.cubin(kernel("original")), calls], environment)) for calls in (10000, 30000)
+        count(callgrind([HOST, what, toolkit.cubin(kernel("original")), calls], environment))
+        for calls in (10000, 30000)
     )
     return (many - few) / 20000
 

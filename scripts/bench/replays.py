@@ -48,6 +48,7 @@ def image(body: str) -> Path:
 
 
 def each_candidate(record_file: str, count: int) -> float:
+    """Gives the milliseconds that a further candidate adds. The first of the three replays only warms the caches."""
     times = []
     for number in 1, 1, count + 1:
         shutil.rmtree("candidates", ignore_errors=True)

@@ -61,7 +61,12 @@ class Program:
         """A step is a kernel's name, the arguments of `launch`, or a function."""
         call("cuStreamBeginCapture_v2", self.stream, 0)
         for step in steps:
-            step() if callable(step) else self.launch(step) if isinstance(step, str) else self.launch(*step)
+            if callable(step):
+                step()
+            elif isinstance(step, str):
+                self.launch(step)
+            else:
+                self.launch(*step)
         call("cuStreamEndCapture", self.stream, byref(graph := c_void_p()))
         return graph
 

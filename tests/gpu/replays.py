@@ -15,7 +15,7 @@ RAMP = pack("f", (i / 16 + 1 for i in range(128)))
 
 
 def program(gpu, source, text, *flags):
-    """`module` holds the source."""
+    """The command for a snippet in which `module` is `source`, compiled and loaded."""
     return snippet(OPENING + text, cubin(source, gpu.arch, *flags))
 
 
@@ -36,7 +36,7 @@ def candidates(gpu, *flags, **sources):
 
 
 def pin_candidates(gpu, *names):
-    """A file that changes several functions needs that."""
+    """Pins them to the recorded code. A file that changes several functions is refused without a pin."""
     for path in (gpu.directory / f"candidates/{name}.cubin" for name in names):
         cubinshim("build", path, "--against", gpu.directory / "records/code", "-o", path)
 

@@ -1,4 +1,4 @@
-"""Each goes as far as the simulated GPU can, and then names what is left for a real one."""
+"""Tests that need a real GPU. Each checks what the simulated one can show, and then skips, naming what is left."""
 
 from snippets import snippet
 

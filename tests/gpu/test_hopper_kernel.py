@@ -81,10 +81,14 @@ def source(stages, registers):
 ORIGINAL, EDITED = source(stages=1, registers=208), source(stages=3, registers=232)
 
 
-@pytest.mark.parametrize("against", ["fatbin", "dump"])
-def test_the_splice_is_the_rebuild(gpu, against):
+@pytest.fixture(autouse=True)
+def needs_sm_90(gpu):
     if gpu.sm != 90:
         pytest.skip("only an sm_90 device runs sm_90a code")
+
+
+@pytest.mark.parametrize("against", ["fatbin", "dump"])
+def test_the_splice_is_the_rebuild(gpu, against):
     original, rebuilt = (nvcc(text, "-fatbin", ARCH, output="module.fatbin") for text in (ORIGINAL, EDITED))
     gpu.run(sys.executable, HOST, original, execute=False, dump="original")
     expected = gpu.run(sys.executable, HOST, rebuilt, execute=False, dump="rebuilt")
@@ -106,8 +110,6 @@ def test_the_splice_is_the_rebuild(gpu, against):
 
 
 def test_its_record_has_the_memory_behind_the_tensor_maps(gpu):
-    if gpu.sm != 90:
-        pytest.skip("only an sm_90 device runs sm_90a code")
     gpu.run(
         sys.executable, HOST, nvcc(ORIGINAL, "-fatbin", ARCH, output="module.fatbin"), execute=False, record="records"
     )

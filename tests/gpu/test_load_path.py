@@ -187,7 +187,10 @@ def test_a_replacement_is_blamed_only_where_the_original_would_pass(gpu, edit, f
     assert (gpu.run(*command, shim=False, execute=False) == 0) == bool(cause)
     gpu.patch(cubin(kernel(edit), gpu.arch))
     assert gpu.run(*command, execute=False) != 0
-    assert cause in gpu.log if cause else " failed" not in gpu.log
+    if cause:
+        assert cause in gpu.log
+    else:
+        assert " failed" not in gpu.log
 
 
 @pytest.mark.parametrize("strict", [0, 1])

@@ -81,10 +81,12 @@ def without_addresses(launch):
     return replace(launch, code=bytes(code), code_name=None)
 
 
-def outcome(gpu, *command, moves=False, **settings):
-    """What it computes and, on the simulated GPU, what is submitted."""
+def outcome(gpu, *command, has_addresses=False, **settings):
+    """What it computes and, on the simulated GPU, what is submitted. `has_addresses` is for code that the loader fills in."""
     result = gpu.run(*command, **settings)
-    return result, [without_addresses(each) if moves else each for each in gpu.launches] if gpu.simulated else None
+    return result, [
+        without_addresses(each) if has_addresses else each for each in gpu.launches
+    ] if gpu.simulated else None
 
 
 def assert_as_rebuilt(gpu, app, rebuilt, *arguments, **settings):
@@ -118,7 +120,7 @@ def test_the_programs_options_hold_for_every_kernel(gpu, flags, threads):
     app, rebuilt = (program(text, *flags) for text in (source(), EDITED))
     gpu.run(app, threads, dump="dump")
     assert "reproduce 3 of 3" in build(gpu, EDITED, "--", *flags, original=source())
-    assert_as_rebuilt(gpu, app, rebuilt, threads, moves="-G" in flags)
+    assert_as_rebuilt(gpu, app, rebuilt, threads, has_addresses="-G" in flags)
 
 
 @pytest.mark.chips(121)
@@ -333,7 +335,7 @@ LOADS_WITH_OPTIONS = """
 def test_the_loads_own_jit_options(gpu, options):
     gpu.needs_simulator()
     original, rebuilt = (snippet(LOADS_WITH_OPTIONS, ptx(text), options) for text in (source(), EDITED))
-    settings = {"execute": False, "moves": 11 in options or 16 in options}
+    settings = {"execute": False, "has_addresses": 11 in options or 16 in options}
     expected = outcome(gpu, *rebuilt, shim=False, **settings)
     gpu.patch(nvcc(EDITED, "-fatbin", output="edit.fatbin"))
     assert outcome(gpu, *original, strict=1, **settings) == expected and expected[0] == [0, 0, 0]

@@ -316,7 +316,10 @@ for block in map(int, sys.argv[2:]):
 """
     gpu.run(*program(gpu, ADDS, text), 32, record="records")
     gpu.patch(cubin(kernel("out[i] += in[i] * n + (blockDim.x > 32 ? 5 : 0x1p-22f);"), gpu.arch))
-    run = lambda: gpu.run(*program(gpu, ADDS, text), 32, 64, ab=1, passes="passes")  # noqa: E731
+
+    def run():
+        return gpu.run(*program(gpu, ADDS, text), 32, 64, ab=1, passes="passes")
+
     command(gpu, "replay", "records", "--dir", "patches", "--passes", "passes", status=1)
     assert run() == [[2], [2]]
     command(gpu, "replay", "records", "--dir", "patches", "--passes", "passes", "--type", "f32", status=0)

@@ -98,7 +98,9 @@ def test_a_fault_or_a_hang_harms_no_other_candidate(gpu):
 
 
 def test_without_a_type_the_comparison_is_exact(gpu):
-    untyped = lambda body: 'extern "C" ' + sums(body)  # noqa: E731
+    def untyped(body):
+        return 'extern "C" ' + sums(body)
+
     record(gpu, untyped(RIGHT), TWO_SHAPES.format(name="sums"))
     candidates(gpu, reorders=untyped(BACKWARDS + "out[i] = s;"))
     (first, _) = replay(gpu)["reorders"]

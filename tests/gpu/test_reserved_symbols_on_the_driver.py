@@ -50,7 +50,7 @@ def test_a_fixed_file_loads_and_launches_as_the_original(gpu, make, loading):
 
 
 @lazy_and_eager
-def test_always(gpu, loading):
+def test_always_loads_the_fixed_image_and_launches_as_the_original(gpu, loading):
     original, settings = cubin(SOURCE, gpu.arch), {"fix_smem": "always", "CUDA_MODULE_LOADING": loading}
     assert gpu.scenario("stages", original, **settings) == ACCEPTED
     # The shim falls back to the original when the fixed image is refused, so only its log tells the two apart.

@@ -15,6 +15,9 @@ from support.toolkit import cubin, real_driver
 # Settings for the test driver with the PTX compiler of the real one.
 WITH_PTX_COMPILER = {"LD_LIBRARY_PATH": f"{PROGRAMS / 'driver'}:{real_driver()}"}
 
+# The settings for each way in which a replacement reaches a program.
+MODES = {"at load": {}, "live": {"live": 1}, "ab": {"ab": 1}}
+
 
 class Bench:
     """A directory of replacements, the test driver's record, and programs that run under the shim between them."""
@@ -158,6 +161,12 @@ def next_load(client):
     """Loads the usual module once more. Gives the name of the code that the driver received for `work`."""
     client.do("load", path=cubin(module()))
     return code_id(client.bench.image())
+
+
+def running(client, function):
+    """The names of the code that two launches run. Under A/B one of them is the original's."""
+    client.launch(function, count=2)
+    return {call.launch for call in client.bench.calls("launch")[-2:]}
 
 
 def let_files_settle():

@@ -8,6 +8,7 @@ from support.programs import PROGRAMS, execute
 
 
 def excerpts(directory, sm, image, kernels, *replacements, **environment):
+    """One excerpt for each of the comma-separated `kernels`, with the replacements spliced in. See lib/rules/excerpt.h."""
     done = execute(PROGRAMS / "excerpts", sm, image, directory, kernels, *replacements, env=environment)
     assert done.returncode == 0, done.stderr
     plan, *made = (SimpleNamespace(**json.loads(line)) for line in done.stdout.splitlines())

@@ -34,7 +34,7 @@ def needs_x86_64():
 
 
 def simulated(sm, *command, log=None, execute=True):
-    """The words that run a command there."""
+    """The command line that runs `command` on the simulated GPU."""
     needs_x86_64()
     return [
         LAUNCHER,
