@@ -5,7 +5,8 @@ import pytest
 from support.programs import PROGRAMS, execute
 
 DECISIONS = {
-    # loaded, running, planned (a "!" is tied), flags: step
+    # The loaded, the running and the planned body, then flags: the step. A "!" marks a body whose file changes other
+    # kernels too.
     "0 0 0": "keep",
     "0 0 1": "swap",
     "0 1 2": "swap",
