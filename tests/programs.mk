@@ -1,6 +1,6 @@
 # The test driver, and the programs and libraries that the tests run. $(BUILD) picks the flavour.
 T := $(BUILD)/tests
-NEIGHBOURS := wraps_libc hooks_dlsym exports_driver_calls carries_libraries fails_allocation breaks_files walks_slowly
+NEIGHBOURS := wraps_libc hooks_dlsym exports_driver_calls carries_libraries fails_allocation breaks_files
 PLAIN_COMPILE = $(CC) -std=gnu11 $(DEFINES) $(INCLUDES) $(WARNINGS) -fPIC -g
 ROUTES := tests/clients/routes.c tests/clients/routes.h
 CLI_PARTS := $(filter-out %/main.o,$(CLI_OBJECTS))

@@ -37,9 +37,9 @@ def test_fork_during_a_splice(bench, edit, settings):
 
 
 @pytest.mark.plain
-def test_fork_while_a_load_walks_the_loaded_libraries(bench, edit):
-    bench.run("hosts", "forks", cubin(module()), profile=1, LD_PRELOAD=preload(SHIM, PROGRAMS / "walks_slowly.so"))
-    assert set(launched(bench)) == {edit}
+def test_loads_forks_and_exits_while_another_thread_holds_the_list_of_libraries(bench, edit):
+    bench.run("hosts", "holds_library_list", cubin(module()), profile=1, report="events")
+    assert launched(bench) == [edit] * 3
 
 
 def test_a_child_that_loads_nothing_leaves_the_report_to_its_parent(bench):

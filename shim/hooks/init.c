@@ -6,6 +6,7 @@
 #include "hooks/hooks.h"
 #include "host/guest.h"
 #include "host/libelf_loader.h"
+#include "host/objects.h"
 #include "host/process.h"
 #include "jit/compiler.h"
 #include "life/life.h"
@@ -16,6 +17,7 @@ static void open_what_loads_need(void)
 
     life_guard_forks();
     driver_note_start();
+    objects_prepare();
     for (enum hook_id id = 0; id < HOOK_COUNT; id++) {
         hook_next(id);
         hook_export(id);

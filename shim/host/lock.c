@@ -7,7 +7,7 @@
 #endif
 #include <assert.h>
 
-#define FIRST_SHORT_LOCK LOCK_OBJECTS
+#define FIRST_SHORT_LOCK LOCK_REGISTRY
 
 static pthread_mutex_t mutexes[LOCKS] = {[0 ... LOCKS - 1] = PTHREAD_MUTEX_INITIALIZER};
 static pthread_cond_t registry_changed = PTHREAD_COND_INITIALIZER;

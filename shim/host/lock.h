@@ -10,7 +10,6 @@ enum lock {
     LOCK_DUMP_INDEX, /* what is known of that file */
 
     /* These for a few steps only, and never over an arena, which may jump out. */
-    LOCK_OBJECTS,  /* walking the dynamic loader's list */
     LOCK_REGISTRY, /* contexts, modules, kernels, handles, arms and second modules */
     LOCK_TIMING,   /* measures and timers */
     LOCK_NOTES,    /* the current snapshot, each file's fate, and what has been said */

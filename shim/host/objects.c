@@ -1,39 +1,97 @@
 #include "host/objects.h"
 
-#include "host/lock.h"
+#include "host/caller_memory.h"
+#include "host/symbols.h"
 
 #include <errno.h>
+#include <sys/auxv.h>
 
-/* glibc leaves the walk's own lock held in a forked child, whose next dlopen would hang. A fork waits for ours. */
-int objects_visit(int (*visit)(struct dl_phdr_info *object, size_t size, void *context), void *context)
-{
-    lock_take(LOCK_OBJECTS);
+/* A freed link could lead in a circle. */
+#define MOST_OBJECTS 8192u
 
-    const int result = dl_iterate_phdr(visit, context);
-    lock_drop(LOCK_OBJECTS);
-    return result;
-}
-
-struct mapped_file {
-    uintptr_t address;
-    const char *name;
+/* glibc's struct dl_find_object, which came with 2.35. */
+struct found_object {
+    uint64_t flags;
+    void *start, *end;
+    const struct link_map *map;
+    uint64_t others[8];
 };
 
-static int find_mapping(struct dl_phdr_info *object, size_t size, void *context)
-{
-    struct mapped_file *file = context;
+static int (*_Atomic find_object)(const void *address, struct found_object *found);
 
-    (void)size;
-    for (const Elf64_Phdr *segment = object->dlpi_phdr; segment < object->dlpi_phdr + object->dlpi_phnum; segment++)
-        if (segment->p_type == PT_LOAD && file->address - (object->dlpi_addr + segment->p_vaddr) < segment->p_memsz)
-            file->name = object->dlpi_name[0] ? object->dlpi_name : program_invocation_name;
-    return file->name != NULL;
+/* NULL if it has been unmapped. */
+static const void *copy_of(struct arena *arena, uintptr_t address, size_t size)
+{
+    return caller_memory_copy(arena, span_of((const void *)address, size)).data;
 }
 
-/* Not dladdr(), whose lock is held while constructors run. */
+static const char *name_of(struct arena *arena, const struct link_map *map)
+{
+    struct caller_image text;
+
+    return caller_image_measure(map->l_name, true, &text) ? arena_text(arena, caller_memory_copy(arena, text.bytes))
+                                                          : "";
+}
+
+/* A library's first segment holds its headers. Only the program may lie at an address of its own choice. */
+static void find_segments(struct arena *arena, const struct link_map *map, struct object *object)
+{
+    const Elf64_Ehdr *header = map->l_prev ? copy_of(arena, map->l_addr, sizeof *header) : NULL;
+
+    if (map->l_prev && (!header || memcmp(header->e_ident, ELFMAG, SELFMAG) != 0))
+        return;
+
+    const size_t count = header ? header->e_phnum : getauxval(AT_PHNUM);
+    object->segments =
+        copy_of(arena, header ? map->l_addr + header->e_phoff : getauxval(AT_PHDR), count * sizeof(Elf64_Phdr));
+    object->segment_count = object->segments ? count : 0;
+}
+
+object_list objects_list(struct arena *arena)
+{
+    object_list objects = {0};
+
+    for (const struct link_map *map = _r_debug.r_map;
+         map && objects.count < MOST_OBJECTS && (map = copy_of(arena, (uintptr_t)map, sizeof *map));
+         map = map->l_next) {
+        struct object object = {name_of(arena, map), .base = map->l_addr};
+
+        find_segments(arena, map, &object);
+        LIST_PUSH(arena, objects, object);
+    }
+    return objects;
+}
+
+void objects_prepare(void)
+{
+    find_object = plain_dlsym(RTLD_DEFAULT, "_dl_find_object");
+}
+
+const char *object_path(const char *name)
+{
+    return name[0] ? name : program_invocation_name;
+}
+
+static const char *search_for(struct arena *arena, uintptr_t address)
+{
+    const object_list objects = objects_list(arena);
+
+    for (size_t k = 0; k < objects.count; k++) {
+        const struct object *object = &objects.items[k];
+
+        for (size_t i = 0; i < object->segment_count; i++)
+            if (object->segments[i].p_type == PT_LOAD &&
+                address - (object->base + object->segments[i].p_vaddr) < object->segments[i].p_memsz)
+                return object_path(object->name);
+    }
+    return NULL;
+}
+
 const char *object_file_at(struct arena *arena, const void *address)
 {
-    struct mapped_file file = {(uintptr_t)address, NULL};
+    struct found_object found;
 
-    return objects_visit(find_mapping, &file) ? arena_strdup(arena, file.name) : NULL;
+    if (!find_object)
+        return search_for(arena, (uintptr_t)address);
+    return find_object(address, &found) == 0 ? arena_strdup(arena, object_path(found.map->l_name)) : NULL;
 }

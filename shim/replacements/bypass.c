@@ -9,7 +9,6 @@
 
 #include <stdlib.h>
 
-#define MOST_SEGMENTS 4096u
 #define PIECE_BYTES ((size_t)64 << 10)
 #define MOST_BYTES_OF_A_SEGMENT ((size_t)8 << 20)
 
@@ -70,46 +69,30 @@ static bool is_entitled(const char *path)
            (name[0] && preloads && strstr(preloads, name));
 }
 
-struct data_segment {
-    uintptr_t start;
-    size_t size;
-    const char *object;
-};
-
-struct data_segments {
-    struct data_segment items[MOST_SEGMENTS];
-    size_t count;
-};
-
-/* It runs under the loader's lock, so it must not allocate. */
-static int list_data(struct dl_phdr_info *object, size_t size, void *context)
+static bool has_a_call_in_its_data(const struct search *search, const struct object *object)
 {
-    struct data_segments *list = context;
+    for (size_t i = 0; i < object->segment_count; i++) {
+        const Elf64_Phdr *segment = &object->segments[i];
 
-    (void)size;
-    for (size_t i = 0; i < object->dlpi_phnum && list->count < MOST_SEGMENTS && !is_entitled(object->dlpi_name); i++) {
-        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
-
-        if (segment->p_type == PT_LOAD && (segment->p_flags & PF_W))
-            list->items[list->count++] =
-                (struct data_segment){(object->dlpi_addr + segment->p_vaddr) / sizeof(void *) * sizeof(void *),
-                                      min64(segment->p_memsz, MOST_BYTES_OF_A_SEGMENT), object->dlpi_name};
+        if (segment->p_type == PT_LOAD && (segment->p_flags & PF_W) &&
+            holds_a_call(search, (object->base + segment->p_vaddr) / sizeof(void *) * sizeof(void *),
+                         min64(segment->p_memsz, MOST_BYTES_OF_A_SEGMENT)))
+            return true;
     }
-    return 0;
+    return false;
 }
 
 static const char *find_holder(struct arena *arena)
 {
     struct search search = {.scratch = arena_child(arena)};
-    struct data_segments *list = ARENA_NEW(arena, struct data_segments, 1);
+    const object_list objects = objects_list(arena);
 
     /* Whoever got them from us has our wrappers instead. */
     for (size_t i = 0; i < COUNT_OF(load_calls); i++)
         search.calls[i] = (uintptr_t)driver_export(load_calls[i]);
-    objects_visit(list_data, list);
-    for (size_t i = 0; i < list->count; i++)
-        if (holds_a_call(&search, list->items[i].start, list->items[i].size))
-            return list->items[i].object[0] ? list->items[i].object : program_invocation_name;
+    for (size_t i = 0; i < objects.count; i++)
+        if (!is_entitled(objects.items[i].name) && has_a_call_in_its_data(&search, &objects.items[i]))
+            return object_path(objects.items[i].name);
     return NULL;
 }
 

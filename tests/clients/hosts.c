@@ -5,6 +5,7 @@
 #include "routes.h"
 
 #include <fcntl.h>
+#include <link.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
@@ -121,6 +122,41 @@ static void forks(void)
         REQUIRE(waitpid(child, &status, 0) == child && status == 0);
     }
     join_threads(all, 2);
+}
+
+static int stay_for_ever(struct dl_phdr_info *object, size_t size, void *unused)
+{
+    (void)object, (void)size, (void)unused;
+    stop = true;
+    for (;;)
+        pause();
+    return 0;
+}
+
+static void *walk_libraries(void *unused)
+{
+    dl_iterate_phdr(stay_for_ever, NULL);
+    return unused;
+}
+
+/* As a Python callback of dl_iterate_phdr does while it waits for the interpreter's lock. */
+static void holds_library_list(void)
+{
+    pthread_t walker;
+    int status;
+
+    use_once(NULL);
+    start_threads(&walker, 1, walk_libraries, NULL);
+    while (!stop)
+        sched_yield();
+    alarm(30);
+    use_once(NULL);
+    if (fork() == 0) {
+        alarm(30);
+        use_once(NULL);
+        exit(0);
+    }
+    REQUIRE(wait(&status) > 0 && status == 0);
 }
 
 static void idle_child(void)
@@ -369,6 +405,7 @@ int main(int argc, char **argv)
                  {NAMED(several_launches)},
                  {NAMED(threads)},
                  {NAMED(forks)},
+                 {NAMED(holds_library_list)},
                  {NAMED(idle_child)},
                  {NAMED(exit_under_load)},
                  {NAMED(small_stack)},

@@ -24,25 +24,6 @@ int plugin_finds_itself(void)
     return dlsym(RTLD_DEFAULT, "plugin_finds_itself") != NULL;
 }
 
-#elif defined(WALKS_SLOWLY)
-#include <link.h>
-
-static int linger(struct dl_phdr_info *object, size_t size, void *context)
-{
-    (void)object, (void)size, (void)context;
-    usleep(2000);
-    return 1;
-}
-
-/* Keeps the loader's list locked for long enough that a fork in another thread meets it. */
-int dl_iterate_phdr(int (*callback)(struct dl_phdr_info *, size_t, void *), void *data)
-{
-    __typeof__(dl_iterate_phdr) *next = dlsym(RTLD_NEXT, "dl_iterate_phdr");
-
-    next(linger, NULL);
-    return next(callback, data);
-}
-
 #elif defined(HOOKS_DLSYM)
 static CUresult (*real_load)(CUmodule *, const void *);
 
