@@ -62,25 +62,34 @@ def test_each_cause_is_named(gpu, cause):
     assert answer == gpu.run(*snippet(LOADS, image), shim=False, **settings)
 
 
+CUBIN_INPUT, FATBIN_INPUT = 0, 2
 LINKS = """
 from ctypes import c_size_t
-link, path, CUBIN = c_void_p(), sys.argv[1], 0
+link, path, kind = c_void_p(), sys.argv[1], int(sys.argv[2])
 call("cuLinkCreate_v2", 0, None, None, byref(link))
 image = open(path, "rb").read()
 answer = [
-    cuda.cuLinkAddData_v2(link, CUBIN, image, c_size_t(len(image)), b"part", 0, None, None),
-    cuda.cuLinkAddFile_v2(link, CUBIN, path.encode(), 0, None, None),
+    cuda.cuLinkAddData_v2(link, kind, image, c_size_t(len(image)), b"part", 0, None, None),
+    cuda.cuLinkAddFile_v2(link, kind, path.encode(), 0, None, None),
 ]
 """
 
 
 def test_input_that_the_linker_refuses(gpu):
     bad = cubin(module(), f"sm_{foreign(gpu)}", "-rdc=true")
-    assert gpu.run(*snippet(LINKS, bad), dir=None, report="events") == [209, 209]
+    assert gpu.run(*snippet(LINKS, bad, CUBIN_INPUT), dir=None, report="events") == [209, 209]
     assert [(event["call"], event.get("library"), event["holds"]) for event in events(gpu, "no_code")] == [
         ("cuLinkAddData", None, [f"sm_{foreign(gpu)}"]),
         ("cuLinkAddFile", str(bad), [f"sm_{foreign(gpu)}"]),
     ]
+
+
+def test_a_fatbin_that_the_linker_leaves_out(gpu):
+    good, bad = (fatbin(module(), [arch], "-rdc=true") for arch in (gpu.arch, f"sm_{foreign(gpu)}"))
+    gpu.run(*snippet(LINKS, good, FATBIN_INPUT), dir=None)
+    assert gpu.log == ""
+    assert gpu.run(*snippet(LINKS, bad, FATBIN_INPUT), dir=None, report="events") == [0, 0]
+    assert ["the linker leaves it out" in event["reason"] for event in events(gpu, "no_code")] == [True, True]
 
 
 @pytest.mark.parametrize("space", ["__constant__", "__managed__"])
