@@ -113,6 +113,7 @@ def test_files_that_are_cut_short_or_unwritten_are_damaged(tmp_path):
         "empty.so": b"",
         "zeros.so.1": bytes(len(library)),
         "empty.cubin": b"",
+        "empty.ptx": b"",
         "zeros.cubin": bytes(len(module)),
         "half.cubin": module[:1000].ljust(len(module), b"\0"),
         "cut.fatbin": good().read_bytes()[:-50],
@@ -271,20 +272,23 @@ def test_tritons_cache(tmp_path):
     assert emptied["cause"] == "damaged" and "delete the directory" in emptied["advice"]
 
 
-def triton_entry(directory):
+def triton_entry(directory, sign="fill.ttgir"):
     """Its PTX is too new for the driver, which does no harm: Triton loads the cubin."""
     place(ptx(FILL).read_bytes().replace(b".version 9.0", b".version 9.9"), directory / "fill.ptx")
     place(cubin(FILL, "sm_121a"), directory / "fill.cubin")
-    place(b"module {}", directory / "fill.ttgir")
+    place(b"{}", directory / sign)
     return place(json.dumps({"shared": 0, "num_warps": 4}).encode(), directory / "fill.json")
 
 
-def test_a_triton_entry_whose_metadata_is_cut_or_missing(tmp_path):
-    metadata = triton_entry(tmp_path)
+@pytest.mark.parametrize("sign", ["fill.ttgir", "__grp__fill.json"])
+def test_a_triton_entry_with_a_file_cut_or_missing(tmp_path, sign):
+    metadata = triton_entry(tmp_path, sign)
     metadata.write_text(metadata.read_text()[:-5])
     (found,) = findings(tmp_path, "--driver", "13.0")
     assert found["cause"] == "damaged" and ".json" in found["text"] and "delete the directory" in found["advice"]
     metadata.unlink()
+    assert "its .json is missing" in doctor(tmp_path, "--driver", "13.0", status=0)
+    (tmp_path / "fill.cubin").unlink()
     doctor(tmp_path, "--driver", "13.0", status=0)
 
 
@@ -304,6 +308,36 @@ def test_a_cut_wheel_in_a_directory_is_damaged(tmp_path, kept):
     doctor(tmp_path, status=0)
     wheel.write_bytes(wheel.read_bytes()[:kept])
     assert [(found["cause"], found["file"]) for found in findings(tmp_path)] == [("damaged", str(wheel))]
+
+
+@pytest.mark.parametrize(
+    "old, new, are_copies",
+    [
+        ("hdim80.sm_80.cubin", "hdim80.sm_121.cubin", True),
+        ("sm_80/flash_sm80.cubin", "sm_121/flash_sm80.cubin", True),
+        ("gemm.80.cubin", "gemm.121.cubin", True),
+        ("hdim80.sm_80.cubin", "hdim121.sm_121.cubin", False),
+        ("trsm_32.sm_80.cubin", "trsm_64.sm_121.cubin", False),
+    ],
+)
+def test_copies_are_known_by_paths_that_differ_only_in_the_chip(tmp_path, old, new, are_copies):
+    place(cubin(FILL, "sm_80"), tmp_path / old)
+    place(cubin(FILL), tmp_path / new)
+    doctor(tmp_path, status=0 if are_copies else 1)
+
+
+@pytest.mark.parametrize(
+    "library, kernel, built, device",
+    [
+        ("libcheckpoint.so", "save", "sm_80", 121),
+        ("libcublas_helpers.so", "scale", "sm_80", 121),
+        ("ops.so", "trsm_96", "sm_90", 121),
+        ("ops.so", "gemm_sm120", "sm_121a", 120),
+    ],
+)
+def test_a_name_that_only_looks_like_an_excuse(tmp_path, library, kernel, built, device):
+    path = host_file(tmp_path / library, good(), fatbin(FILL.replace("fill", kernel), [built]))
+    assert causes(findings(path, "--arch", device, "--driver", "13.0")) == {"no-code": [kernel]}
 
 
 def test_bare_cubins_in_a_host_file_are_listed_and_extracted(tmp_path):

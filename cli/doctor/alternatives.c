@@ -8,26 +8,40 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-/* libcudnn.so.9 and libcudnn_ops.so.9 are both named after libcudnn. */
+/* A name that ends in `_` starts those of a family. Others may be followed by the hash that a wheel adds after a `-`.
+ */
 static bool is_named_after(const char *path, const char *const *libraries)
 {
     const char *name = path_base_name(path);
 
     for (; *libraries; libraries++)
-        if (text_starts_with(name, *libraries) && strspn(name + strlen(*libraries), "._-") && strstr(name, ".so"))
+        if (text_starts_with(name, *libraries) && strstr(name, ".so") &&
+            (text_ends_with_any_case(*libraries, "_") || strspn(name + strlen(*libraries), ".-")))
             return true;
     return false;
 }
 
-enum chooser chooser_of(const char *path, bool in_vllm)
+/* Its name is one that anyone might choose. */
+static bool is_cupti_checkpoint(const char *path, struct span bytes)
 {
-    static const char *const profilers[] = {"libcupti", "libcheckpoint", "libnvperf", "libcudadebugger", NULL};
-    static const char *const libraries[] = {"libcublas",   "libcublasLt",   "libcudnn",    "libcufft",
-                                            "libcufftMp",  "libcurand",     "libcusolver", "libcusolverMg",
-                                            "libcusparse", "libcusparseLt", "libcutensor", "libnccl",
-                                            "libnvshmem",  "libnvinfer",    "libnvjpeg",   NULL};
+    return text_starts_with(path_base_name(path), "libcheckpoint.so") &&
+           memmem(bytes.data, bytes.size, "cuptiCheckpoint", strlen("cuptiCheckpoint"));
+}
 
-    if (is_named_after(path, profilers))
+enum chooser chooser_of(const char *path, struct span bytes, bool in_vllm)
+{
+    static const char *const profilers[] = {"libcupti", "libnvperf_", "libcudadebugger", NULL};
+    static const char *const libraries[] = {"libcublas",         "libcublasLt",    "libcudnn",
+                                            "libcudnn_adv",      "libcudnn_cnn",   "libcudnn_ops",
+                                            "libcudnn_ext",      "libcudnn_graph", "libcudnn_heuristic",
+                                            "libcudnn_adv_",     "libcudnn_cnn_",  "libcudnn_ops_",
+                                            "libcudnn_engines_", "libcufft",       "libcufftMp",
+                                            "libcurand",         "libcusolver",    "libcusolverMg",
+                                            "libcusparse",       "libcusparseLt",  "libcutensor",
+                                            "libnccl",           "libnvshmem_",    "libnvinfer",
+                                            "libnvinfer_",       "libnvjpeg",      NULL};
+
+    if (is_named_after(path, profilers) || is_cupti_checkpoint(path, bytes))
         return CHOOSER_PROFILER;
     if (is_named_after(path, libraries))
         return CHOOSER_NVIDIA;
@@ -37,31 +51,63 @@ enum chooser chooser_of(const char *path, bool in_vllm)
     return CHOOSER_UNKNOWN;
 }
 
-/* The length of "sm_90a", "compute90" or "90" at that place, or 0. */
-static size_t chip_length(const char *at, unsigned sm)
+/* As in `gemm_sm90` and `GemmSm90`, but not in `trsm_96`. */
+static bool starts_word(const char *text, const char *at)
 {
-    const char *digits = at + (strncasecmp(at, "sm", strlen("sm")) == 0 ? strlen("sm")
-                               : text_starts_with(at, "compute")        ? strlen("compute")
-                                                                        : 0);
+    return at == text || !isalpha((unsigned char)at[-1]) ||
+           (isupper((unsigned char)at[0]) && islower((unsigned char)at[-1]));
+}
+
+/* Such as "sm_90a" or "compute90", or a mere "90". */
+struct chip_word {
+    size_t length; /* 0 if there is none at that place */
+    unsigned long sm;
+    bool is_bare;
+};
+
+static struct chip_word chip_word_at(const char *path, const char *at)
+{
+    const size_t prefix = !starts_word(path, at)                     ? 0
+                          : strncasecmp(at, "sm", strlen("sm")) == 0 ? strlen("sm")
+                          : text_starts_with(at, "compute")          ? strlen("compute")
+                                                                     : 0;
+    const char *digits = at + prefix + (prefix && at[prefix] == '_');
     char *end;
 
-    digits += *digits == '_';
-    if (!is_digit(*digits) || strtoul(digits, &end, 10) != sm)
-        return 0;
-    return (size_t)(end - at) + ((*end == 'a' || *end == 'f') && !isalpha((unsigned char)end[1]));
+    if (!is_digit(*digits))
+        return (struct chip_word){0};
+
+    const unsigned long sm = strtoul(digits, &end, 10);
+    const bool has_suffix = (*end == 'a' || *end == 'f') && !isalpha((unsigned char)end[1]);
+    return (struct chip_word){(size_t)(end - at) + has_suffix, sm, !prefix};
+}
+
+static bool spells_out_chip(const char *path, unsigned sm)
+{
+    for (const char *at = path; *at; at++) {
+        const struct chip_word word = chip_word_at(path, at);
+
+        if (word.length && !word.is_bare && word.sm == sm)
+            return true;
+    }
+    return false;
 }
 
 uint64_t hash_without_chip(const char *path, struct arch built)
 {
     const char *dot = strrchr(path_base_name(path), '.'), *end = dot ? dot : path + strlen(path);
+    /* In hdim80.sm_80.cubin the first number is a size. */
+    const bool number_is_chip = !spells_out_chip(path, built.sm);
     uint64_t hash = 0;
 
     for (const char *at = path; at < end;) {
-        const size_t chip = chip_length(at, built.sm), length = max64(strspn(at, "0123456789"), 1);
+        const struct chip_word word = chip_word_at(path, at);
+        const bool is_chip = word.length && (!word.is_bare || (number_is_chip && word.sm == built.sm));
+        const size_t length = max64(word.length, 1);
 
-        if (!chip && !ispunct((unsigned char)*at))
+        if (!is_chip && !ispunct((unsigned char)*at))
             hash = hash_more(hash, span_of(at, length));
-        at += chip ? chip : length;
+        at += length;
     }
     return hash;
 }
@@ -103,7 +149,7 @@ bool name_tells_family(const char *kernel, struct arch built)
         const unsigned length = built.sm < 100 ? 2 : 3;
         char number[4] = "";
 
-        if (strspn(digits, "0123456789") >= length && digits[length] != '0' &&
+        if (starts_word(kernel, at) && strspn(digits, "0123456789") >= length && digits[length] != '0' &&
             sm_family((unsigned)strtoul(memcpy(number, digits, length), NULL, 10)) == sm_family(built.sm))
             return true;
     }

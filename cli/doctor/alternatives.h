@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/span.h"
 #include "cubin/arch.h"
 
 #include <stdint.h>
@@ -21,7 +22,7 @@ static inline bool chooser_is_nvidia(enum chooser chooser)
 }
 
 /* By the file's own name. `in_vllm`: it belongs to the Python package of that name. */
-enum chooser chooser_of(const char *path, bool in_vllm);
+enum chooser chooser_of(const char *path, struct span bytes, bool in_vllm);
 
 /* The same for files whose names differ only in the chip and the ending: `sm_80/gemm.cubin` and `sm_90a/gemm.ptx`. */
 uint64_t hash_without_chip(const char *path, struct arch built);

@@ -10,6 +10,11 @@ bool is_named_as_module(const char *path)
     return text_ends_with_any_case(path, ".cubin") || text_ends_with_any_case(path, ".fatbin");
 }
 
+bool is_named_as_ptx(const char *path)
+{
+    return text_ends_with_any_case(path, ".ptx");
+}
+
 bool is_named_as_library(const char *path)
 {
     for (const char *at = path_base_name(path); (at = strstr(at, ".so"));) {
@@ -40,12 +45,13 @@ static bool lacks_loaded_bytes(struct span bytes, const Elf64_Ehdr *header)
 const char *find_damage(const char *path, struct span bytes)
 {
     static const Elf64_Ehdr zeros;
-    const bool is_named = is_named_as_module(path) || is_named_as_library(path);
+    const bool is_gpu_code = is_named_as_module(path) || is_named_as_ptx(path);
+    const bool is_named = is_gpu_code || is_named_as_library(path);
     Elf64_Ehdr header = zeros;
 
     /* Container images keep empty files where the driver's libraries are mounted, such as libcuda.so.580.95. */
     if (!bytes.size)
-        return is_named_as_module(path) || text_ends_with_any_case(path, ".so") ? "it is empty" : NULL;
+        return is_gpu_code || text_ends_with_any_case(path, ".so") ? "it is empty" : NULL;
     memcpy(&header, bytes.data, min64(bytes.size, sizeof header));
     if (is_named && memcmp(&header, &zeros, sizeof header) == 0)
         return "it has zeros where its header should be";

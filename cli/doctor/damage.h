@@ -6,6 +6,8 @@
 /* A .cubin or a .fatbin. */
 bool is_named_as_module(const char *path);
 
+bool is_named_as_ptx(const char *path);
+
 /* Such as `_C.so` or `libops.so.1.2`. */
 bool is_named_as_library(const char *path);
 

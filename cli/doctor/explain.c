@@ -36,7 +36,9 @@ static enum excuse find_excuse(const struct examination *e, const struct holder 
         return EXCUSE_TRITON;
     if (holder->chooser == CHOOSER_FRAMEWORK)
         return EXCUSE_CHOOSER;
-    return kernel && name_tells_family(kernel, loss->built) ? EXCUSE_NAME : EXCUSE_NONE;
+    return kernel && sm_family(loss->built.sm) != sm_family(holder->sm) && name_tells_family(kernel, loss->built)
+               ? EXCUSE_NAME
+               : EXCUSE_NONE;
 }
 
 static void add_once(struct arena *arena, struct table *seen, text_list *list, const char *text)

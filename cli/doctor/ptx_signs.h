@@ -3,5 +3,5 @@
 
 #include "base/arena.h"
 
-/* Whether it declares a function that nothing defines, or more shared or constant memory than the chip may have. */
+/* Such as a function that nothing defines, 32-bit addresses, or more shared or constant memory than the chip has. */
 bool ptx_may_fail_after_parsing(struct arena *arena, struct span ptx, unsigned sm, bool is_relocatable);

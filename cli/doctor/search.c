@@ -26,7 +26,7 @@ bool search_first_visit(struct search *search, const struct stat *status)
 static bool may_hold_code(const char *name, struct span start)
 {
     return is_host_file(start) || image_classify(start) != IMAGE_UNKNOWN || is_named_as_module(name) ||
-           text_ends_with_any_case(name, ".ptx");
+           is_named_as_ptx(name);
 }
 
 bool search_wants(const char *name, struct span start)
@@ -87,18 +87,30 @@ static const char *with_ending(struct arena *arena, const char *name, const char
     return arena_printf(arena, "%.*s%s", (int)(dot ? (size_t)(dot - name) : strlen(name)), name, ending);
 }
 
-/* Triton keeps a kernel's launch in a .json beside its cubin, its PTX and its own IR. False if that is not whole. */
-static bool read_triton_metadata(struct arena *arena, const struct found_file *file, struct surveyed_file *surveyed)
+/* An entry has a list of its files, and unless only binaries are stored, Triton's own IR. */
+static bool lies_in_triton_cache(struct arena *arena, const struct found_file *file)
+{
+    const char *metadata = with_ending(arena, file->name, ".json"), *name = path_base_name(metadata);
+
+    return has_neighbour(file, arena_printf(arena, "%.*s__grp__%s", (int)(name - metadata), metadata, name)) ||
+           has_neighbour(file, with_ending(arena, file->name, ".ttgir"));
+}
+
+enum metadata_state { METADATA_ABSENT, METADATA_DAMAGED, METADATA_WHOLE };
+
+/* Triton keeps a kernel's launch in a .json beside its cubin and its PTX. */
+static enum metadata_state read_triton_metadata(struct arena *arena, const struct found_file *file,
+                                                struct surveyed_file *surveyed)
 {
     struct span text;
     const bool is_there = read_neighbour(arena, file, with_ending(arena, file->name, ".json"), &text);
     json_object *metadata = is_there ? json_parse(arena, text_without_byte_order_mark(text)).value : NULL;
 
-    surveyed->of_triton = (json_get(metadata, "shared") && json_get(metadata, "num_warps")) ||
-                          has_neighbour(file, with_ending(arena, file->name, ".ttgir"));
+    surveyed->of_triton =
+        (json_get(metadata, "shared") && json_get(metadata, "num_warps")) || lies_in_triton_cache(arena, file);
     if (surveyed->of_triton)
         surveyed->triton_shared = (uint32_t)min64(json_get_integer(metadata, "shared"), UINT32_MAX);
-    return !surveyed->of_triton || !is_there || metadata;
+    return metadata ? METADATA_WHOLE : is_there ? METADATA_DAMAGED : METADATA_ABSENT;
 }
 
 static void add_needer(struct search *search, const struct found_file *file, struct dynamic dynamic)
@@ -127,6 +139,25 @@ void search_report_damage(struct search *search, struct arena *scratch, const st
     search_skip(search, file->name, "it is damaged");
 }
 
+/* False if the file is not what would be loaded. Triton loads the cubin, and makes that anew if it is missing. */
+static bool classify_module(struct search *search, struct arena *scratch, const struct found_file *file,
+                            struct surveyed_file *surveyed)
+{
+    const enum metadata_state metadata = read_triton_metadata(scratch, file, surveyed);
+
+    surveyed->holder = surveyed->package;
+    if (!surveyed->of_triton)
+        return true;
+    if (image_classify(file->bytes) == IMAGE_PTX)
+        return file->is_operand || !(lies_in_triton_cache(scratch, file) ||
+                                     has_neighbour(file, with_ending(scratch, file->name, ".cubin")));
+    if (metadata == METADATA_DAMAGED)
+        search_report_damage(search, scratch, file, "Triton's .json beside it is cut short, or is not JSON");
+    if (metadata == METADATA_ABSENT)
+        search_skip(search, file->name, "the shared memory that Triton launches it with, as its .json is missing");
+    return metadata != METADATA_DAMAGED;
+}
+
 /* False if the file is not what would be loaded. */
 static bool classify(struct search *search, struct arena *scratch, const struct found_file *file,
                      struct surveyed_file *surveyed)
@@ -139,13 +170,7 @@ static bool classify(struct search *search, struct arena *scratch, const struct 
         search->unlinked += surveyed->is_unlinked && !file->is_operand;
         return dynamic.loadable || file->is_operand;
     }
-    if (!read_triton_metadata(scratch, file, surveyed) && is_named_as_module(file->name)) {
-        search_report_damage(search, scratch, file, "Triton's .json beside it is cut short, or is not JSON");
-        return false;
-    }
-    surveyed->holder = surveyed->package;
-    return file->is_operand || !surveyed->of_triton || image_classify(file->bytes) != IMAGE_PTX ||
-           !has_neighbour(file, with_ending(scratch, file->name, ".cubin"));
+    return classify_module(search, scratch, file, surveyed);
 }
 
 static bool search_code(struct search *search, struct arena *scratch, const struct found_file *file, struct error *err)
@@ -177,7 +202,8 @@ bool search_file(struct search *search, struct arena *scratch, const struct foun
     const char *damage =
         file->archive && !zip_is_intact(table_get(file->archive, span_of_text(file->name)), file->bytes)
             ? "it does not match its checksum in the archive"
-            : find_damage(file->name, file->bytes);
+        : is_named_as_ptx(file->name) && lies_in_triton_cache(scratch, file) ? NULL
+                                                                             : find_damage(file->name, file->bytes);
 
     if (damage) {
         search_report_damage(search, scratch, file, damage);

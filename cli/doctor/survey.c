@@ -28,8 +28,8 @@ static struct holder *find_holder(struct survey *survey, const struct surveyed_f
     if (!*package)
         *package = ARENA_NEW(arena, struct package, 1);
     if (!*holder) {
-        const struct holder fresh = {arena_strdup(arena, file->holder), sm, chooser_of(file->holder, file->in_vllm),
-                                     .package = *package};
+        const struct holder fresh = {arena_strdup(arena, file->holder), sm,
+                                     chooser_of(file->holder, file->input->bytes, file->in_vllm), .package = *package};
 
         *holder = arena_copy(arena, span_of(&fresh, sizeof fresh));
         LIST_PUSH(arena, survey->holders, *holder);

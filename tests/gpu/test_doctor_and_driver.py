@@ -205,8 +205,14 @@ def small_ptx(gpu, name, body="", declarations="", header=".version 8.8\n.target
         (".shared .v4 .b32 tile[64][128]; st.volatile.shared.u32 [tile + 131000], 1;", ""),
         ("st.volatile.shared.u32 [tile + 131000], 1;", ".shared .b8 tile[131072];"),
         ("", ".const .b8 first[40000]; .const .b8 second[40000];"),
+        ("call missing;", ".func missing();"),
+        ("", ".const .b8 table[] = {" + "1," * 70000 + "1};"),
+        (
+            ".shared .b8 own[48000]; st.volatile.shared.u32 [own], 1; call callee;",
+            ".func callee() { .shared .b8 tile[60000]; st.volatile.shared.u32 [tile], 1; ret; }",
+        ),
     ],
-    ids=["instruction", "function", "shared", "module's shared", "constant"],
+    ids=["instruction", "function", "shared", "module's shared", "constant", "declared", "unsized", "callee's shared"],
 )
 @pytest.mark.usefixtures("chip")
 def test_ptx_past_the_budget_is_still_found_not_to_compile(gpu, body, declarations):
