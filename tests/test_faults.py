@@ -175,9 +175,9 @@ def each_in_turn(bench, scenario, failing, failed):
     bench.configure("templates: [{replacement: edit.cubin, functions: work}]")
     image = fatbin(stateful(), ["sm_121"], "--compress-mode=size")
     for number in itertools.count(1):
-        for path in (bench.record, bench.directory / "dump"):
+        for path in (bench.driver_log, bench.directory / "dump"):
             shutil.rmtree(path, ignore_errors=True)
-        bench.record.mkdir()
+        bench.driver_log.mkdir()
         done = execute(
             PROGRAMS / "hosts",
             "several_launches",

@@ -55,7 +55,7 @@ def test_four_ranks_share_a_dump_and_a_report(bench):
     assert report["processes"] == 4 and events["work"] == [("splice", 4)] and ("refusal", 4) in events["lonely"]
     assert "refused.cubin: refused, 4x in 4 processes" in cubinshim("report", *files).stdout
     assert "before" in cubinshim("report", "--all", *files).stdout
-    assert "work" in cubinshim("inspect", bench.directory / "dump").stdout
+    assert "kernel work" in cubinshim("inspect", bench.directory / "dump").stdout
 
 
 def write_events(path, *events):

@@ -105,7 +105,7 @@ void set_layout_section(struct splice *s, uint32_t id, enum role role, const str
 
 uint32_t splice_new_symbol(struct splice *s);
 
-/* `name`, or a variant of it that no symbol of the result has. */
+/* `name`, or one made from it that no symbol of the result has. */
 const char *splice_unique_name(struct splice *s, const char *name);
 
 /* The symbol's entries as the result needs them, in `sections`. */

@@ -17,9 +17,9 @@ struct turns {
 
 static struct turns *all_turns; /* LOCK_TIMING */
 
-struct timings *turns_for(uint64_t name, uint64_t variant)
+struct timings *turns_for(uint64_t name, uint64_t code)
 {
-    const uint64_t key = draw_bits(name, variant);
+    const uint64_t key = draw_bits(name, code);
     struct turns *turns;
 
     lock_take(LOCK_TIMING);

@@ -7,8 +7,9 @@
 #include "registry/records.h"
 #include "timing/timings.h"
 
-/* One counter for each `name` and `variant`. Only the name seeds the coins. NULL if memory runs out. */
-struct timings *turns_for(uint64_t name, uint64_t variant);
+/* One counter for each `name` and `code`, which tells namesakes apart. Only the name seeds the coins. NULL if memory
+ * runs out. */
+struct timings *turns_for(uint64_t name, uint64_t code);
 struct timings *turns_of_kernel(struct kernel *kernel);
 
 /* False, and said, if memory has run out, here or for `turns`. */

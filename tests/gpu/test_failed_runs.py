@@ -9,6 +9,7 @@ import pytest
 from applications import application
 from snippets import snippet
 
+from support.errors import INVALID_IMAGE, NO_BINARY_FOR_GPU
 from support.kernels import kernel, module
 from support.toolkit import cubin, fatbin, nvcc, ptx
 
@@ -77,7 +78,7 @@ answer = [
 
 def test_input_that_the_linker_refuses(gpu):
     bad = cubin(module(), f"sm_{foreign(gpu)}", "-rdc=true")
-    assert gpu.run(*snippet(LINKS, bad, CUBIN_INPUT), dir=None, report="events") == [209, 209]
+    assert gpu.run(*snippet(LINKS, bad, CUBIN_INPUT), dir=None, report="events") == [NO_BINARY_FOR_GPU] * 2
     assert [(event["call"], event.get("library"), event["holds"]) for event in events(gpu, "no_code")] == [
         ("cuLinkAddData", None, [f"sm_{foreign(gpu)}"]),
         ("cuLinkAddFile", str(bad), [f"sm_{foreign(gpu)}"]),
@@ -129,7 +130,7 @@ answer = cuda.cuLibraryGetKernel(byref(c_void_p()), library, b"work")
 
 def test_what_a_buffer_holds_later_is_not_blamed(gpu):
     good, bad = fatbin(kernel("shorter"), [gpu.arch]), fatbin(kernel("shorter"), [f"sm_{foreign(gpu)}"])
-    assert gpu.run(*snippet(REUSES_ITS_BUFFER, bad, good), dir=None, report="events") == 209
+    assert gpu.run(*snippet(REUSES_ITS_BUFFER, bad, good), dir=None, report="events") == NO_BINARY_FOR_GPU
     assert events(gpu, "no_code")[0]["holds"] == []
 
 
@@ -155,7 +156,7 @@ def test_a_library_that_probes_by_design_is_set_apart(gpu):
     for name, probes in ("libcusparseLt.so.0", True), ("libmine.so", False):
         assert (
             gpu.run(sys.executable, "-c", OPENS, plug_in(gpu, name, PLUG_IN.format(body)), 0, dir=None, report="events")
-            == 209
+            == NO_BINARY_FOR_GPU
         )
         assert events(gpu, "no_code")[-1]["probe"] == probes == ("cubinshim" not in gpu.log)
 
@@ -206,5 +207,5 @@ def test_a_directory_with_nothing_usable(gpu):
     assert "nothing was replaced: " in gpu.log and "makes one from a source. It has fast.cu" in gpu.log
     gpu.scenario("once", image, dir="absent")
     assert "nothing was replaced: " in gpu.log and "absent: No such file" in gpu.log
-    assert gpu.run(*snippet(LOADS, image), dir="absent", strict=1) == [200, 200]
+    assert gpu.run(*snippet(LOADS, image), dir="absent", strict=1) == [INVALID_IMAGE] * 2
     assert "absent does not exist" in gpu.log

@@ -25,9 +25,9 @@ class Bench:
     def __init__(self, directory):
         self.directory = directory
         self.patches = directory / "patches"
-        self.record = directory / "driver"
+        self.driver_log = directory / "driver"
         self.patches.mkdir()
-        self.record.mkdir()
+        self.driver_log.mkdir()
         self.clients = []
 
     def patch(self, source, name="edit.cubin"):
@@ -44,7 +44,7 @@ class Bench:
             "LD_PRELOAD": preload(SHIM),
             "LD_LIBRARY_PATH": PROGRAMS / "driver",
             "CUBINSHIM_DIR": self.patches,
-            "TEST_DRIVER_LOG": self.record,
+            "TEST_DRIVER_LOG": self.driver_log,
         }
         variables |= {f"CUBINSHIM_{key.upper()}" if key.islower() else key: value for key, value in settings.items()}
         return {key: value for key, value in variables.items() if value is not None}
@@ -60,8 +60,8 @@ class Bench:
 
     def load(self, image, call="cuModuleLoadData", **settings):
         """One load in a process of its own. Gives the answer, the image that the driver kept, and the messages."""
-        shutil.rmtree(self.record)
-        self.record.mkdir()
+        shutil.rmtree(self.driver_log)
+        self.driver_log.mkdir()
         client = self.start(**settings)
         answer = client.ask("load", call=call, path=image)
         log = client.finish()
@@ -69,14 +69,14 @@ class Bench:
 
     def calls(self, having="call"):
         """What the driver was asked so far: the calls with that name, or those with such a field ("image", "launch")."""
-        path = self.record / "calls.jsonl"
+        path = self.driver_log / "calls.jsonl"
         text = path.read_text() if path.exists() else ""
         records = [json.loads(line) for line in text.split("\n")[:-1]]
         return [SimpleNamespace(**record) for record in records if having in record or record["call"] == having]
 
     def image(self, position=-1):
         """The driver's copy of an image that it was given."""
-        return self.record / self.calls("image")[position].image
+        return self.driver_log / self.calls("image")[position].image
 
     def close(self):
         for client in self.clients:
