@@ -42,6 +42,12 @@ def test_loads_forks_and_exits_while_another_thread_holds_the_list_of_libraries(
     assert launched(bench) == [edit] * 3
 
 
+@pytest.mark.plain
+def test_exit_with_a_guard_page_in_its_data_after_the_main_thread_has_ended(bench, edit):
+    bench.run("hosts", "guards_its_data", cubin(module()), report="events")
+    assert launched(bench) == [edit]
+
+
 def test_a_child_that_loads_nothing_leaves_the_report_to_its_parent(bench):
     bench.patch(cubin(kernel("longer", name="elsewhere")))
     assert bench.run("hosts", "idle_child", cubin(module())).stderr.count("never applied") == 1

@@ -2,23 +2,20 @@
 #include "hooks/hooks.h"
 #include "registry/no_code.h"
 
-static CUresult explain(const char *name, CUresult result, CUjitInputType type, const void *source, bool is_path)
-{
-    const struct failed_call call = {name, result, .loads = true};
-
-    /* Without a word, the linker leaves out a fatbin that has nothing for the device. Its kernels are then not found.
-     */
-    if (is_want_of_code(result) || (result == CUDA_SUCCESS && type == CU_JIT_INPUT_FATBINARY))
-        no_code_in_source(&call, source, is_path);
-    return result;
-}
-
 CUresult on_link_data(HANDLER(LINK_DATA))
 {
-    return explain("cuLinkAddData", FORWARD(LINK_DATA), type, image, false);
+    const CUresult result = FORWARD(LINK_DATA);
+
+    if (is_want_of_code(result))
+        no_code_in_source(&(struct failed_call){"cuLinkAddData", result, .loads = true}, image, false);
+    return result;
 }
 
 CUresult on_link_file(HANDLER(LINK_FILE))
 {
-    return explain("cuLinkAddFile", FORWARD(LINK_FILE), type, path, true);
+    const CUresult result = FORWARD(LINK_FILE);
+
+    if (is_want_of_code(result))
+        no_code_in_source(&(struct failed_call){"cuLinkAddFile", result, .loads = true}, path, true);
+    return result;
 }

@@ -1,30 +1,20 @@
 #include "host/caller_memory.h"
 
+#include "base/buffer.h"
 #include "base/limits.h"
 #include "cubin/cubin.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
-/* Where the call is filtered out or not emulated, the memory counts as readable. */
-static bool copy_faults(void *into, const void *from, size_t size)
-{
-    const struct iovec local = {into, size}, remote = {(void *)from, size};
-    const ssize_t copied = process_vm_readv(getpid(), &local, 1, &remote, 1, 0);
-
-    if (copied < 0 && errno != EFAULT) {
-        memcpy(into, from, size);
-        return false;
-    }
-    return copied != (ssize_t)size;
-}
+#define PIPE_BYTES 65536u
 
 /*
- * The kernel reads the new signal mask before it finds that there is no such operation. That is a quarter of the cost
- * of copy_faults(), and every load asks twice.
+ * The kernel reads the new signal mask before it finds that there is no such operation. No check is cheaper, and every
+ * load asks twice.
  */
 static bool is_readable(const void *pointer)
 {
@@ -39,6 +29,11 @@ struct window {
     const uint8_t *start;
     uint64_t size;
     const char *past_limit; /* why it was not widened, if a limit is the reason */
+
+    /* Only for memory that another thread may unmap. `start` is then in `copy`, and moves as that grows. */
+    struct arena *arena;
+    const uint8_t *original;
+    struct buffer copy;
 };
 
 _Static_assert(LIMIT_IMAGE_BYTES == 1024 << 20 && LIMIT_SECTIONS == 1048576, "the texts below name them");
@@ -53,7 +48,20 @@ static uintptr_t page_of(const void *address)
 /* The caller vouches for the first byte, and so for the rest of its page. */
 static struct window window_at(const void *pointer)
 {
-    return (struct window){pointer, page_of(pointer) + (uintptr_t)getpagesize() - (uintptr_t)pointer, NULL};
+    return (struct window){pointer, .size = page_of(pointer) + (uintptr_t)getpagesize() - (uintptr_t)pointer};
+}
+
+static bool widen_copy(struct window *window, uint64_t least)
+{
+    const uint64_t size = least - 1 + window_at(window->original + least - 1).size;
+    struct arena *scratch = arena_child(window->arena);
+    const struct span more = caller_memory_copy(scratch, span_of(window->original + window->size, size - window->size));
+
+    buffer_append(window->arena, &window->copy, more);
+    arena_release(scratch);
+    window->start = window->copy.data;
+    window->size = window->copy.size;
+    return window->size == size;
 }
 
 /* Asks whether the range is mapped and its end readable. Touching every page would read whole libraries from disk. */
@@ -65,6 +73,8 @@ static bool widen(struct window *window, uint64_t offset, uint64_t size)
     }
     if (offset + size <= window->size)
         return true;
+    if (window->original)
+        return widen_copy(window, offset + size);
 
     const uint8_t *end = window->start + offset + size;
     if ((msync((void *)page_of(window->start), (uintptr_t)end - page_of(window->start), MS_ASYNC) != 0 &&
@@ -95,8 +105,8 @@ static uint64_t cubin_size(struct window *window)
     if (!widen(window, header.e_shoff, sizeof raw))
         return 0;
 
-    const uint8_t *table = window->start + header.e_shoff;
-    const uint64_t count = header.e_shnum ? header.e_shnum : load64(table + offsetof(Elf64_Shdr, sh_size));
+    const uint64_t count =
+        header.e_shnum ? header.e_shnum : load64(window->start + header.e_shoff + offsetof(Elf64_Shdr, sh_size));
     if (count > LIMIT_SECTIONS)
         window->past_limit = TOO_MANY_SECTIONS;
     if (window->past_limit || !widen(window, header.e_shoff, count * sizeof raw))
@@ -105,7 +115,7 @@ static uint64_t cubin_size(struct window *window)
     uint64_t size = max64(header.e_shoff + count * sizeof raw,
                           min64(header.e_phoff, LIMIT_IMAGE_BYTES + 1) + header.e_phnum * sizeof(Elf64_Phdr));
     for (uint64_t i = 1; i < count; i++) {
-        memcpy(&raw, table + i * sizeof raw, sizeof raw);
+        memcpy(&raw, window->start + header.e_shoff + i * sizeof raw, sizeof raw);
         if (!section_is_memory_only(&(struct section){.type = raw.sh_type, .flags = raw.sh_flags}))
             size = max64(size, min64(raw.sh_offset, LIMIT_IMAGE_BYTES) + min64(raw.sh_size, LIMIT_IMAGE_BYTES + 1));
     }
@@ -132,6 +142,16 @@ static uint64_t text_size(struct window *window)
     return 0;
 }
 
+/* 0 unless all of it is readable. */
+static uint64_t image_size(struct window *window)
+{
+    const uint64_t size = starts_with(window, FATBIN_MAGIC)                      ? fatbin_size(window)
+                          : starts_with(window, load32((const uint8_t *)ELFMAG)) ? cubin_size(window)
+                                                                                 : text_size(window);
+
+    return size && widen(window, 0, size) ? size : 0;
+}
+
 bool caller_image_measure(const void *pointer, bool may_be_gone, struct caller_image *image)
 {
     struct window window = window_at(pointer);
@@ -148,13 +168,23 @@ bool caller_image_measure(const void *pointer, bool may_be_gone, struct caller_i
         window = window_at(image->wrapper->fatbin);
     }
 
-    const uint64_t size = starts_with(&window, FATBIN_MAGIC)                      ? fatbin_size(&window)
-                          : starts_with(&window, load32((const uint8_t *)ELFMAG)) ? cubin_size(&window)
-                                                                                  : text_size(&window);
-    const bool whole = size && widen(&window, 0, size);
-    image->bytes = span_of(window.start, size);
+    image->bytes = span_of(window.start, image_size(&window));
     image->past_limit = window.past_limit;
-    return whole;
+    return image->bytes.size;
+}
+
+struct span caller_image_copy(struct arena *arena, const void *pointer)
+{
+    struct window window = {.arena = arena, .original = pointer};
+    struct fatbin_wrapper wrapper;
+
+    if (pointer && starts_with(&window, WRAPPER_MAGIC) && widen(&window, 0, sizeof wrapper)) {
+        memcpy(&wrapper, window.start, sizeof wrapper);
+        window = (struct window){.arena = arena, .original = (const void *)wrapper.fatbin};
+    }
+
+    const uint64_t size = window.original ? image_size(&window) : 0;
+    return span_of(window.start, size);
 }
 
 bool caller_image_open_parts(struct arena *arena, const struct fatbin_wrapper *wrapper, struct image *image,
@@ -165,9 +195,10 @@ bool caller_image_open_parts(struct arena *arena, const struct fatbin_wrapper *w
     for (const void *const *next = wrapper->extra;; next++) {
         struct caller_image given = {0};
         struct image part;
-        const void *pointer;
+        const bool is_listed = (uintptr_t)next % sizeof *next == 0 && is_readable(next);
+        const void *pointer = is_listed ? *next : NULL;
 
-        if (copy_faults(&pointer, next, sizeof pointer) || (pointer && !caller_image_measure(pointer, true, &given)))
+        if (!is_listed || (pointer && !caller_image_measure(pointer, true, &given)))
             return given.past_limit ? over_limit(err, "a fatbin that it was linked from: %s", given.past_limit)
                                     : invalid(err, "a fatbin that it was linked from cannot be read");
         if (!pointer)
@@ -179,9 +210,24 @@ bool caller_image_open_parts(struct arena *arena, const struct fatbin_wrapper *w
     }
 }
 
+/*
+ * Through a pipe, so that the kernel does the reading and answers a fault with an error. process_vm_readv() would too,
+ * but sandboxes forbid it. Sanitizers check what write() is given, hence syscall().
+ */
 struct span caller_memory_copy(struct arena *arena, struct span bytes)
 {
-    void *copy = arena_alloc(arena, bytes.size);
+    uint8_t *copy = arena_alloc(arena, bytes.size);
+    size_t done = 0;
+    int ends[2];
 
-    return copy_faults(copy, bytes.data, bytes.size) ? span_of(NULL, 0) : span_of(copy, bytes.size);
+    if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) != 0)
+        return span_of(NULL, 0);
+    for (long moved; done < bytes.size; done += (size_t)moved) {
+        moved = syscall(SYS_write, ends[1], bytes.data + done, min64(bytes.size - done, PIPE_BYTES));
+        if (moved <= 0 || read(ends[0], copy + done, (size_t)moved) != moved)
+            break;
+    }
+    close(ends[0]);
+    close(ends[1]);
+    return done == bytes.size ? span_of(copy, done) : span_of(NULL, 0);
 }

@@ -27,10 +27,7 @@ static const void *copy_of(struct arena *arena, uintptr_t address, size_t size)
 
 static const char *name_of(struct arena *arena, const struct link_map *map)
 {
-    struct caller_image text;
-
-    return caller_image_measure(map->l_name, true, &text) ? arena_text(arena, caller_memory_copy(arena, text.bytes))
-                                                          : "";
+    return arena_text(arena, caller_image_copy(arena, map->l_name));
 }
 
 /* A library's first segment holds its headers. Only the program may lie at an address of its own choice. */
@@ -87,11 +84,23 @@ static const char *search_for(struct arena *arena, uintptr_t address)
     return NULL;
 }
 
+/* It is asked twice, since a library that is unloaded in between leaves a freed name. */
+static const char *ask_glibc(struct arena *arena, const void *address)
+{
+    struct found_object found, again;
+    const struct link_map *map =
+        find_object(address, &found) == 0 ? copy_of(arena, (uintptr_t)found.map, sizeof *map) : NULL;
+    const char *name = map ? name_of(arena, map) : NULL;
+
+    return name && find_object(address, &again) == 0 && again.map == found.map ? object_path(name) : NULL;
+}
+
 const char *object_file_at(struct arena *arena, const void *address)
 {
-    struct found_object found;
+    struct arena *scratch = arena_child(arena);
+    const char *found = find_object ? ask_glibc(scratch, address) : search_for(scratch, (uintptr_t)address);
+    const char *kept = found ? arena_strdup(arena, found) : NULL;
 
-    if (!find_object)
-        return search_for(arena, (uintptr_t)address);
-    return find_object(address, &found) == 0 ? arena_strdup(arena, object_path(found.map->l_name)) : NULL;
+    arena_release(scratch);
+    return kept;
 }

@@ -79,8 +79,6 @@ static const char *find_reason(struct arena *arena, const struct finding *f)
                                        suffix_to_keep(f), f->sm, suffix_to_keep(f));
 
     switch (f->call->result) {
-    case CUDA_SUCCESS:
-        return arena_printf(arena, "it has no code for sm_%u, so the linker leaves it out; %s", f->sm, rebuild);
     case CUDA_ERROR_UNSUPPORTED_PTX_VERSION:
         return arena_printf(arena, "its PTX is newer than the driver; update the driver, or %s", rebuild);
     case CUDA_ERROR_INVALID_PTX:
@@ -168,14 +166,6 @@ static bool was_overwritten(const struct failed_call *call, const struct image *
            driver_ptx_policy() != PTX_FORCED;
 }
 
-static bool has_only_foreign_code(const struct image *image, unsigned sm)
-{
-    FOR_EACH_ENTRY (entry, image)
-        if (entry->header.kind != ENTRY_CUBIN && entry->header.kind != ENTRY_PTX)
-            return false;
-    return sm && image->entries.count && !image_entry_for_device(image, sm);
-}
-
 struct request {
     const struct failed_call *call;
     const void *handle, *source;
@@ -194,8 +184,6 @@ static bool tell(struct arena *arena, void *context, struct error *err)
                                                     : "an unknown place";
 
     (void)err;
-    if (call->result == CUDA_SUCCESS && !has_only_foreign_code(&origin.image, f.sm))
-        return true;
     if (was_overwritten(call, &origin.image, f.sm))
         origin.image = (struct image){0};
     f.reason = find_reason(arena, &f);

@@ -18,8 +18,7 @@ static inline bool is_want_of_code(CUresult result)
            result == CUDA_ERROR_JIT_COMPILATION_DISABLED;
 }
 
-/* Each says it, and writes the event. A call that succeeded is told of only if the source has nothing for the device.
- */
+/* Each says it, and writes the event. */
 void no_code_in_module(const struct failed_call *call, const void *handle);
 void no_code_in_source(const struct failed_call *call, const void *source, bool is_path);
 

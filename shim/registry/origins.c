@@ -66,13 +66,12 @@ void origin_note_alias(const void *module, const void *library)
 struct origin origin_of_source(struct arena *arena, const void *source, bool is_path)
 {
     struct origin origin = {.file = is_path ? source : object_file_at(arena, source)};
-    struct caller_image given;
     struct span bytes = {0};
     struct error gone;
 
     /* The program may have freed or deleted it since. */
-    if (!is_path && caller_image_measure(source, true, &given))
-        bytes = caller_memory_copy(arena, given.bytes);
+    if (!is_path)
+        bytes = caller_image_copy(arena, source);
     if ((is_path && !file_read(arena, source, LIMIT_IMAGE_BYTES, &bytes, NULL, &gone)) ||
         !image_open(arena, bytes, &origin.image, &gone))
         origin.image = (struct image){0};

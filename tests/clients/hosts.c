@@ -159,6 +159,26 @@ static void holds_library_list(void)
     REQUIRE(wait(&status) > 0 && status == 0);
 }
 
+static void *load_and_exit(void *main_thread)
+{
+    pthread_join(*(pthread_t *)main_thread, NULL);
+    use_once(NULL);
+    exit(0);
+}
+
+/* The search at exit for loads that bypassed the shim reads the program's data. */
+static void guards_its_data(void)
+{
+    static char data[1 << 18];
+    static pthread_t main_thread, last;
+    const uintptr_t page = (uintptr_t)getpagesize();
+
+    REQUIRE(mprotect(data + page - (uintptr_t)data % page, page, PROT_NONE) == 0);
+    main_thread = pthread_self();
+    start_threads(&last, 1, load_and_exit, &main_thread);
+    pthread_exit(NULL);
+}
+
 static void idle_child(void)
 {
     use_once(NULL);
@@ -406,6 +426,7 @@ int main(int argc, char **argv)
                  {NAMED(threads)},
                  {NAMED(forks)},
                  {NAMED(holds_library_list)},
+                 {NAMED(guards_its_data)},
                  {NAMED(idle_child)},
                  {NAMED(exit_under_load)},
                  {NAMED(small_stack)},

@@ -63,34 +63,25 @@ def test_each_cause_is_named(gpu, cause):
     assert answer == gpu.run(*snippet(LOADS, image), shim=False, **settings)
 
 
-CUBIN_INPUT, FATBIN_INPUT = 0, 2
 LINKS = """
 from ctypes import c_size_t
-link, path, kind = c_void_p(), sys.argv[1], int(sys.argv[2])
+link, path, CUBIN = c_void_p(), sys.argv[1], 0
 call("cuLinkCreate_v2", 0, None, None, byref(link))
 image = open(path, "rb").read()
 answer = [
-    cuda.cuLinkAddData_v2(link, kind, image, c_size_t(len(image)), b"part", 0, None, None),
-    cuda.cuLinkAddFile_v2(link, kind, path.encode(), 0, None, None),
+    cuda.cuLinkAddData_v2(link, CUBIN, image, c_size_t(len(image)), b"part", 0, None, None),
+    cuda.cuLinkAddFile_v2(link, CUBIN, path.encode(), 0, None, None),
 ]
 """
 
 
 def test_input_that_the_linker_refuses(gpu):
     bad = cubin(module(), f"sm_{foreign(gpu)}", "-rdc=true")
-    assert gpu.run(*snippet(LINKS, bad, CUBIN_INPUT), dir=None, report="events") == [NO_BINARY_FOR_GPU] * 2
+    assert gpu.run(*snippet(LINKS, bad), dir=None, report="events") == [NO_BINARY_FOR_GPU] * 2
     assert [(event["call"], event.get("library"), event["holds"]) for event in events(gpu, "no_code")] == [
         ("cuLinkAddData", None, [f"sm_{foreign(gpu)}"]),
         ("cuLinkAddFile", str(bad), [f"sm_{foreign(gpu)}"]),
     ]
-
-
-def test_a_fatbin_that_the_linker_leaves_out(gpu):
-    good, bad = (fatbin(module(), [arch], "-rdc=true") for arch in (gpu.arch, f"sm_{foreign(gpu)}"))
-    gpu.run(*snippet(LINKS, good, FATBIN_INPUT), dir=None)
-    assert gpu.log == ""
-    assert gpu.run(*snippet(LINKS, bad, FATBIN_INPUT), dir=None, report="events") == [0, 0]
-    assert ["the linker leaves it out" in event["reason"] for event in events(gpu, "no_code")] == [True, True]
 
 
 @pytest.mark.parametrize("space", ["__constant__", "__managed__"])
@@ -132,6 +123,29 @@ def test_what_a_buffer_holds_later_is_not_blamed(gpu):
     good, bad = fatbin(kernel("shorter"), [gpu.arch]), fatbin(kernel("shorter"), [f"sm_{foreign(gpu)}"])
     assert gpu.run(*snippet(REUSES_ITS_BUFFER, bad, good), dir=None, report="events") == NO_BINARY_FOR_GPU
     assert events(gpu, "no_code")[0]["holds"] == []
+
+
+UNMAPS_ITS_IMAGE = """
+import ctypes, mmap, threading
+libc, image, library = ctypes.CDLL(None), open(sys.argv[1], "rb").read(), c_void_p()
+memory = mmap.mmap(-1, len(image))
+memory.write(image)
+address = c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(memory)))
+call("cuLibraryLoadData", byref(library), address, None, None, 0, None, None, 0)
+
+def flicker():
+    while True:
+        for protection in 0, mmap.PROT_READ:
+            libc.mprotect(address, ctypes.c_size_t(len(image)), protection)
+
+threading.Thread(target=flicker, daemon=True).start()
+answer = sorted({cuda.cuLibraryGetKernel(byref(c_void_p()), library, b"work") for _ in range(3000)})
+"""
+
+
+def test_an_image_that_goes_while_a_failure_is_explained(gpu):
+    bad = fatbin(module(), [f"sm_{foreign(gpu)}"])
+    assert gpu.run(*snippet(UNMAPS_ITS_IMAGE, bad), dir=None) == [NO_BINARY_FOR_GPU]
 
 
 PLUG_IN = """
