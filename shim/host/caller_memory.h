@@ -16,8 +16,7 @@ bool caller_image_measure(const void *pointer, bool may_be_gone, struct caller_i
 bool caller_image_open_parts(struct arena *arena, const struct fatbin_wrapper *wrapper, struct image *image,
                              struct error *err);
 
-/* The cubin, fatbin or text that was once given to a load, and that another thread may be unmapping. Empty if it is
- * gone. */
+/* The cubin, fatbin or text at an address that another thread may be unmapping. Empty if it is gone. */
 struct span caller_image_copy(struct arena *arena, const void *pointer);
 
 /* A copy of memory that another thread may be unmapping. No data if it is gone. */
