@@ -223,6 +223,15 @@ def test_ptx_past_the_budget_is_still_found_not_to_compile(gpu, body, declaratio
 
 @GB10
 @pytest.mark.usefixtures("chip")
+def test_ptx_with_32_bit_addresses_is_found_past_the_budget(gpu):
+    narrow = small_ptx(gpu, "narrow", padding=1 << 19)
+    narrow.write_text(narrow.read_text().replace(".address_size 64", ".address_size 32"))
+    assert causes(problems(unaided(gpu, narrow.parent, "--ptx", 1))) == {"ptx-rejected": ["narrow"]}
+    assert not loads(gpu, narrow)
+
+
+@GB10
+@pytest.mark.usefixtures("chip")
 def test_sound_ptx_past_the_budget_is_only_parsed(gpu):
     declarations = ".extern .func (.param .b64 block) malloc(.param .b64 size); .extern .shared .b8 dynamic[];"
     good = small_ptx(gpu, "good", ".shared .b8 tile[40000];", declarations, padding=1 << 19)
